@@ -1,0 +1,1 @@
+export const RUNNER_PROTOCOL_VERSION = 1;

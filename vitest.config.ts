@@ -1,0 +1,13 @@
+import { defineConfig } from "vitest/config";
+
+// Time limits only stop a hung test: real containers start slowly on a busy machine.
+export default defineConfig({
+  test: {
+    include: ["test/**/*.test.ts"],
+    exclude: ["test/slow/**"],
+    testTimeout: 120_000,
+    hookTimeout: 180_000,
+    maxWorkers: 2,
+    expect: { poll: { timeout: 60_000, interval: 25 } },
+  },
+});
