@@ -1,1 +1,83 @@
+/**
+ * Control messages on the runner's WebSocket, `GET /runner/link?pool=NAME` with the runner token.
+ * Any of them may be lost: each side catches up when the socket opens again.
+ */
+import { z } from "zod";
+
 export const RUNNER_PROTOCOL_VERSION = 1;
+
+/** The runner sends this text every `PING_EVERY_MS`. The pool answers `PONG` without waking. */
+export const PING = "ping";
+export const PONG = "pong";
+export const PING_EVERY_MS = 15_000;
+export const SILENT_AFTER_MS = 45_000;
+
+/** Close codes after which connecting again cannot help. The close reason says why. */
+export const CLOSE_WRONG_PROTOCOL = 4001;
+export const CLOSE_REPLACED = 4002;
+export const CLOSE_REVOKED = 4003;
+
+const id = z.string().min(1).max(128);
+
+export const agentOfferingSchema = z.object({
+  id,
+  /** Only a `ready` agent is offered jobs. */
+  state: z.enum(["ready", "preparing", "needs_credentials", "unreachable"]),
+  /** What is wrong, and the fix. */
+  detail: z.string().max(2000).optional(),
+  config_hash: id,
+});
+export type AgentOffering = z.infer<typeof agentOfferingSchema>;
+
+const presence = {
+  state: z.enum(["online", "draining"]),
+  /** Why the runner takes no jobs at all: the engine is down, a restriction does not hold. */
+  problem: z.string().max(2000).optional(),
+  concurrency: z.int().positive(),
+  agents: z.array(agentOfferingSchema).max(1000),
+};
+
+export const runnerMessageSchema = z.discriminatedUnion("type", [
+  z.object({
+    type: z.literal("hello"),
+    protocol: z.int(),
+    runner_id: id,
+    version: id,
+    /** The runs that it still works on. It disowns any other that it was offered. */
+    active: z.array(id),
+    ...presence,
+  }),
+  z.object({ type: z.literal("presence"), ...presence }),
+  /** Warm containers by agent, and the sessions that have a live one. Often sent, so never stored. */
+  z.object({ type: z.literal("warm"), agents: z.record(id, z.int()), sessions: z.array(id).max(100) }),
+  /** Frees the offer's slot. `finished` means that the gateway has said the run is over; else the pool finds out. */
+  z.object({ type: z.literal("release"), run_id: id, offer: id, finished: z.boolean() }),
+]);
+export type RunnerMessage = z.infer<typeof runnerMessageSchema>;
+
+export const poolMessageSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("welcome"), version: id }),
+  /** A proposal only: the job is the runner's once its start request is answered. */
+  z.object({ type: z.literal("offer"), run_id: id, agent: id, offer: id }),
+  /**
+   * The run has news (a cancel, an answer): send a report, empty if need be, and obey its directives. A nudge can
+   * overtake the answer to a start request. Report on every active run after each `welcome` too.
+   */
+  z.object({ type: z.literal("nudge"), run_id: id }),
+  z.object({ type: z.literal("drain") }),
+]);
+export type PoolMessage = z.infer<typeof poolMessageSchema>;
+
+export const runnerInfoSchema = z.object({
+  id: z.string(),
+  pool: z.string(),
+  version: z.string(),
+  active: z.int(),
+  warm: z.int(),
+  /** It has not been heard for `SILENT_AFTER_MS`, and gets no new work. */
+  silent: z.boolean(),
+  ...presence,
+});
+export type RunnerInfo = z.infer<typeof runnerInfoSchema>;
+
+export const runnerListSchema = z.object({ runners: z.array(runnerInfoSchema) });

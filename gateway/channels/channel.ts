@@ -1,0 +1,112 @@
+/** What a chat platform must provide. It knows no agent and stores nothing: the inbox and outbox do that. */
+import type { Artifact, WorkspaceRequest } from "#protocol/run.ts";
+
+/** Where a reply goes. `chat` and `thread` name the conversation; the rest only shapes the reply. */
+export interface ChatAddress {
+  chat: string;
+  thread?: string;
+  /** Whatever else the channel needs in order to answer. It is stored, but never logged or shown. */
+  context?: Record<string, string>;
+}
+
+/** A file that is still on the platform. It is fetched after the ack. */
+export interface RemoteFile {
+  ref: string;
+  name: string;
+  type?: string;
+  size?: number;
+}
+
+/** A person's message. A click on a button arrives as a message whose text is the button's command. */
+export interface InboundMessage {
+  /** The same each time that the platform repeats this message, and unique in the channel. */
+  key: string;
+  /** `id` is the platform's unforgeable id. `organisation` is one that the platform vouches the sender belongs to. */
+  sender: { id: string; organisation?: string };
+  address: ChatAddress;
+  /** Without the mention of the bot. */
+  text: string;
+  files: RemoteFile[];
+  /** Only the sender and the bot can read this chat. */
+  direct: boolean;
+  /** Messages with one album id become one turn, if any of them is addressed to the bot. Others are never returned unless addressed. */
+  album?: { id: string; addressed: boolean };
+}
+
+export interface Webhook {
+  method: string;
+  url: URL;
+  /** What follows `/channels/{id}`: empty, or starting with a slash. */
+  path: string;
+  headers: Headers;
+  body: Uint8Array;
+}
+
+export interface Received {
+  messages: InboundMessage[];
+  /** Sent once the messages are stored. For a request that fails verification, the refusal. */
+  ack: Response;
+}
+
+export interface Attachment extends Artifact {
+  /** For `SendContext.open`. */
+  key: string;
+}
+
+export interface Reply {
+  markdown: string;
+  attachments: Attachment[];
+  /** The Markdown already says what to type, so a channel without buttons leaves them out. */
+  buttons?: { label: string; command: string }[];
+}
+
+export interface SendContext {
+  /** The same on every try of one part, for platforms that take an idempotency key. */
+  key: string;
+  /** A message of ours that this part takes the place of. If the part cannot, it is sent anew and that message removed. */
+  replaces?: string;
+  /** Nothing, if the file has expired. */
+  open(key: string): Promise<Blob | undefined>;
+}
+
+export type SendOutcome =
+  | { kind: "sent"; messageId?: string }
+  /** The platform certainly did not take it. */
+  | { kind: "retry"; reason: string; afterMs?: number }
+  | { kind: "failed"; reason: string }
+  /** The request left, and no answer came. */
+  | { kind: "unknown"; reason: string };
+
+/** What a conversation's earlier life on the platform adds to a turn. */
+export interface Surroundings {
+  /** The thread before the bot was first mentioned, oldest first. */
+  earlier?: { author: string; text: string }[];
+  /** The pull request that was commented on. */
+  workspace?: WorkspaceRequest;
+}
+
+/** `Part` is plain JSON, stored by the outbox. Reasons and errors never hold a secret, nor a URL that has one. */
+export interface Channel<Part = unknown> {
+  receive(webhook: Webhook): Promise<Received>;
+  /** Throws, with the reason for the sender, if the file cannot be had. */
+  fetchFile(file: RemoteFile): Promise<Response>;
+  /** Called after the ack. `first` is true for a conversation's first turn. */
+  surroundings?(address: ChatAddress, first: boolean): Promise<Surroundings>;
+
+  /** Pure. Each part becomes one visible message. */
+  render(reply: Reply): Part[];
+  send(address: ChatAddress, part: Part, context: SendContext): Promise<SendOutcome>;
+  /** A longer reply is sent as a file, with its beginning as text. */
+  readonly longReplyChars: number;
+  /** Sending a part again with the same key cannot double it. */
+  readonly idempotent: boolean;
+  /** The least time between edits of a progress message. Absent if messages cannot be edited. */
+  readonly editEveryMs?: number;
+  readonly typing?: { everyMs: number; show(address: ChatAddress): Promise<void> };
+
+  /** A harmless call that shows whether the platform answers and takes our credentials. */
+  check(): Promise<{ ok: boolean; detail: string }>;
+}
+
+/** Reads a secret by the name that config gives. An empty one counts as unset. */
+export type Secrets = (name: string) => string | undefined;

@@ -1,0 +1,37 @@
+/** Who people are, and which agents they reach. */
+import { z } from "zod";
+import { platformIdSchema } from "../run.ts";
+import { envNameSchema, httpUrlSchema, nameSchema } from "./fields.ts";
+
+/** The operator that `SALLYPORT_ADMIN_TOKEN` stands for. */
+export const ADMIN_ID = "admin";
+
+export const aliasSchema = z.strictObject({ channel: nameSchema, id: platformIdSchema });
+export type Alias = z.infer<typeof aliasSchema>;
+
+export const identitySchema = z.strictObject({
+  id: nameSchema,
+  role: z.enum(["operator", "member"]).default("member"),
+  groups: z.array(nameSchema).default([]),
+  aliases: z.array(aliasSchema).default([]),
+  token_env: envNameSchema.optional(),
+});
+export type Identity = z.infer<typeof identitySchema>;
+
+/** Somewhere that a run's answer may be sent on request. Without `chat`, any chat of the channel. */
+const deliveryGrantSchema = z.union([
+  z.strictObject({ channel: nameSchema, chat: platformIdSchema.optional() }),
+  z.strictObject({ url: httpUrlSchema, secret_env: envNameSchema }),
+]);
+export type DeliveryGrant = z.infer<typeof deliveryGrantSchema>;
+
+export const routingRuleSchema = z.strictObject({
+  identity: nameSchema.optional(),
+  group: nameSchema.optional(),
+  channel: nameSchema.optional(),
+  chat: platformIdSchema.optional(),
+  default_agent: nameSchema,
+  allowed_agents: z.array(z.union([z.literal("*"), nameSchema])).default([]),
+  allowed_deliveries: z.array(deliveryGrantSchema).default([]),
+});
+export type RoutingRule = z.infer<typeof routingRuleSchema>;

@@ -1,0 +1,48 @@
+/** The whole of `sallyport.toml`, and the part of it that is pushed to the gateway with `PUT /api/config`. */
+import { z } from "zod";
+import { identitySchema, routingRuleSchema } from "./access.ts";
+import { agentSchema, gatewayAgentSchema, gatewayPartOfAgent } from "./agent.ts";
+import { channelSchema } from "./channels.ts";
+import { baseUrlSchema } from "./fields.ts";
+import { limitsSchema } from "./limits.ts";
+import { runnerSettingsSchema } from "./runner.ts";
+
+const gatewaySettingsSchema = z.strictObject({
+  /** Where links point. Without it, at the origin that the run's request came to. */
+  public_url: baseUrlSchema.optional(),
+});
+
+const sharedFields = {
+  version: z.literal(1).default(1),
+  gateway: gatewaySettingsSchema.prefault({}),
+  limits: limitsSchema.prefault({}),
+  identities: z.array(identitySchema).default([]),
+  routing: z.array(routingRuleSchema).default([]),
+  channels: z.array(channelSchema).default([]),
+};
+
+export const configSchema = z.strictObject({
+  ...sharedFields,
+  runner: runnerSettingsSchema.prefault({}),
+  agents: z.array(agentSchema).default([]),
+});
+export type Config = z.infer<typeof configSchema>;
+
+export const gatewayConfigSchema = z.object({ ...sharedFields, agents: z.array(gatewayAgentSchema) });
+export type GatewayConfig = z.infer<typeof gatewayConfigSchema>;
+
+export const configVersionSchema = z.object({ version: z.int(), changed: z.boolean() });
+export type ConfigVersion = z.infer<typeof configVersionSchema>;
+
+export function gatewayPart(config: Config): GatewayConfig {
+  return gatewayConfigSchema.parse({ ...config, agents: config.agents.map(gatewayPartOfAgent) });
+}
+
+/** The variables that a piece of config names: the values of all its `…_env` keys. */
+export function secretNames(part: unknown): string[] {
+  if (typeof part !== "object" || part === null) return [];
+  const names = Object.entries(part).flatMap(([key, value]: [string, unknown]) =>
+    key.endsWith("_env") && typeof value === "string" ? [value] : secretNames(value),
+  );
+  return [...new Set(names)];
+}

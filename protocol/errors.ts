@@ -1,0 +1,83 @@
+/** The one catalogue of errors, shared by gateway, runner and clients. */
+import { z } from "zod";
+
+interface ErrorEntry {
+  /** The HTTP status when a request is refused with this code. */
+  status: number;
+  hint?: string;
+}
+
+export const ERRORS = {
+  invalid_request: { status: 400 },
+  invalid_config: { status: 400, hint: "Run `sallyport config check`." },
+  unauthorized: { status: 401, hint: "Send a valid token as `Authorization: Bearer <token>`." },
+  bad_signature: { status: 401 },
+  forbidden: { status: 403 },
+  no_route: { status: 403, hint: "Add a [[routing]] rule that matches this identity." },
+  agent_not_allowed: { status: 403, hint: "`GET /v1/models` or `!agents` lists the agents that you may use." },
+  model_refused: { status: 403 },
+  not_found: { status: 404 },
+  unknown_agent: { status: 404, hint: "`GET /v1/models` or `!agents` lists the agents that you may use." },
+  conflict: { status: 409 },
+  expired: { status: 410 },
+  too_large: { status: 413 },
+  no_capable_agent: { status: 422 },
+  queue_full: { status: 429, hint: "Wait for earlier messages to be answered, or stop them." },
+  internal: { status: 500 },
+  not_configured: { status: 503, hint: "Run `sallyport config push`." },
+  storage_too_new: { status: 503, hint: "Run the release of Sallyport that wrote this state, or a later one." },
+
+  // How a run ends.
+  cancelled: { status: 409 },
+  timeout: { status: 504, hint: "Raise the agent's `timeout_ms`." },
+  out_of_memory: { status: 502, hint: "Raise the agent's `limits.memory_mb`." },
+  exit_nonzero: { status: 502 },
+  sandbox_error: { status: 502 },
+  runner_lost: { status: 502 },
+  no_runner: { status: 503, hint: "Start a runner that has this agent with `sallyport runner`." },
+  upstream_error: { status: 502 },
+} as const satisfies Record<string, ErrorEntry>;
+
+export type ErrorCode = keyof typeof ERRORS;
+
+/** `code` is an open set on the wire, so that a client outlives the gateway's next new code. */
+export const errorDetailSchema = z.object({
+  code: z.string().max(64),
+  message: z.string(),
+  hint: z.string().optional(),
+});
+export type ErrorDetail = z.infer<typeof errorDetailSchema>;
+
+export const errorBodySchema = z.object({ error: errorDetailSchema });
+
+function entryFor(code: string): ErrorEntry {
+  return Object.hasOwn(ERRORS, code) ? ERRORS[code as ErrorCode] : ERRORS.internal;
+}
+
+/** An error whose message is meant for the user. Any other error is a fault of ours. */
+export class SallyportError extends Error {
+  override readonly name = "SallyportError";
+  readonly code: string;
+  readonly status: number;
+  readonly hint: string | undefined;
+
+  constructor(code: ErrorCode, message: string, hint?: string) {
+    super(message);
+    this.code = code;
+    this.status = entryFor(code).status;
+    this.hint = hint ?? entryFor(code).hint;
+  }
+
+  /** Revives an error that crossed HTTP or RPC as plain data. */
+  static from(detail: ErrorDetail): SallyportError {
+    return new SallyportError(detail.code as ErrorCode, detail.message, detail.hint);
+  }
+
+  get detail(): ErrorDetail {
+    return { code: this.code, message: this.message, ...(this.hint && { hint: this.hint }) };
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,95 @@
+/** The one transcript that every kind of agent produces. */
+import { z } from "zod";
+import { errorDetailSchema } from "./errors.ts";
+import { fileInfoSchema, usageSchema } from "./run.ts";
+
+/** Producers split or clip longer strings, so that an event always fits a database row. */
+export const MAX_EVENT_CHARS = 64 * 1024;
+
+const text = z.string().max(MAX_EVENT_CHARS);
+const label = z.string().max(1024);
+
+export const approvalRequestSchema = z.object({
+  /** Chosen by the asker, and unique within its attempt. */
+  id: z.string().min(1).max(128),
+  kind: z.enum(["host", "tool"]),
+  /** Exactly what is to be allowed: `host:port`, or the command. An answer for the session covers this subject alone. */
+  subject: text,
+  /** The tool's name. */
+  title: label.optional(),
+});
+export type ApprovalRequest = z.infer<typeof approvalRequestSchema>;
+
+const approvalEventSchema = approvalRequestSchema.extend({
+  type: z.literal("approval"),
+  /** An agent's side reports `pending` only. The gateway adds the rest. */
+  state: z.enum(["pending", "allowed", "denied", "expired"]),
+  /** What a person types or clicks to answer. */
+  code: z.string().max(32).optional(),
+  scope: z.enum(["run", "session"]).optional(),
+  by: label.optional(),
+});
+
+/** Events with one `id` fold into one call: a later event replaces the fields that it has. */
+const toolCallEventSchema = z.object({
+  type: z.literal("tool_call"),
+  id: label,
+  status: z.enum(["pending", "running", "completed", "failed"]),
+  name: label.optional(),
+  title: label.optional(),
+  input: text.optional(),
+  output: text.optional(),
+  /** A unified diff. */
+  diff: text.optional(),
+});
+
+const statusEventSchema = z.object({
+  type: z.literal("status"),
+  message: label.optional(),
+  /** The message matters beyond the transcript, so it is told to the sender too. */
+  notice: z.boolean().optional(),
+  context: z.object({ used: z.number(), size: z.number() }).optional(),
+  plan: z
+    .array(z.object({ text: label, status: z.enum(["pending", "in_progress", "completed"]) }))
+    .max(100)
+    .optional(),
+});
+
+const egressEventSchema = z.object({
+  type: z.literal("egress"),
+  host: label,
+  port: z.int(),
+  allowed: z.boolean(),
+  reason: label.optional(),
+});
+
+/** What an agent's side may report. */
+export const agentEventSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("session"), id: label, resumed: z.boolean() }),
+  statusEventSchema,
+  z.object({ type: z.literal("text"), text }),
+  z.object({ type: z.literal("thinking"), text }),
+  toolCallEventSchema,
+  approvalEventSchema,
+  egressEventSchema,
+  z.object({ type: z.literal("log"), text }),
+  usageSchema.extend({ type: z.literal("usage") }),
+]);
+export type AgentEvent = z.infer<typeof agentEventSchema>;
+
+/** The gateway closes every transcript itself: the artifacts, then exactly one `result` or `error`. */
+export const runEventSchema = z.discriminatedUnion("type", [
+  ...agentEventSchema.options,
+  z.object({ type: z.literal("artifact"), artifact: fileInfoSchema }),
+  z.object({ type: z.literal("result"), text: z.string() }),
+  errorDetailSchema.extend({ type: z.literal("error"), retryable: z.boolean() }),
+]);
+export type RunEvent = z.infer<typeof runEventSchema>;
+export type EventOf<Type extends RunEvent["type"]> = Extract<RunEvent, { type: Type }>;
+
+/** `seq` counts from 1 within a run, and is the `id` of the event in an SSE stream. */
+export type NumberedEvent = RunEvent & { seq: number };
+
+export function isLastEvent(event: RunEvent): boolean {
+  return event.type === "result" || event.type === "error";
+}

@@ -1,0 +1,87 @@
+/**
+ * One attempt, over HTTP. Every request can be repeated safely.
+ *
+ *   POST /runner/runs/{run_id}/start    runner token    StartRequest → Job; 409 if it is not this runner's to start
+ *   POST /runner/attempt/report         job.token       Report → Directives
+ *   GET  /runner/attempt/files/{n}      job.token       the bytes of job.files[n]
+ *   PUT  /runner/attempt/artifacts/{n}  job.token       the bytes of outcome.artifacts[n]
+ *   PUT  /runner/attempt/blobs/{n}      job.token       a piece of session state → {id}
+ *   GET  /runner/attempt/blobs/{id}     job.token       a piece that job.session.saved lists
+ *
+ * A PUT needs Content-Length and `SHA256_HEADER`, which storage checks.
+ */
+import { z } from "zod";
+import { limitsSchema } from "./config/limits.ts";
+import { errorDetailSchema } from "./errors.ts";
+import { agentEventSchema } from "./events.ts";
+import { sandboxFactsSchema } from "./receipt.ts";
+import { fileInfoSchema, rejectedFileSchema, usageSchema, workspaceRequestSchema } from "./run.ts";
+
+export const SHA256_HEADER = "x-sallyport-sha256";
+
+/** The most JSON in one report, its outcome's text aside. */
+export const MAX_REPORT_BYTES = 1024 * 1024;
+export const MAX_REJECTED_ARTIFACTS = 50;
+
+export const startRequestSchema = z.object({
+  runner_id: z.string().min(1).max(128),
+  offer: z.string().min(1).max(128),
+  /** The runner's own time limit for this agent, from which the gateway sets the attempt's deadline. */
+  timeout_ms: z.int().positive(),
+});
+export type StartRequest = z.infer<typeof startRequestSchema>;
+
+/** An agent's memory between turns. The gateway keeps it without reading it, and deletes blobs that drop out. */
+export const savedSessionSchema = z.object({
+  state: z.record(z.string().max(64), z.string().max(4096)),
+  blobs: z.array(z.string().regex(/^[\w-]{1,128}$/)).max(64),
+});
+export type SavedSession = z.infer<typeof savedSessionSchema>;
+
+export const jobSchema = z.object({
+  run_id: z.string(),
+  attempt: z.int(),
+  token: z.string(),
+  agent: z.string(),
+  message: z.string(),
+  /** Set only when the caller overrides the agent's model. */
+  model: z.string().optional(),
+  /** Names are unique, and each is one safe path segment. */
+  files: z.array(fileInfoSchema),
+  /** Absent when nothing is to be remembered. `key` is unique in the deployment. */
+  session: z.object({ key: z.string(), saved: savedSessionSchema.optional() }).optional(),
+  workspace: workspaceRequestSchema.optional(),
+  limits: limitsSchema.strip(),
+});
+export type Job = z.infer<typeof jobSchema>;
+
+export const outcomeSchema = z.object({
+  /** Absent on success. The code `cancelled` ends the run as cancelled, and any other as failed. */
+  error: errorDetailSchema.extend({ message: z.string().max(8192), retryable: z.boolean().optional() }).optional(),
+  text: z.string(),
+  artifacts: z.array(fileInfoSchema),
+  rejected_artifacts: z.array(rejectedFileSchema).max(MAX_REJECTED_ARTIFACTS),
+  usage: usageSchema.optional(),
+  /** Taken only on success. */
+  session: savedSessionSchema.optional(),
+  sandbox: sandboxFactsSchema.optional(),
+});
+export type Outcome = z.infer<typeof outcomeSchema>;
+
+/** Send one report at a time. Events that the gateway already has are passed over. */
+export const reportSchema = z.object({
+  /** How many events this attempt reported before these. */
+  seq: z.int().nonnegative(),
+  events: z.array(agentEventSchema).max(1000),
+  outcome: outcomeSchema.optional(),
+});
+export type Report = z.infer<typeof reportSchema>;
+
+export const directivesSchema = z.object({
+  /** `cancel`: stop, and report a cancelled outcome. `over`: the attempt has ended, so stop and report no more. */
+  next: z.enum(["continue", "cancel", "over"]),
+  /** Every approval of this attempt that is no longer pending. */
+  answers: z.array(z.object({ id: z.string(), allowed: z.boolean(), reason: z.string() })),
+});
+export type Directives = z.infer<typeof directivesSchema>;
+export type ApprovalAnswer = Directives["answers"][number];

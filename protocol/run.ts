@@ -1,0 +1,96 @@
+/** A run as API callers see it, and the request that starts one. */
+import { z } from "zod";
+import { capabilitySchema } from "./config/kinds.ts";
+import { errorDetailSchema } from "./errors.ts";
+
+export const runStatusSchema = z.enum(["queued", "running", "waiting", "succeeded", "failed", "cancelled"]);
+export type RunStatus = z.infer<typeof runStatusSchema>;
+
+export function hasEnded(status: RunStatus): boolean {
+  return status === "succeeded" || status === "failed" || status === "cancelled";
+}
+
+export const fileInfoSchema = z.object({
+  name: z.string().min(1).max(1024),
+  type: z.string().max(255),
+  size: z.int().nonnegative(),
+  sha256: z.hex().length(64),
+});
+export type FileInfo = z.infer<typeof fileInfoSchema>;
+
+export const artifactSchema = fileInfoSchema.extend({ url: z.string() });
+export type Artifact = z.infer<typeof artifactSchema>;
+
+export const rejectedFileSchema = z.object({ name: z.string().max(1024), reason: z.string().max(1024) });
+export type RejectedFile = z.infer<typeof rejectedFileSchema>;
+
+/** Of this run alone, never of its session. */
+export const usageSchema = z.object({
+  input_tokens: z.int().nonnegative(),
+  output_tokens: z.int().nonnegative(),
+  cost_usd: z.number().nonnegative().nullable(),
+});
+export type Usage = z.infer<typeof usageSchema>;
+
+export const runSchema = z.object({
+  id: z.string(),
+  status: runStatusSchema,
+  agent: z.string(),
+  identity: z.string(),
+  session: z.string().optional(),
+  text: z.string(),
+  error: errorDetailSchema.optional(),
+  artifacts: z.array(artifactSchema),
+  rejected_artifacts: z.array(rejectedFileSchema),
+  usage: usageSchema.optional(),
+  selection_reason: z.string().optional(),
+  metadata: z.record(z.string(), z.unknown()).optional(),
+  created_at: z.iso.datetime(),
+  started_at: z.iso.datetime().optional(),
+  ended_at: z.iso.datetime().optional(),
+});
+export type Run = z.infer<typeof runSchema>;
+
+export const runListSchema = z.object({ runs: z.array(runSchema), next_cursor: z.string().nullable() });
+export type RunList = z.infer<typeof runListSchema>;
+
+export const workspaceRequestSchema = z.strictObject({
+  repo: z.string().min(1).max(1024),
+  ref: z.string().min(1).max(255).optional(),
+  base: z.string().min(1).max(255).optional(),
+});
+export type WorkspaceRequest = z.infer<typeof workspaceRequestSchema>;
+
+/** Chats and threads may be typed as numbers, as the platforms show them. */
+export const platformIdSchema = z
+  .union([z.string().trim().min(1).max(512), z.int(), z.bigint()])
+  .transform((id) => String(id));
+
+export const deliverySchema = z.union([
+  z.strictObject({ channel: z.string(), chat: platformIdSchema, thread: platformIdSchema.optional() }),
+  z.strictObject({ url: z.url({ protocol: /^https?$/ }) }),
+]);
+export type Delivery = z.infer<typeof deliverySchema>;
+
+export const requestFileSchema = z.union([
+  z.strictObject({ name: z.string().min(1).max(255), type: z.string().max(255).optional(), data_base64: z.string() }),
+  z.strictObject({ upload_id: z.string().max(128) }),
+]);
+export type RequestFile = z.infer<typeof requestFileSchema>;
+
+export const runRequestSchema = z.strictObject({
+  agent: z.string().min(1).max(128).optional(),
+  message: z.string(),
+  session: z.string().min(1).max(256).optional(),
+  model: z.string().min(1).max(256).optional(),
+  files: z.array(requestFileSchema).optional(),
+  workspace: workspaceRequestSchema.optional(),
+  requires: z.array(capabilitySchema).max(16).optional(),
+  deliver: z.array(deliverySchema).max(8).optional(),
+  metadata: z.record(z.string(), z.unknown()).optional(),
+  wait: z.boolean().optional(),
+});
+export type RunRequest = z.infer<typeof runRequestSchema>;
+
+export const uploadSchema = fileInfoSchema.extend({ upload_id: z.string() });
+export type Upload = z.infer<typeof uploadSchema>;
