@@ -1,0 +1,70 @@
+/** Merges each agent's recipe into it, and makes its paths absolute. */
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import path from "node:path";
+import { PACKAGE_ROOT } from "../host/package-root.ts";
+import { didYouMean, isTable, type Table } from "./problems.ts";
+import { parseToml } from "./toml.ts";
+
+const SHIPPED = path.join(PACKAGE_ROOT, "recipes");
+const RECIPE_FILE = "recipe.toml";
+
+type Report = (key: string, message: string) => void;
+
+export function shippedRecipes(): string[] {
+  const folders = existsSync(SHIPPED) ? readdirSync(SHIPPED) : [];
+  return folders.filter((name) => existsSync(path.join(SHIPPED, name, RECIPE_FILE)));
+}
+
+/** Tables merge; anything else is replaced. */
+function merge(base: Table, override: Table): Table {
+  const merged = Object.entries(override).map(([key, value]): [string, unknown] => {
+    const below = base[key];
+    return [key, isTable(below) && isTable(value) ? merge(below, value) : value];
+  });
+  return { ...base, ...Object.fromEntries(merged) };
+}
+
+/** A file outside the folder has no relative path to keep, so it keeps its name. */
+function copyEntry(listed: string, dir: string): { from: string; to: string } {
+  const from = path.resolve(dir, listed);
+  const relative = path.relative(dir, from);
+  const outside = relative.split(path.sep)[0] === "..";
+  return { from, to: path.posix.join("/recipe", outside ? path.basename(from) : relative) };
+}
+
+function resolvePaths(agent: Table, dir: string, report: Report): Table {
+  const resolved = { ...agent };
+  if (typeof agent.build === "string") resolved.build = path.resolve(dir, agent.build);
+  if (agent.copy === undefined) return resolved;
+  const listed: unknown[] = Array.isArray(agent.copy) ? agent.copy : [undefined];
+  const paths = listed.filter((entry) => typeof entry === "string");
+  if (paths.length < listed.length) report("copy", 'must be a list of paths, such as ["bin/report.py"].');
+  return { ...resolved, copy: paths.map((entry) => copyEntry(entry, dir)) };
+}
+
+function readRecipe(name: unknown, dir: string, report: Report): Table | undefined {
+  if (typeof name !== "string") {
+    report("recipe", "must be the name of a shipped recipe, or a folder, in quotes.");
+    return undefined;
+  }
+  const shipped = shippedRecipes();
+  const shippedName = name.trim().toLowerCase();
+  const folder = shipped.includes(shippedName) ? path.join(SHIPPED, shippedName) : path.resolve(dir, name.trim());
+  const file = path.join(folder, RECIPE_FILE);
+  if (existsSync(file)) return resolvePaths(parseToml(readFileSync(file, "utf8"), file), folder, report);
+  const suggestion = name.includes("/") ? "" : didYouMean(name, shipped);
+  report("recipe", `"${name}" is not a shipped recipe, and there is no ${file}.${suggestion}`);
+  return undefined;
+}
+
+/** Nothing is returned if the recipe cannot be read. */
+export function resolveAgent(agent: Table, dir: string, report: Report): Table | undefined {
+  const { recipe: name, ...own } = resolvePaths(agent, dir, report);
+  if (name === undefined) return own;
+  const recipe = readRecipe(name, dir, report);
+  if (!recipe) return undefined;
+  // An agent has one source of its image, so naming either replaces the recipe's.
+  if ("image" in own) delete recipe.build;
+  if ("build" in own) delete recipe.image;
+  return merge(recipe, own);
+}

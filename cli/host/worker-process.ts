@@ -1,0 +1,86 @@
+/** Starts and stops the process that hosts the Worker. */
+import { fork } from "node:child_process";
+import { once } from "node:events";
+import { connect } from "node:net";
+import path from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { SallyportError } from "#protocol/errors.ts";
+import { LOOPBACK, type HostReport, type HostRequest } from "./messages.ts";
+import { PACKAGE_ROOT } from "./package-root.ts";
+
+export type LogListener = (level: string, message: string) => void;
+
+export interface WorkerProcess {
+  port: number;
+  /** Settles when the process has ended, asked to or not. */
+  closed: Promise<void>;
+  /** All that was acknowledged is on disk already, so stopping is the same as a crash. Frees the port. */
+  kill(): Promise<void>;
+}
+
+/** Secrets travel over the IPC channel, and only those that the Worker needs. */
+const INHERITED_VARIABLES = ["PATH", "TMPDIR", "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+
+async function isListening(port: number): Promise<boolean> {
+  const socket = connect(port, LOOPBACK);
+  try {
+    await once(socket, "connect");
+    return true;
+  } catch {
+    return false;
+  } finally {
+    socket.destroy();
+  }
+}
+
+/** The system closes a killed process's sockets a moment after the signal. */
+async function waitUntilFree(port: number): Promise<boolean> {
+  for (let tries = 0; tries < 50; tries++) {
+    if (!(await isListening(port))) return true;
+    await sleep(20);
+  }
+  return false;
+}
+
+function killGroup(leader: number | undefined): void {
+  try {
+    if (leader) process.kill(-leader, "SIGKILL");
+  } catch {
+    // Every member has ended already.
+  }
+}
+
+export async function startWorkerProcess(request: HostRequest, onLog: LogListener): Promise<WorkerProcess> {
+  if (request.port !== 0 && !(await waitUntilFree(request.port))) {
+    throw new SallyportError("conflict", `Port ${request.port} is in use.`, "Choose another with --port.");
+  }
+  const child = fork(path.join(PACKAGE_ROOT, "dist/cli/host.js"), {
+    detached: true,
+    execArgv: [],
+    env: Object.fromEntries(INHERITED_VARIABLES.map((name) => [name, process.env[name]])),
+    stdio: ["ignore", "ignore", "inherit", "ipc"],
+  });
+  const closed = once(child, "exit").then(() => killGroup(child.pid));
+  const ready = new Promise<number>((resolve, reject) => {
+    child.on("message", (report: HostReport) => {
+      if (report.type === "log") onLog(report.level, report.message);
+      else if (report.type === "ready") resolve(report.port);
+      else reject(new Error(`The gateway did not start: ${report.message}`));
+    });
+    closed.then(() => reject(new Error("The gateway's process ended while it was starting.")), reject);
+  });
+  const end = (): Promise<void> => {
+    child.kill("SIGKILL");
+    return closed;
+  };
+  child.send(request);
+  const port = await ready.catch(async (error: unknown) => {
+    await end();
+    throw error;
+  });
+  const kill = async (): Promise<void> => {
+    await end();
+    await waitUntilFree(port);
+  };
+  return { port, closed, kill };
+}

@@ -1,0 +1,84 @@
+/** The gateway's API, typed. A refusal is thrown as a `SallyportError`. */
+import type { ConfigVersion, GatewayConfig } from "#protocol/config/config.ts";
+import type { NumberedEvent } from "#protocol/events.ts";
+import type { RunnerInfo } from "#protocol/link.ts";
+import type { Artifact, Run, RunList, RunRequest, RunStatus, Upload } from "#protocol/run.ts";
+import { followEvents, type EventOptions } from "./events.ts";
+import { fetchOk, send, type ClientOptions, type RequestOptions } from "./transport.ts";
+
+export type RunQuery = {
+  status?: RunStatus;
+  agent?: string;
+  identity?: string;
+  limit?: number;
+  cursor?: string;
+};
+
+export interface CreateRunOptions {
+  /** Requests with the same key start one run between them. */
+  idempotencyKey?: string;
+  signal?: AbortSignal;
+}
+
+function runPath(id: string): string {
+  return `/api/runs/${encodeURIComponent(id)}`;
+}
+
+export class SallyportClient {
+  readonly #gateway: ClientOptions;
+
+  constructor(options: ClientOptions) {
+    this.#gateway = options;
+  }
+
+  /** Calls any JSON route. */
+  async request<Answer>(method: string, path: string, options: RequestOptions = {}): Promise<Answer> {
+    const response = await send(this.#gateway, method, path, options);
+    return (response.status === 204 ? undefined : await response.json()) as Answer;
+  }
+
+  createRun(request: RunRequest, { idempotencyKey, signal }: CreateRunOptions = {}): Promise<Run> {
+    const headers = idempotencyKey ? { "idempotency-key": idempotencyKey } : undefined;
+    return this.request("POST", "/api/runs", { json: request, headers, signal });
+  }
+
+  getRun(id: string): Promise<Run> {
+    return this.request("GET", runPath(id));
+  }
+
+  listRuns(query: RunQuery = {}): Promise<RunList> {
+    return this.request("GET", "/api/runs", { query });
+  }
+
+  cancelRun(id: string): Promise<Run> {
+    return this.request("POST", `${runPath(id)}/cancel`);
+  }
+
+  /** Every event of the run, once each and in order, until its `result` or `error`. */
+  events(id: string, options: EventOptions = {}): AsyncGenerator<NumberedEvent> {
+    const open = (after: number): Promise<Response> =>
+      send(this.#gateway, "GET", `${runPath(id)}/events`, {
+        headers: { accept: "text/event-stream", ...(after > 0 && { "last-event-id": String(after) }) },
+        signal: options.signal,
+      });
+    return followEvents(open, options);
+  }
+
+  /** Stores a file, which a run request can then name by its `upload_id`. */
+  upload(name: string, body: Blob | Uint8Array<ArrayBuffer>): Promise<Upload> {
+    return this.request("POST", "/api/uploads", { query: { name }, body });
+  }
+
+  /** The link is signed, so the token is not sent. */
+  download(artifact: Artifact): Promise<Response> {
+    return fetchOk(new URL(artifact.url), {});
+  }
+
+  async listRunners(): Promise<RunnerInfo[]> {
+    return (await this.request<{ runners: RunnerInfo[] }>("GET", "/api/runners")).runners;
+  }
+
+  pushConfig(config: GatewayConfig): Promise<ConfigVersion> {
+    return this.request("PUT", "/api/config", { json: config });
+  }
+}

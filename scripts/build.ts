@@ -1,0 +1,54 @@
+/** Builds everything that the package ships into dist/. */
+import { existsSync } from "node:fs";
+import { mkdir, readFile, rename, writeFile } from "node:fs/promises";
+import path from "node:path";
+import { build, type BuildOptions, type OutputFile } from "esbuild";
+
+const ROOT = path.resolve(import.meta.dirname, "..");
+const DIST = path.join(ROOT, "dist");
+
+interface Bundle extends BuildOptions {
+  /** Output paths under dist/, without their extension, and the source of each. */
+  entryPoints: Record<string, string>;
+}
+
+const ON_NODE: BuildOptions = { platform: "node", target: "node22", packages: "external" };
+
+const BUNDLES: Bundle[] = [
+  {
+    entryPoints: { "gateway/worker": "gateway/worker.ts" },
+    platform: "browser",
+    target: "es2024",
+    conditions: ["workerd", "worker"],
+    external: ["cloudflare:*"],
+  },
+  {
+    entryPoints: { "shim/shim": "containers/shim/main.ts" },
+    platform: "node",
+    target: "node22",
+    format: "cjs",
+    outExtension: { ".js": ".cjs" },
+  },
+  // Split, so that a command loads only the libraries that it uses.
+  { ...ON_NODE, entryPoints: { "cli/main": "cli/main.ts" }, splitting: true, chunkNames: "cli/[name]-[hash]" },
+  { ...ON_NODE, entryPoints: { "cli/host": "cli/host/child.ts" } },
+];
+
+/** A running gateway or test may be reading dist/, so a file is replaced whole, and only if it differs. */
+async function publish(file: OutputFile): Promise<void> {
+  if (existsSync(file.path) && (await readFile(file.path)).equals(file.contents)) return;
+  await mkdir(path.dirname(file.path), { recursive: true });
+  const draft = `${file.path}.${process.pid}`;
+  await writeFile(draft, file.contents, { mode: file.text.startsWith("#!") ? 0o755 : 0o644 });
+  await rename(draft, file.path);
+}
+
+async function bundle(options: Bundle): Promise<void> {
+  if (!Object.values(options.entryPoints).every((source) => existsSync(path.join(ROOT, source)))) return;
+  const common = { absWorkingDir: ROOT, outdir: DIST, bundle: true, format: "esm" } as const;
+  const { outputFiles } = await build({ ...common, ...options, write: false });
+  await Promise.all(outputFiles.map(publish));
+}
+
+await Promise.all(BUNDLES.map(bundle));
+await writeFile(path.join(DIST, ".built"), "");
