@@ -11,3 +11,4 @@ const telegramSchema = z.strictObject({
 
 export const channelSchema = z.discriminatedUnion("kind", [telegramSchema]);
 export type ChannelConfig = z.infer<typeof channelSchema>;
+export type ChannelConfigOf<Kind extends ChannelConfig["kind"]> = Extract<ChannelConfig, { kind: Kind }>;

@@ -1,0 +1,28 @@
+import { escapeMarkdown } from "../markdown/render.ts";
+import type { Attachment } from "./channel.ts";
+
+export const MIB = 1024 * 1024;
+
+function sizeInWords(bytes: number): string {
+  if (bytes < 1024) return `${bytes} B`;
+  return bytes < MIB ? `${(bytes / 1024).toFixed(1)} KiB` : `${(bytes / MIB).toFixed(1)} MiB`;
+}
+
+/** Markdown that stands for a file which cannot be attached. */
+export function fileLink({ name, type, size, url }: Attachment): string {
+  return `${escapeMarkdown(name.slice(-200))} (${escapeMarkdown(type.slice(0, 100))}, ${sizeInWords(size)}): <${url}>`;
+}
+
+/** What to say in a file's place: its link, or that it is gone. */
+export function standIn(file: Attachment, content: Blob | undefined): string {
+  return content ? fileLink(file) : `${escapeMarkdown(file.name.slice(-200))} expired before it could be sent.`;
+}
+
+/** Without its folders, which platforms refuse or strip. */
+export function baseName(file: Attachment): string {
+  return file.name.slice(file.name.lastIndexOf("/") + 1);
+}
+
+export function asFile(file: Attachment, content: Blob): File {
+  return new File([content], baseName(file), { type: file.type });
+}

@@ -1,0 +1,36 @@
+import type { ChannelConfigOf } from "#protocol/config/channels.ts";
+import type { Channel, Secrets } from "../channel.ts";
+import { bestEffort, checked, outcomeOf } from "../http.ts";
+import { accepted, bodyText, malformed, parseJson, refused, sameSecret } from "../webhook.ts";
+import { BotApi } from "./api.ts";
+import { fromClick, fromMessage } from "./inbound.ts";
+import { render, type TelegramPart } from "./render.ts";
+import { place, send } from "./send.ts";
+import { updateSchema } from "./update.ts";
+
+export function telegramChannel(config: ChannelConfigOf<"telegram">, secrets: Secrets): Channel<TelegramPart> {
+  const api = new BotApi(config, secrets);
+  return {
+    async receive({ headers, body }) {
+      const given = headers.get("x-telegram-bot-api-secret-token");
+      if (!(await sameSecret(given, secrets(config.webhook_secret_env)))) return refused();
+      const update = parseJson(bodyText(body), updateSchema);
+      if (!update) return malformed();
+      // Update ids count per bot, and a channel's token may be swapped for another bot's.
+      const key = `${api.botId}:${update.update_id}`;
+      if (update.message) return accepted(await fromMessage(api, key, update.message));
+      return accepted(update.callback_query ? fromClick(key, update.callback_query) : []);
+    },
+    fetchFile: (file) => api.file(file.ref),
+    render,
+    send: (address, part, context) => outcomeOf(() => send(api, address, part, context)),
+    longReplyChars: 32_000,
+    idempotent: false,
+    editEveryMs: 3000,
+    typing: {
+      everyMs: 4500,
+      show: (address) => bestEffort(api.call("sendChatAction", { ...place(address), action: "typing" })),
+    },
+    check: () => checked(async () => `signed in as @${(await api.call<{ username: string }>("getMe", {})).username}`),
+  };
+}

@@ -1,0 +1,79 @@
+import { asFile, MIB, standIn } from "../attachments.ts";
+import type { Attachment, ChatAddress, SendContext } from "../channel.ts";
+import { bestEffort, isRefusal, repeatable, unlessRefused } from "../http.ts";
+import type { BotApi } from "./api.ts";
+import { type TelegramPart, type TextPart, textParts } from "./render.ts";
+
+interface Sent {
+  message_id: number;
+}
+
+/** In order of preference. Telegram's player takes only MP3 and M4A, and shows other audio as a file by itself. */
+const UPLOADS = [
+  { method: "sendPhoto", field: "photo", types: /^image\/(png|jpeg|webp)$/, maxBytes: 10 * MIB },
+  { method: "sendAudio", field: "audio", types: /^audio\//, maxBytes: 50 * MIB },
+  { method: "sendVideo", field: "video", types: /^video\/mp4$/, maxBytes: 50 * MIB },
+  { method: "sendDocument", field: "document", types: /^/, maxBytes: 50 * MIB },
+];
+
+export function place({ chat, thread }: ChatAddress): { chat_id: string; message_thread_id?: number } {
+  return { chat_id: chat, ...(thread && { message_thread_id: Number(thread) }) };
+}
+
+export async function send(api: BotApi, to: ChatAddress, part: TelegramPart, context: SendContext): Promise<string> {
+  const { replaces } = context;
+  // Until this call the button spins. It cannot be made sooner without holding up the webhook's ack.
+  if (to.context?.click) await bestEffort(api.call("answerCallbackQuery", { callback_query_id: to.context.click }));
+  if (replaces && "html" in part && (await edit(api, to, part, replaces))) return replaces;
+  const sent = "file" in part ? await sendFile(api, to, part.file, context) : await sendText(api, to, part);
+  if (replaces) await bestEffort(api.call("deleteMessage", { chat_id: to.chat, message_id: Number(replaces) }));
+  return String(sent.message_id);
+}
+
+function sendText(api: BotApi, to: ChatAddress, part: TextPart): Promise<Sent> {
+  const replyTo = to.context?.reply_to;
+  return callWithText(api, "sendMessage", part, {
+    ...place(to),
+    ...(replyTo && { reply_parameters: { message_id: Number(replyTo), allow_sending_without_reply: true } }),
+  });
+}
+
+/** False if the message can no longer be edited, as when somebody has deleted it. */
+async function edit(api: BotApi, to: ChatAddress, part: TextPart, id: string): Promise<boolean> {
+  try {
+    await repeatable(callWithText(api, "editMessageText", part, { chat_id: to.chat, message_id: Number(id) }));
+    return true;
+  } catch (error) {
+    if (!isRefusal(error)) throw error;
+    return error.message.includes("message is not modified");
+  }
+}
+
+async function callWithText(api: BotApi, method: string, part: TextPart, target: object): Promise<Sent> {
+  const row = part.buttons?.map(({ label, command }) => ({ text: label, callback_data: command }));
+  const parameters = {
+    ...target,
+    link_preview_options: { is_disabled: true },
+    ...(row && { reply_markup: { inline_keyboard: [row] } }),
+  };
+  try {
+    return await api.call(method, { ...parameters, text: part.html, parse_mode: "HTML" });
+  } catch (error) {
+    if (!isRefusal(error) || !/entit|url|too long|empty/i.test(error.message)) throw error;
+    return api.call(method, { ...parameters, text: part.plain });
+  }
+}
+
+async function sendFile(api: BotApi, to: ChatAddress, file: Attachment, context: SendContext): Promise<Sent> {
+  const content = await context.open(file.key);
+  for (const { method, field, types, maxBytes } of UPLOADS) {
+    if (!content || !types.test(file.type) || file.size > maxBytes) continue;
+    const form = new FormData();
+    for (const [name, value] of Object.entries(place(to))) form.set(name, String(value));
+    form.set(field, asFile(file, content));
+    const sent = await unlessRefused(api.call<Sent>(method, form));
+    if (sent) return sent;
+  }
+  const [text = { html: "", plain: "" }] = textParts(standIn(file, content));
+  return sendText(api, to, text);
+}

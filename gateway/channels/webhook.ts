@@ -1,0 +1,47 @@
+/** Verifying and answering webhooks. An unset secret matches nothing. */
+import type { z } from "zod";
+import type { InboundMessage, Received } from "./channel.ts";
+
+const encoder = new TextEncoder();
+
+/** Compares digests, so the time taken says nothing of the secret. */
+export async function sameSecret(given: string | null | undefined, expected: string | undefined): Promise<boolean> {
+  if (!given || !expected) return false;
+  return (await digest(given)) === (await digest(expected));
+}
+
+export function bodyText(body: Uint8Array): string {
+  return new TextDecoder().decode(body);
+}
+
+/** Nothing, if the text is not JSON of that shape. */
+export function parseJson<T>(text: string, schema: z.ZodType<T>): T | undefined {
+  try {
+    return schema.safeParse(JSON.parse(text)).data;
+  } catch {
+    return undefined;
+  }
+}
+
+export function accepted(messages: InboundMessage[] = [], ack: Response = new Response(null)): Received {
+  return { messages, ack };
+}
+
+export function refused(): Received {
+  const message = "The request's signature or secret is wrong, stale or not configured.";
+  return accepted([], Response.json({ error: { code: "bad_signature", message } }, { status: 401 }));
+}
+
+export function malformed(): Received {
+  const message = "The body is not what this platform sends.";
+  return accepted([], Response.json({ error: { code: "invalid_request", message } }, { status: 400 }));
+}
+
+/** `!` is the gateway's own prefix, so a command is addressed to the bot wherever it is typed. */
+export function isCommand(text: string): boolean {
+  return /^\s*![a-z]/i.test(text);
+}
+
+async function digest(text: string): Promise<string> {
+  return String(new Uint8Array(await crypto.subtle.digest("SHA-256", encoder.encode(text))));
+}

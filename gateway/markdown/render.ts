@@ -1,0 +1,23 @@
+import { parseMarkdown } from "./parse.ts";
+import { splitTree } from "./split.ts";
+import type { Node } from "./tree.ts";
+import { type Dialect, write } from "./write.ts";
+
+/** One rendering for each message that `markdown` needs. */
+export function renderPieces<T>(markdown: string, render: (tree: Node) => T, fits: (rendered: T) => boolean): T[] {
+  return splitTree(parseMarkdown(markdown), (tree) => fits(render(tree))).map((tree) => render(tree));
+}
+
+/** Messages of at most `limit` UTF-16 units, which are never fewer than a platform's characters. None is blank. */
+export function renderText(markdown: string, dialect: Dialect, limit: number): string[] {
+  return renderPieces(
+    markdown,
+    (tree) => write(tree, dialect),
+    (text) => text.length <= limit,
+  ).filter((text) => text.trim() !== "");
+}
+
+/** Makes a name or any other text safe to put into a line of Markdown. */
+export function escapeMarkdown(text: string): string {
+  return text.replace(/[!-/:-@[-`{-~]/g, "\\$&").replace(/[\r\n]/g, " ");
+}
