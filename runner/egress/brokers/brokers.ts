@@ -1,0 +1,148 @@
+/** The brokers of one run: each stands in for one API, and adds the key that the container never sees. */
+import type { IncomingMessage } from "node:http";
+import type { Readable } from "node:stream";
+import type { BrokerConfig } from "#protocol/config/egress.ts";
+import type { RunContext } from "../context.ts";
+import { type Answer, type Exchange, forward, outgoingHead } from "../forwarder.ts";
+import type { RequestHead } from "../http-client.ts";
+import { Masker } from "../masker.ts";
+import { endpointOf, type Route } from "../outbound.ts";
+import { Refusal } from "../refusal.ts";
+import type { Credentials, Proof } from "./credentials.ts";
+import { checkPath } from "./paths.ts";
+import { type Tokens, usageObserver } from "./usage.ts";
+
+/** Of all the requests that one run has waiting to be signed or answered. */
+const MAX_BUFFERED_MB = 32;
+/** A shorter key is a stand-in for a server that needs none, and an ordinary word in a model's answer. */
+const MIN_KEY_LENGTH = 8;
+/** Whatever says who is calling, for which account, or with another method than the one that was checked. */
+const AGENT_MAY_NOT_SET =
+  /^(authorization|cookie|(x-|x-goog-)?api[-_]key|x-goog-user-project|x-amz-.*|openai-(organization|project)|chatgpt-account-id|x-(http-)?method(-override)?|x-(original|rewrite)-url)$/;
+const KEY_IN_QUERY = /^(key|api[-_]?key|access_token)=/i;
+
+export interface Broker {
+  name: string;
+  config: BrokerConfig;
+  credentials: Credentials;
+}
+
+export function keysOf({ credentials }: Broker): string[] {
+  return credentials.values.filter((value) => value.length >= MIN_KEY_LENGTH);
+}
+
+function upstreamHead(request: IncomingMessage, { url, header }: BrokerConfig): RequestHead {
+  const [path = "", query = ""] = (request.url ?? "").split(/\?(.*)/);
+  const kept = query.split("&").filter((pair) => pair && !KEY_IN_QUERY.test(pair));
+  const target = new URL(url).pathname.replace(/\/$/, "") + path + (kept.length > 0 ? `?${kept.join("&")}` : "");
+  const head = outgoingHead(request, target, true);
+  const headers = Object.entries(head.headers).filter(([name]) => name !== header && !AGENT_MAY_NOT_SET.test(name));
+  return { ...head, headers: Object.fromEntries(headers) };
+}
+
+export class Brokers {
+  readonly #run: RunContext;
+  readonly #keyRefused: (message: string) => void;
+  readonly #reported = new Set<string>();
+  #buffered = 0;
+  #usage: Tokens | undefined;
+
+  constructor(run: RunContext, keyRefused: (message: string) => void) {
+    this.#run = run;
+    this.#keyRefused = keyRefused;
+  }
+
+  get usage(): Tokens | undefined {
+    return this.#usage;
+  }
+
+  async handle(broker: Broker, exchange: Exchange): Promise<void> {
+    const { outbound, traffic, usedSecrets } = this.#run;
+    const { request, signal } = exchange;
+    const { destination, scheme } = endpointOf(new URL(broker.config.url));
+    try {
+      traffic.checkLimit();
+      checkPath(broker.config.paths, request.method ?? "", request.url ?? "");
+      const route = await outbound.route(destination, scheme);
+      const head = upstreamHead(request, broker.config);
+      for (const variable of broker.credentials.variables) usedSecrets.add(variable);
+      await forward(exchange, traffic.allow(destination), (body) =>
+        broker.credentials.needsBody
+          ? this.#whole(body, (whole) => this.#send(broker, route, head, whole, signal))
+          : this.#send(broker, route, head, body, signal),
+      );
+    } catch (error) {
+      const refusal = traffic.refuse(destination, error);
+      if (refusal.status === 401) this.#report(broker, `${broker.name}: ${refusal.message}.`);
+      throw refusal;
+    }
+  }
+
+  async #send(
+    broker: Broker,
+    route: Route,
+    head: RequestHead,
+    body: Readable | Buffer,
+    signal: AbortSignal,
+  ): Promise<Answer> {
+    const { credentials } = broker;
+    const whole = Buffer.isBuffer(body) ? body : undefined;
+    const values = keysOf(broker);
+    const attempt = (proof: Proof): Promise<IncomingMessage> => {
+      values.push(...(proof.values ?? []));
+      const headers = { ...head.headers, ...proof.headers };
+      if (whole) delete headers["transfer-encoding"];
+      if (whole?.length) headers["content-length"] = String(whole.length);
+      return this.#run.http.send(route, { ...head, headers }, body, signal);
+    };
+    const proof = await credentials.prove(head, whole);
+    let upstream = await attempt(proof);
+    if (upstream.statusCode === 401 && credentials.renew) {
+      upstream.destroy();
+      upstream = await attempt(await credentials.renew(proof));
+    }
+
+    const answer = { upstream, masker: new Masker(values) };
+    const { statusCode } = upstream;
+    if (statusCode === 401 || statusCode === 403) {
+      const key = credentials.variables.join(" and ");
+      const what = key ? `the key in the runner's ${key}` : `a request with no key from ${broker.name}`;
+      this.#report(broker, `${route.host} refused ${what} (HTTP ${statusCode}).`);
+      return { ...answer, headers: { "x-should-retry": "false" } };
+    }
+    // Reading a stored response again spends nothing.
+    if (statusCode !== 200 || head.method !== "POST") return answer;
+    return { ...answer, observer: usageObserver(upstream.headers, (tokens) => this.#count(tokens)) };
+  }
+
+  async #whole(body: Readable, send: (whole: Buffer) => Promise<Answer>): Promise<Answer> {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    try {
+      for await (const chunk of body as AsyncIterable<Buffer>) {
+        size += chunk.length;
+        this.#buffered += chunk.length;
+        if (this.#buffered > MAX_BUFFERED_MB * 2 ** 20) {
+          throw new Refusal(413, `this broker holds at most ${MAX_BUFFERED_MB} MiB of requests at a time`);
+        }
+        chunks.push(chunk);
+      }
+      return await send(Buffer.concat(chunks.splice(0)));
+    } finally {
+      this.#buffered -= size;
+    }
+  }
+
+  #count({ input_tokens, output_tokens }: Tokens): void {
+    this.#usage = {
+      input_tokens: (this.#usage?.input_tokens ?? 0) + input_tokens,
+      output_tokens: (this.#usage?.output_tokens ?? 0) + output_tokens,
+    };
+  }
+
+  #report({ name }: Broker, message: string): void {
+    if (this.#reported.has(name)) return;
+    this.#reported.add(name);
+    this.#keyRefused(message);
+  }
+}

@@ -1,0 +1,93 @@
+/** How agents use the network and keys without having either. It knows streams and ports, and nothing of Docker. */
+import type { Transform } from "node:stream";
+import type { EgressConfig } from "#protocol/config/egress.ts";
+import type { Authority } from "./authority.ts";
+import { keysOf } from "./brokers/brokers.ts";
+import { CodexLogins } from "./brokers/codex-login.ts";
+import { credentialsFor } from "./brokers/credentials.ts";
+import { layOutDoors } from "./doors.ts";
+import { type ContainerFile, doorVariables, listingOf, secretVariables, trustSetup } from "./environment.ts";
+import { openHosts } from "./gate.ts";
+import { type GuideFolders, writeGuide } from "./guide.ts";
+import type { Env } from "./host-proxy.ts";
+import { Masker } from "./masker.ts";
+import { type Network, Outbound, systemNetwork } from "./outbound.ts";
+import { RunEgress, type RunHooks } from "./run.ts";
+import { loadSecrets, type Secret } from "./secrets.ts";
+
+export type { Network, RunEgress, RunHooks };
+
+export interface EgressOptions {
+  /** The runner's own environment: keys, its proxy and its extra authorities. */
+  env: Env;
+  network?: Network | undefined;
+}
+
+/** All that an agent's containers need. It depends on no job, so they can be started ahead of demand. */
+export interface EgressPlan {
+  /** The runner's variables that the agent needs and that are unset or empty. */
+  missing: string[];
+  /** To be opened on the container's loopback, with each connection handed to `RunEgress.accept`. */
+  ports: number[];
+  /** Holds the real values of exposed secrets. */
+  env: Record<string, string>;
+  files: ContainerFile[];
+  mask: (text: string) => string;
+  /** For an agent's output. */
+  maskStream: () => Transform;
+  guide: (folders: GuideFolders) => string;
+  open: (hooks: RunHooks) => RunEgress;
+}
+
+export class Egress {
+  readonly #env: Env;
+  readonly #outbound: Outbound;
+  readonly #logins: CodexLogins;
+  #createdAuthority: Promise<Authority> | undefined;
+
+  constructor({ env, network = systemNetwork }: EgressOptions) {
+    this.#env = env;
+    this.#outbound = new Outbound(env, network);
+    this.#logins = new CodexLogins(this.#outbound);
+  }
+
+  /** `folder` is where, in the container, the plan's files go. */
+  async plan(config: EgressConfig, folder: string): Promise<EgressPlan> {
+    const { network } = config;
+    const secrets = loadSecrets(config.secrets, this.#env);
+    const brokers = Object.entries(config.brokers).map(([name, broker]) => ({
+      name,
+      config: broker,
+      credentials: credentialsFor(broker, this.#env, this.#logins),
+    }));
+    const needed = [...secrets.map(({ from_env }) => from_env), ...brokers.flatMap((it) => it.credentials.variables)];
+    const doors = layOutDoors(network, brokers);
+    const trust = trustSetup(await this.#authoritiesFor(config, secrets), folder);
+    const all = new Masker([...secrets.map(({ value }) => value), ...brokers.flatMap(keysOf)]);
+    const exposed = new Masker(secrets.filter(({ expose }) => expose).map(({ value }) => value));
+    const setup = { network, doors, secrets, outbound: this.#outbound, authority: () => this.#authority() };
+    return {
+      missing: [...new Set(needed)].filter((name) => !this.#env[name]?.trim()),
+      ports: [...doors.keys()],
+      env: { ...secretVariables(secrets), ...doorVariables(doors), ...trust.env },
+      files: trust.files,
+      mask: (text) => all.text(text),
+      // Output is held back only for values that the agent already has, or the pauses would spell out the others.
+      maskStream: () => exposed.stream((piece) => all.bytes(piece)),
+      guide: (folders) => writeGuide(config, secrets.map(listingOf), folders),
+      open: (hooks) => new RunEgress(setup, hooks),
+    };
+  }
+
+  /** Those that a container must trust beyond the public roots. */
+  async #authoritiesFor({ network }: EgressConfig, secrets: readonly Secret[]): Promise<string[]> {
+    if (openHosts(network).length === 0 && network.unlisted === "deny") return [];
+    const { extra } = this.#outbound.trust;
+    return secrets.some(({ rules }) => rules.length > 0) ? [...extra, (await this.#authority()).certificate] : extra;
+  }
+
+  /** The certificate library is slow to load, and most runners never need it. */
+  #authority(): Promise<Authority> {
+    return (this.#createdAuthority ??= import("./authority.ts").then(({ createAuthority }) => createAuthority()));
+  }
+}

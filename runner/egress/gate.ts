@@ -1,0 +1,81 @@
+/** Decides, for one run, where the proxy may connect: check the name, then resolve it, then check the addresses. */
+import ipaddr from "ipaddr.js";
+import type { NetworkConfig } from "#protocol/config/egress.ts";
+import type { ApprovalRequest } from "#protocol/events.ts";
+import {
+  covers,
+  coversHost,
+  type Destination,
+  formatDestination,
+  type HostRule,
+  isAddress,
+  parseHostRules,
+} from "#protocol/hosts.ts";
+import type { ApprovalAnswer } from "#protocol/job.ts";
+import { inRange, isPlainlyPrivate, isPublic } from "./addresses.ts";
+import type { Outbound, Route, Scheme } from "./outbound.ts";
+import { Refusal } from "./refusal.ts";
+
+/** So that an agent cannot bury a conversation in questions. */
+export const MAX_QUESTIONS = 20;
+
+export type Ask = (request: ApprovalRequest) => Promise<ApprovalAnswer>;
+
+export function openHosts(network: NetworkConfig): HostRule[] {
+  return parseHostRules([...network.allow, ...network.allow_private]);
+}
+
+export class Gate {
+  readonly #outbound: Outbound;
+  readonly #ask: Ask | undefined;
+  readonly #open: HostRule[];
+  readonly #privateHosts: HostRule[];
+  readonly #privateRanges: string[];
+  readonly #answers = new Map<string, Promise<ApprovalAnswer>>();
+
+  constructor(network: NetworkConfig, outbound: Outbound, ask: Ask) {
+    this.#outbound = outbound;
+    this.#ask = network.unlisted === "ask" ? ask : undefined;
+    this.#open = openHosts(network);
+    this.#privateHosts = parseHostRules(network.allow_private);
+    this.#privateRanges = network.allow_private.filter((entry) => ipaddr.isValidCIDR(entry));
+  }
+
+  /** The route holds the very addresses that were checked. */
+  async admit(destination: Destination, scheme: Scheme): Promise<Route> {
+    const listed = this.#open.some((rule) => covers(rule, destination));
+    if (!listed) await this.#approve(destination);
+    const route = await this.#outbound.route(destination, scheme);
+    if (route.addresses.every((address) => isPublic(address) || (listed && this.#mayBePrivate(destination, address)))) {
+      return route;
+    }
+    throw new Refusal(403, `${destination.host} has a private address, and is not in network.allow_private`);
+  }
+
+  #mayBePrivate({ host, port }: Destination, address: string): boolean {
+    const names = [host, ipaddr.process(address).toString()];
+    return (
+      isAddress(host) ||
+      this.#privateRanges.some((range) => inRange(address, range)) ||
+      this.#privateHosts.some((rule) => (rule.port ?? port) === port && names.some((name) => coversHost(rule, name)))
+    );
+  }
+
+  async #approve(destination: Destination): Promise<void> {
+    const subject = formatDestination(destination);
+    if (isPlainlyPrivate(destination.host)) {
+      throw new Refusal(403, `${subject} is a private address, and is not in network.allow`);
+    }
+    if (!this.#ask) throw new Refusal(403, `${subject} is not in network.allow`);
+    let answer = this.#answers.get(subject);
+    if (!answer) {
+      if (this.#answers.size >= MAX_QUESTIONS) {
+        throw new Refusal(403, `${subject} is not in network.allow, and this run has asked for ${MAX_QUESTIONS} hosts`);
+      }
+      answer = this.#ask({ id: `host-${this.#answers.size + 1}`, kind: "host", subject });
+      this.#answers.set(subject, answer);
+    }
+    const { allowed, reason } = await answer;
+    if (!allowed) throw new Refusal(403, `${subject} was not approved: ${reason}`);
+  }
+}

@@ -1,0 +1,56 @@
+/** The short guide that tells an agent how its sandbox works. It names secrets, and holds no value. */
+import type { EgressConfig } from "#protocol/config/egress.ts";
+import { parseHostRule } from "#protocol/hosts.ts";
+import type { SecretListing } from "#protocol/secrets.ts";
+
+export interface GuideFolders {
+  /** Absent for an agent that returns no files. */
+  artifactDir?: string | undefined;
+  inputDir: string;
+}
+
+function filesSection({ artifactDir, inputDir }: GuideFolders): string[] {
+  return [
+    "## Files",
+    `Files sent with the task are in \`${inputDir}\`.`,
+    artifactDir ? `Save files for the user in \`${artifactDir}\`. They are delivered with your reply.` : "",
+  ];
+}
+
+function networkSection({ network }: EgressConfig): string[] {
+  const open = [...new Set([...network.allow, ...network.allow_private])].filter((entry) => parseHostRule(entry));
+  return [
+    "## Network",
+    "The only way out is the proxy in `HTTP_PROXY` and `HTTPS_PROXY`. There is no DNS.",
+    open.length > 0 ? `Open hosts: ${open.map((host) => `\`${host}\``).join(", ")}.` : "No host is open.",
+    network.unlisted === "ask"
+      ? "A request to any other public host waits while a person is asked, so give it a long timeout."
+      : "Any other host is refused. Do not look for a way round: tell the user which host you need.",
+    "A refusal is a 403 that gives its reason; `curl -v` shows it.",
+    ...Object.entries(network.forward).map(([port, target]) => `\`127.0.0.1:${port}\` leads to \`${target}\`.`),
+  ];
+}
+
+function secretsSection(secrets: readonly SecretListing[]): string[] {
+  if (secrets.length === 0) return [];
+  return [
+    "## Secrets",
+    "A secret's variable holds a placeholder, `{{secret:NAME}}`. Send it as you would the real value, Basic auth " +
+      "included, and the proxy puts the value in. It does so only as listed here, and never in a request's body. " +
+      "`sallyport-secrets list` prints this list, and `sallyport-secrets ref NAME` a placeholder.",
+    secrets.map(({ name, use }) => `- \`${name}\`: ${use}`).join("\n"),
+  ];
+}
+
+export function writeGuide(config: EgressConfig, secrets: readonly SecretListing[], folders: GuideFolders): string {
+  const instructions = config.instructions?.trim();
+  const paragraphs = [
+    "# Your sandbox",
+    "You are working in a disposable container, as a user with no privileges.",
+    ...filesSection(folders),
+    ...networkSection(config),
+    ...secretsSection(secrets),
+    ...(instructions ? ["## Instructions", instructions] : []),
+  ];
+  return `${paragraphs.filter(Boolean).join("\n\n")}\n`;
+}

@@ -1,0 +1,97 @@
+/** Overwrites secrets with as many asterisks, so that lengths and offsets in the masked data still hold. */
+import { Transform } from "node:stream";
+
+const ASTERISK = 0x2a;
+/** Anything shorter turns up by chance, and masking it would corrupt ordinary data. */
+const MIN_LENGTH = 4;
+const MIN_BASE64_LENGTH = 8;
+
+/** The characters that the value alone decides, at each of the three places where it can start within longer base64. */
+function base64Forms(value: string, encoding: "base64" | "base64url"): string[] {
+  const bytes = Buffer.from(value);
+  return [0, 1, 2].map((offset) =>
+    Buffer.concat([Buffer.alloc(offset), bytes])
+      .toString(encoding)
+      .slice(Math.ceil((offset * 4) / 3), Math.floor(((offset + bytes.length) * 4) / 3)),
+  );
+}
+
+/** The spellings in which servers and programs echo a value. */
+function formsOf(value: string): string[] {
+  const json = JSON.stringify(value).slice(1, -1);
+  const base64 = [...base64Forms(value, "base64"), ...base64Forms(value, "base64url")];
+  return [
+    value,
+    json,
+    json.replaceAll("/", "\\/"),
+    encodeURIComponent(value),
+    new URLSearchParams({ "": value }).toString().slice(1),
+    ...base64.filter((form) => form.length >= MIN_BASE64_LENGTH),
+  ];
+}
+
+export class Masker {
+  readonly #patterns: Buffer[];
+
+  constructor(values: readonly string[]) {
+    const maskable = values.map((value) => value.trim()).filter((value) => value.length >= MIN_LENGTH);
+    this.#patterns = [...new Set(maskable.flatMap(formsOf))].map((form) => Buffer.from(form));
+  }
+
+  get isEmpty(): boolean {
+    return this.#patterns.length === 0;
+  }
+
+  bytes(data: Buffer): Buffer {
+    return this.#overwrite(data, data);
+  }
+
+  text(text: string, encoding: "utf8" | "latin1" = "utf8"): string {
+    if (this.isEmpty) return text;
+    const data = Buffer.from(text, encoding);
+    const masked = this.bytes(data);
+    return masked === data ? text : masked.toString(encoding);
+  }
+
+  /**
+   * Gives what `bytes` would for the whole, and holds back only an end that may be the start of a secret.
+   * That pause tells a writer that its guess at a prefix was right, so stream only what comes from a holder of the secret.
+   * `finish` is applied to each piece that is let through.
+   */
+  stream(finish: (piece: Buffer) => Buffer = (piece) => piece): Transform {
+    let held: Buffer = Buffer.alloc(0);
+    let heldMasked = held;
+    return new Transform({
+      transform: (chunk: Buffer, _encoding, done): void => {
+        const data = held.length > 0 ? Buffer.concat([held, chunk]) : chunk;
+        const masked = this.#overwrite(data, held.length > 0 ? Buffer.concat([heldMasked, chunk]) : chunk);
+        const cut = this.#unfinishedFrom(data);
+        held = data.subarray(cut);
+        heldMasked = masked.subarray(cut);
+        done(null, cut > 0 ? finish(masked.subarray(0, cut)) : undefined);
+      },
+      flush: (done): void => done(null, held.length > 0 ? finish(heldMasked) : undefined),
+    });
+  }
+
+  /** Searches the original, so that secrets which overlap are all found. Copies only if there is one. */
+  #overwrite(original: Buffer, target: Buffer): Buffer {
+    let copy: Buffer | undefined;
+    for (const pattern of this.#patterns) {
+      for (let at = original.indexOf(pattern); at >= 0; at = original.indexOf(pattern, at + 1)) {
+        (copy ??= Buffer.from(target)).fill(ASTERISK, at, at + pattern.length);
+      }
+    }
+    return copy ?? target;
+  }
+
+  #unfinishedFrom(data: Buffer): number {
+    let cut = data.length;
+    for (const pattern of this.#patterns) {
+      for (let at = Math.max(0, data.length - pattern.length + 1); at < cut; at++) {
+        if (data[at] === pattern[0] && data.compare(pattern, 0, data.length - at, at) === 0) cut = at;
+      }
+    }
+    return cut;
+  }
+}

@@ -1,0 +1,127 @@
+/** Everything that leaves one run's container. */
+import { setMaxListeners } from "node:events";
+import type { Duplex } from "node:stream";
+import type { NetworkConfig } from "#protocol/config/egress.ts";
+import type { AgentEvent } from "#protocol/events.ts";
+import type { Destination } from "#protocol/hosts.ts";
+import type { SandboxFacts } from "#protocol/receipt.ts";
+import type { Authority } from "./authority.ts";
+import { Brokers } from "./brokers/brokers.ts";
+import type { Tokens } from "./brokers/usage.ts";
+import type { RunContext } from "./context.ts";
+import type { Door } from "./doors.ts";
+import { type Ask, Gate } from "./gate.ts";
+import { HttpClient } from "./http-client.ts";
+import type { Outbound } from "./outbound.ts";
+import { Proxy } from "./proxy.ts";
+import { Refusal } from "./refusal.ts";
+import type { Secret } from "./secrets.ts";
+import { serveHttp } from "./serve.ts";
+import { Traffic } from "./traffic.ts";
+import { tunnel } from "./tunnel.ts";
+
+export interface RunHooks {
+  emit: (event: AgentEvent) => void;
+  ask: Ask;
+  /** A broker's upstream answered 401 or 403. Called at most once for each broker. */
+  keyRefused: (message: string) => void;
+}
+
+export interface RunSetup {
+  network: NetworkConfig;
+  doors: ReadonlyMap<number, Door>;
+  secrets: readonly Secret[];
+  outbound: Outbound;
+  authority: () => Promise<Authority>;
+}
+
+export class RunEgress {
+  readonly #setup: RunSetup;
+  readonly #context: RunContext;
+  readonly #proxy: Proxy;
+  readonly #brokers: Brokers;
+  readonly #ended = new AbortController();
+  readonly #clients = new Set<Duplex>();
+  readonly #turnedAway = new Set<Duplex>();
+
+  constructor(setup: RunSetup, hooks: RunHooks) {
+    const { network, outbound } = setup;
+    const { signal } = this.#ended;
+    setMaxListeners(0, signal);
+    this.#setup = setup;
+    this.#context = {
+      outbound,
+      signal,
+      // As many again may be idle.
+      http: new HttpClient(outbound, signal, network.max_connections * 2),
+      traffic: new Traffic(network.max_mb, (event) => signal.aborted || hooks.emit(event)),
+      usedSecrets: new Set(),
+    };
+    this.#proxy = new Proxy(this.#context, new Gate(network, outbound, hooks.ask), setup.secrets, setup.authority);
+    this.#brokers = new Brokers(this.#context, hooks.keyRefused);
+  }
+
+  /** Takes a connection that was made to a loopback port in the container. Neither argument is trusted. */
+  accept(port: number, client: Duplex): void {
+    client.on("error", () => client.destroy());
+    const door = this.#setup.doors.get(port);
+    if (!door || client.destroyed || this.#ended.signal.aborted) return void client.destroy();
+    if (this.#clients.size >= this.#setup.network.max_connections) return this.#turnAway(port, door, client);
+    this.#hold(this.#clients, client);
+    switch (door.kind) {
+      case "proxy":
+        return this.#proxy.serve(client);
+      case "broker":
+        return serveHttp(client, (exchange) => this.#brokers.handle(door.broker, exchange));
+      case "local":
+        return void this.#proxy.connect(client, door.destination).catch((error: unknown) => {
+          Refusal.from(error).answerRaw(client);
+        });
+      case "forward":
+        return void this.#forward(client, door.destination);
+    }
+  }
+
+  facts(): Pick<SandboxFacts, "hosts" | "secrets"> {
+    const exposed = this.#setup.secrets.filter(({ expose }) => expose).map(({ name }) => ({ name, exposed: true }));
+    const used = [...this.#context.usedSecrets].map((name) => ({ name, exposed: false }));
+    return { hosts: this.#context.traffic.hosts, secrets: [...exposed, ...used] };
+  }
+
+  /** Undefined if no broker saw a count. */
+  usage(): Tokens | undefined {
+    return this.#brokers.usage;
+  }
+
+  close(): Promise<void> {
+    this.#ended.abort();
+    for (const client of [...this.#clients, ...this.#turnedAway]) client.destroy();
+    return Promise.resolve();
+  }
+
+  #hold(clients: Set<Duplex>, client: Duplex): void {
+    clients.add(client);
+    client.once("close", () => clients.delete(client));
+  }
+
+  #turnAway(port: number, door: Door, client: Duplex): void {
+    const limit = this.#setup.network.max_connections;
+    const refusal = new Refusal(429, `this run has ${limit} connections open (network.max_connections)`);
+    this.#context.traffic.refuse("destination" in door ? door.destination : { host: `(${door.kind})`, port }, refusal);
+    if (door.kind === "forward" || this.#turnedAway.size >= limit) return void client.destroy();
+    this.#hold(this.#turnedAway, client);
+    refusal.answerRaw(client);
+  }
+
+  async #forward(client: Duplex, destination: Destination): Promise<void> {
+    const { outbound, traffic, signal } = this.#context;
+    try {
+      traffic.checkLimit();
+      const meter = traffic.allow(destination);
+      await tunnel(client, await outbound.connect(await outbound.route(destination, "tcp"), signal), meter);
+    } catch (error) {
+      traffic.refuse(destination, error);
+      client.destroy();
+    }
+  }
+}

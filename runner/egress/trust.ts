@@ -1,0 +1,32 @@
+/** The certificate authorities that the runner's machine trusts. */
+import { readFileSync } from "node:fs";
+import tls from "node:tls";
+import { messageOf, SallyportError } from "#protocol/errors.ts";
+import type { Env } from "./host-proxy.ts";
+
+const CA_VARIABLES = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"];
+const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
+
+export interface Trust {
+  /** Those beyond the public roots, such as a company's own. */
+  extra: string[];
+  context: tls.SecureContext;
+}
+
+function certificatesNamedBy(env: Env, variable: string): string[] {
+  const path = env[variable];
+  try {
+    return path ? (readFileSync(path, "utf8").match(CERTIFICATE) ?? []) : [];
+  } catch (error) {
+    throw new SallyportError("invalid_config", `The runner's ${variable} cannot be read: ${messageOf(error)}`);
+  }
+}
+
+export function loadTrust(env: Env): Trust {
+  const identity = (pem: string): string => pem.replace(/\s/g, "");
+  const own = [...tls.getCACertificates("system"), ...CA_VARIABLES.flatMap((name) => certificatesNamedBy(env, name))];
+  const byIdentity = new Map(own.map((pem) => [identity(pem), pem.trim()]));
+  for (const root of tls.rootCertificates) byIdentity.delete(identity(root));
+  const extra = [...byIdentity.values()];
+  return { extra, context: tls.createSecureContext({ ca: [...tls.rootCertificates, ...extra] }) };
+}
