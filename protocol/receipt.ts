@@ -1,5 +1,9 @@
 /** What the gateway attests about a run that has ended. */
 import { z } from "zod";
+import { approvalSchema } from "./approval.ts";
+import { deliveryStateSchema } from "./delivery.ts";
+import { errorDetailSchema } from "./errors.ts";
+import { fileInfoSchema, runStatusSchema } from "./run.ts";
 
 const label = z.string().max(1024);
 
@@ -26,3 +30,34 @@ export const sandboxFactsSchema = z.object({
   secrets: z.array(z.object({ name: label, exposed: z.boolean() })).max(200),
 });
 export type SandboxFacts = z.infer<typeof sandboxFactsSchema>;
+
+export const receiptSchema = z.object({
+  run_id: z.string(),
+  status: runStatusSchema,
+  error: errorDetailSchema.optional(),
+  identity: z.string(),
+  /** The entrance that the request came by: `api`, `openai`, `hook` or `channel:<id>`. */
+  source: z.string(),
+  agent: z.string(),
+  config_version: z.int(),
+  /** The number of the [[routing]] rule, counted from 1. Null for the admin, who needs none. */
+  routing_rule: z.int().nullable(),
+  runner: z.string().optional(),
+  attempts: z.int(),
+  sandbox: sandboxFactsSchema.optional(),
+  approvals: z.array(approvalSchema),
+  artifacts: z.array(fileInfoSchema),
+  deliveries: z.array(z.object({ to: z.string(), state: deliveryStateSchema })),
+  created_at: z.iso.datetime(),
+  started_at: z.iso.datetime().optional(),
+  ended_at: z.iso.datetime().optional(),
+});
+export type Receipt = z.infer<typeof receiptSchema>;
+
+/** `GET /api/receipt-key`: an Ed25519 public key as a JWK. */
+export const receiptKeySchema = z.object({ kty: z.literal("OKP"), crv: z.literal("Ed25519"), x: z.string() });
+export type ReceiptKey = z.infer<typeof receiptKeySchema>;
+
+/** `signature` is a compact JWS whose payload is `receipt`. `key` proves nothing until compared with a trusted copy. */
+export const signedReceiptSchema = z.object({ receipt: receiptSchema, signature: z.string(), key: receiptKeySchema });
+export type SignedReceipt = z.infer<typeof signedReceiptSchema>;

@@ -74,7 +74,7 @@ export type Delivery = z.infer<typeof deliverySchema>;
 
 export const requestFileSchema = z.union([
   z.strictObject({ name: z.string().min(1).max(255), type: z.string().max(255).optional(), data_base64: z.string() }),
-  z.strictObject({ upload_id: z.string().max(128) }),
+  z.strictObject({ upload_id: z.string().max(4096) }),
 ]);
 export type RequestFile = z.infer<typeof requestFileSchema>;
 

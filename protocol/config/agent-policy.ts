@@ -16,6 +16,8 @@ export const agentPolicyFields = {
   /** Patterns in which `*` stands for any text. */
   allowed_models: z.array(z.string().trim().min(1)).optional(),
   session_scope: z.enum(["conversation", "sender"]).default("conversation"),
+  /** Whether the agent is told of recent exchanges that other agents had in the conversation. */
+  handover: z.boolean().default(true),
   /** Identities, groups or `requester`. Operators may always answer. */
   approvers: z.array(nameSchema).default([]),
   /** `safe` lets a run be repeated after its runner was lost. */

@@ -22,10 +22,16 @@ export const limitsSchema = z.strictObject({
   session_bytes: amount.default(100 * MIB),
   session_retention_ms: amount.default(30 * DAY_MS),
   queued_turns: amount.default(100),
+  /** Unfinished runs of one identity that have no session. The bound is approximate. */
+  queued_runs: amount.default(16_000),
   runner_wait_ms: amount.default(60 * MINUTE_MS),
   /** How long after its time limit a started run may still report, which is what lets it outlive an outage. */
   runner_grace_ms: amount.default(5 * MINUTE_MS),
+  /** How long a run lasts before its chat gets a progress message. */
+  progress_after_ms: amount.default(8000),
   approval_wait_ms: amount.default(15 * MINUTE_MS),
+  /** How long a message that the platform will not take yet is tried again. */
+  delivery_retry_ms: amount.default(DAY_MS),
   run_retention_ms: amount.default(30 * DAY_MS),
   dedupe_retention_ms: amount.default(8 * DAY_MS),
 });

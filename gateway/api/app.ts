@@ -1,0 +1,60 @@
+import type { OpenAPIHono } from "@hono/zod-openapi";
+import { SallyportError } from "#protocol/errors.ts";
+import { VERSION } from "#protocol/version.ts";
+import { currentDeployment } from "../directory/deployment.ts";
+import { approvalRoutes } from "./approvals.ts";
+import { authenticate } from "./auth.ts";
+import { callerBodyBytes, limitBody } from "./body-limits.ts";
+import { configRoutes } from "./config.ts";
+import { deliveryRoutes } from "./deliveries.ts";
+import { errorResponse } from "./errors.ts";
+import { fileRoutes } from "./files.ts";
+import { receiptRoutes } from "./receipts.ts";
+import { router, type App } from "./router.ts";
+import { runnerAttemptRoutes } from "./runner-attempt.ts";
+import { runnerLinkRoutes } from "./runner-link.ts";
+import { runnerRoutes } from "./runners.ts";
+import { runRoutes } from "./runs.ts";
+import { webhookRoutes } from "./webhooks.ts";
+
+const ROUTES: OpenAPIHono<App>[] = [
+  runRoutes,
+  approvalRoutes,
+  receiptRoutes,
+  fileRoutes,
+  deliveryRoutes,
+  runnerRoutes,
+  configRoutes,
+  webhookRoutes,
+  runnerLinkRoutes,
+  runnerAttemptRoutes,
+];
+
+export const app = router();
+
+app.get("/healthz", (c) => c.json({ ok: true }));
+
+app.use(async (c, next) => {
+  c.set("deployment", await currentDeployment(c.env));
+  await next();
+});
+
+// Whole prefixes are guarded, so that a new route is closed from the start.
+for (const prefix of ["/api/*", "/v1/*"]) app.use(prefix, authenticate, limitBody(callerBodyBytes));
+for (const prefix of ["/channels/*", "/hooks/*"])
+  app.use(
+    prefix,
+    limitBody((limits) => limits.request_bytes),
+  );
+
+for (const routes of ROUTES) app.route("/", routes);
+
+app.openAPIRegistry.registerComponent("securitySchemes", "token", { type: "http", scheme: "bearer" });
+app.doc31("/api/openapi.json", {
+  openapi: "3.1.0",
+  info: { title: "Sallyport", version: VERSION },
+  security: [{ token: [] }],
+});
+
+app.notFound((c) => errorResponse(new SallyportError("not_found", `There is no route for ${c.req.method} here.`), c));
+app.onError(errorResponse);

@@ -1,0 +1,29 @@
+import type { MiddlewareHandler } from "hono";
+import { SallyportError } from "#protocol/errors.ts";
+import type { Bearer } from "../directory/people.ts";
+import { requireOperator } from "#protocol/policy/caller.ts";
+import type { App, RequestContext } from "./router.ts";
+
+export function bearerToken(c: RequestContext): string {
+  const token = /^Bearer +(\S+)$/i.exec(c.req.header("authorization") ?? "")?.[1];
+  if (!token) throw new SallyportError("unauthorized", "This route needs a token.");
+  return token;
+}
+
+export async function bearerOf(c: RequestContext): Promise<Bearer> {
+  const bearer = await c.var.deployment.people.bearer(bearerToken(c));
+  if (!bearer) throw new SallyportError("unauthorized", "The token is not valid.");
+  return bearer;
+}
+
+export const authenticate: MiddlewareHandler<App> = async (c, next) => {
+  const bearer = await bearerOf(c);
+  if (bearer.kind !== "caller") throw new SallyportError("unauthorized", "A runner's token does not open the API.");
+  c.set("caller", bearer.caller);
+  await next();
+};
+
+export const operatorOnly: MiddlewareHandler<App> = async (c, next) => {
+  requireOperator(c.var.caller);
+  await next();
+};

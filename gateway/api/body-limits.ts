@@ -1,0 +1,27 @@
+import type { MiddlewareHandler } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import type { Limits } from "#protocol/config/limits.ts";
+import { SallyportError } from "#protocol/errors.ts";
+import type { App } from "./router.ts";
+
+export function limitBody(bytesFor: (limits: Limits, path: string) => number): MiddlewareHandler<App> {
+  return (c, next) => {
+    const maxSize = bytesFor(c.var.deployment.config.limits, c.req.path);
+    const onError = (): never => {
+      throw new SallyportError(
+        "too_large",
+        `The request's body is over ${maxSize} bytes.`,
+        "Send large files with `POST /api/uploads`.",
+      );
+    };
+    return bodyLimit({ maxSize, onError })(c, next);
+  };
+}
+
+const TAKES_INLINE_FILES = new Set(["/api/runs", "/v1/chat/completions", "/v1/responses"]);
+
+/** A Worker has 128 MB for all its requests, so inline files may add up to one file's limit. The rest are uploaded. */
+export function callerBodyBytes(limits: Limits, path: string): number {
+  if (path === "/api/uploads") return limits.file_bytes;
+  return limits.request_bytes + (TAKES_INLINE_FILES.has(path) ? Math.ceil((limits.file_bytes * 4) / 3) : 0);
+}

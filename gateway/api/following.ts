@@ -1,0 +1,42 @@
+/** Follows a run from a Worker, across restarts of its conversation. */
+import { SallyportError } from "#protocol/errors.ts";
+import type { NumberedEvent } from "#protocol/events.ts";
+import type { RunView } from "../conversation/runs/view.ts";
+import { conversationOf } from "../objects.ts";
+import type { RequestContext } from "./router.ts";
+
+const MAX_BREAKS = 5;
+
+/**
+ * Calls `onEvents` with each batch after `after`, and with an empty one every few seconds as a sign of life. Gives the
+ * run once it has ended, or as it stands if the client has gone.
+ */
+export async function followRun(
+  c: RequestContext,
+  runId: string,
+  after: number,
+  onEvents: (events: NumberedEvent[]) => Promise<void>,
+): Promise<RunView> {
+  let seq = after;
+  let breaks = 0;
+  const listener = async (events: NumberedEvent[]): Promise<boolean> => {
+    // A repeated call starts from the place where the first did.
+    const fresh = events.filter((event) => event.seq > seq);
+    seq = fresh.at(-1)?.seq ?? seq;
+    breaks = 0;
+    await onEvents(fresh);
+    return !c.req.raw.signal.aborted;
+  };
+  for (;;) {
+    try {
+      return await conversationOf(c.env, runId).follow(c.var.caller, runId, seq, listener);
+    } catch (error) {
+      if (error instanceof SallyportError || ++breaks > MAX_BREAKS) throw error;
+      await scheduler.wait(200 * breaks);
+    }
+  }
+}
+
+export function waitForEnd(c: RequestContext, runId: string): Promise<RunView> {
+  return followRun(c, runId, Infinity, () => Promise.resolve());
+}

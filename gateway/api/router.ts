@@ -1,0 +1,59 @@
+/** What every group of routes is made with. */
+import { OpenAPIHono, type z } from "@hono/zod-openapi";
+import type { Context } from "hono";
+import { errorBodySchema, SallyportError } from "#protocol/errors.ts";
+import type { Deployment } from "../directory/deployment.ts";
+import type { Env } from "../env.ts";
+import type { Caller } from "#protocol/policy/caller.ts";
+
+export interface App {
+  Bindings: Env;
+  /** `caller` is set on the paths that `authenticate` guards. */
+  Variables: { deployment: Deployment; caller: Caller };
+}
+
+export type RequestContext = Context<App>;
+
+export function invalidRequest(error: z.ZodError): SallyportError {
+  const problems = error.issues
+    .slice(0, 5)
+    .map(({ path, message }) => (path.length > 0 ? `${path.join(".")}: ${message}` : message));
+  return new SallyportError("invalid_request", problems.join("; ").slice(0, 2000));
+}
+
+export function router(): OpenAPIHono<App> {
+  return new OpenAPIHono<App>({
+    defaultHook: (result) => {
+      if (!result.success) throw invalidRequest(result.error);
+    },
+  });
+}
+
+interface JsonContent<Schema> {
+  description: string;
+  content: { "application/json": { schema: Schema } };
+}
+
+export function json<Schema extends z.ZodType>(schema: Schema, description: string): JsonContent<Schema> {
+  return { description, content: { "application/json": { schema } } };
+}
+
+export function jsonBody<Schema extends z.ZodType>(schema: Schema): JsonContent<Schema> & { required: true } {
+  return { ...json(schema, "The request"), required: true };
+}
+
+export const refusals = { "4XX": json(errorBodySchema, "The request was refused") };
+
+export function originOf(c: RequestContext): string {
+  return c.var.deployment.config.gateway.public_url ?? new URL(c.req.url).origin;
+}
+
+/** For routes that are not part of the described API. */
+export async function readJson<Schema extends z.ZodType>(c: RequestContext, schema: Schema): Promise<z.output<Schema>> {
+  const body: unknown = await c.req.json().catch(() => {
+    throw new SallyportError("invalid_request", "The body is not JSON.");
+  });
+  const parsed = schema.safeParse(body);
+  if (!parsed.success) throw invalidRequest(parsed.error);
+  return parsed.data;
+}

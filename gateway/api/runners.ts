@@ -1,0 +1,43 @@
+import { createRoute, z } from "@hono/zod-openapi";
+import { SallyportError } from "#protocol/errors.ts";
+import { runnerListSchema, type RunnerInfo } from "#protocol/link.ts";
+import { poolOf } from "../objects.ts";
+import { operatorOnly } from "./auth.ts";
+import { json, refusals, router, type RequestContext } from "./router.ts";
+
+function poolNames(c: RequestContext): string[] {
+  return [...new Set(["default", ...c.var.deployment.config.agents.map(({ pool }) => pool)])];
+}
+
+export async function allRunners(c: RequestContext): Promise<RunnerInfo[]> {
+  return (await Promise.all(poolNames(c).map((name) => poolOf(c.env, name).runners()))).flat();
+}
+
+export const runnerRoutes = router();
+
+runnerRoutes.openapi(
+  createRoute({
+    method: "get",
+    path: "/api/runners",
+    summary: "List the connected runners",
+    middleware: operatorOnly,
+    responses: { 200: json(runnerListSchema, "The runners of every pool that an agent names"), ...refusals },
+  }),
+  async (c) => c.json({ runners: await allRunners(c) }, 200),
+);
+
+runnerRoutes.openapi(
+  createRoute({
+    method: "post",
+    path: "/api/runners/{id}/drain",
+    summary: "Have a runner finish its jobs and take no more",
+    middleware: operatorOnly,
+    request: { params: z.object({ id: z.string() }) },
+    responses: { 202: json(z.object({ ok: z.literal(true) }), "The runner has been told"), ...refusals },
+  }),
+  async (c) => {
+    const told = await Promise.all(poolNames(c).map((name) => poolOf(c.env, name).drain(c.req.valid("param").id)));
+    if (!told.includes(true)) throw new SallyportError("not_found", "No runner with that id is connected.");
+    return c.json({ ok: true as const }, 202);
+  },
+);

@@ -1,0 +1,127 @@
+import { createRoute, z } from "@hono/zod-openapi";
+import { streamSSE } from "hono/streaming";
+import { runEventSchema } from "#protocol/events.ts";
+import { runListSchema, runRequestSchema, runSchema, runStatusSchema, type Run } from "#protocol/run.ts";
+import { withLinks, type RunView } from "../conversation/runs/view.ts";
+import { conversationOf, ledgerOf } from "../objects.ts";
+import { followRun, waitForEnd } from "./following.ts";
+import { json, jsonBody, originOf, refusals, router, type RequestContext } from "./router.ts";
+import { entranceOf, submitRun } from "./submission.ts";
+
+export const runParams = z.object({ id: z.string() });
+
+export const pageQuery = z.object({
+  limit: z.coerce.number().int().min(1).max(200).default(50),
+  cursor: z.string().max(256).optional(),
+});
+
+export function shownRun(c: RequestContext, view: RunView): Promise<Run> {
+  return withLinks(view, c.var.deployment.signer, originOf(c));
+}
+
+export const runRoutes = router();
+
+runRoutes.openapi(
+  createRoute({
+    method: "post",
+    path: "/api/runs",
+    summary: "Start a run",
+    request: {
+      body: jsonBody(runRequestSchema),
+      headers: z.object({ "idempotency-key": z.string().max(1024).optional() }),
+    },
+    responses: {
+      200: json(runSchema, "With `wait`, the run that has ended"),
+      202: json(runSchema, "The stored run"),
+      ...refusals,
+    },
+  }),
+  async (c) => {
+    const request = c.req.valid("json");
+    const view = await submitRun(entranceOf(c, "api"), request);
+    if (!request.wait) return c.json(await shownRun(c, view), 202);
+    return c.json(await shownRun(c, await waitForEnd(c, view.id)), 200);
+  },
+);
+
+runRoutes.openapi(
+  createRoute({
+    method: "get",
+    path: "/api/runs",
+    summary: "List runs, newest first, each with the beginning of its text",
+    request: {
+      query: pageQuery.extend({
+        agent: z.string().optional(),
+        identity: z.string().optional(),
+        status: runStatusSchema.optional(),
+      }),
+    },
+    responses: { 200: json(runListSchema, "A page of runs"), ...refusals },
+  }),
+  async (c) => {
+    const { items, nextCursor } = await ledgerOf(c.env).runs(c.var.caller, c.req.valid("query"));
+    return c.json({ runs: await Promise.all(items.map((view) => shownRun(c, view))), next_cursor: nextCursor }, 200);
+  },
+);
+
+runRoutes.openapi(
+  createRoute({
+    method: "get",
+    path: "/api/runs/{id}",
+    summary: "Read a run, with fresh links to its artifacts",
+    request: { params: runParams },
+    responses: { 200: json(runSchema, "The run"), ...refusals },
+  }),
+  async (c) => {
+    const { id } = c.req.valid("param");
+    return c.json(await shownRun(c, await conversationOf(c.env, id).read(c.var.caller, id)), 200);
+  },
+);
+
+runRoutes.openapi(
+  createRoute({
+    method: "post",
+    path: "/api/runs/{id}/cancel",
+    summary: "Stop a run",
+    request: { params: runParams },
+    responses: { 200: json(runSchema, "The run, which ends once its runner has confirmed the stop"), ...refusals },
+  }),
+  async (c) => {
+    const { id } = c.req.valid("param");
+    return c.json(await shownRun(c, await conversationOf(c.env, id).cancel(c.var.caller, id)), 200);
+  },
+);
+
+const seqSchema = z.coerce.number().int().nonnegative().optional();
+
+runRoutes.openapi(
+  createRoute({
+    method: "get",
+    path: "/api/runs/{id}/events",
+    summary: "Stream a run's events until it ends",
+    request: {
+      params: runParams,
+      query: z.object({ after: seqSchema }),
+      headers: z.object({ "last-event-id": seqSchema }),
+    },
+    responses: {
+      200: {
+        description: "One event a frame, with its `seq` as the frame's id",
+        content: { "text/event-stream": { schema: runEventSchema } },
+      },
+      ...refusals,
+    },
+  }),
+  async (c) => {
+    const { id } = c.req.valid("param");
+    const after = c.req.valid("header")["last-event-id"] ?? c.req.valid("query").after ?? 0;
+    await conversationOf(c.env, id).read(c.var.caller, id);
+    return streamSSE(c, async (stream) => {
+      await stream.write(": open\n\n");
+      await followRun(c, id, after, async (events) => {
+        const frames = events.map((event) => `id: ${event.seq}\ndata: ${JSON.stringify(event)}\n\n`);
+        await stream.write(frames.join("") || ": keep-alive\n\n");
+      });
+    });
+  },
+);

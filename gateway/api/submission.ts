@@ -1,0 +1,90 @@
+/** The one way in for every entrance but chat: authorise, store the files, and hand the turn to its conversation. */
+import { SallyportError } from "#protocol/errors.ts";
+import type { RunRequest } from "#protocol/run.ts";
+import { apiSessionKey, shardKey } from "../conversation/ids.ts";
+import type { Turn } from "../conversation/runs/record.ts";
+import type { RunView } from "../conversation/runs/view.ts";
+import { randomHex, sha256Hex } from "../crypto.ts";
+import type { Deployment } from "../directory/deployment.ts";
+import type { Env } from "../env.ts";
+import { conversationOf } from "../objects.ts";
+import type { Caller } from "#protocol/policy/caller.ts";
+import { grantedDestination } from "../policy/destinations.ts";
+import { routeFor } from "#protocol/policy/routing.ts";
+import { checkMessageSize, select } from "../policy/selection.ts";
+import { byteLength } from "../text.ts";
+import { storeRequestFiles } from "./request-files.ts";
+import { originOf, type RequestContext } from "./router.ts";
+
+const MAX_METADATA_BYTES = 16 * 1024;
+
+export interface Entrance {
+  env: Env;
+  deployment: Deployment;
+  caller: Caller;
+  origin: string;
+  source: string;
+  /** A request with a key that this identity has used before gives the run that it started then. */
+  idempotencyKey: string | undefined;
+}
+
+export function entranceOf(c: RequestContext, source: string): Entrance {
+  const { deployment, caller } = c.var;
+  return {
+    env: c.env,
+    deployment,
+    caller,
+    source,
+    origin: originOf(c),
+    idempotencyKey: c.req.header("idempotency-key") || undefined,
+  };
+}
+
+export async function submitRun(entrance: Entrance, request: RunRequest): Promise<RunView> {
+  const { env, deployment, caller, idempotencyKey } = entrance;
+  const { config } = deployment;
+  const { message, session, model, workspace, metadata } = request;
+  if (deployment.configVersion === 0) throw new SallyportError("not_configured", "This gateway has no config yet.");
+  checkMessageSize(message, config.limits);
+  if (metadata && byteLength(JSON.stringify(metadata)) > MAX_METADATA_BYTES) {
+    throw new SallyportError("too_large", `metadata is over ${MAX_METADATA_BYTES} bytes.`);
+  }
+  const route = routeFor(config, caller);
+  const { agent, rule, reason } = select(config, route, request);
+  const deliver = (request.deliver ?? []).map((wanted) => grantedDestination(route.deliveries, wanted));
+  const files = await storeRequestFiles(env, deployment, caller, request.files ?? []);
+  const conversation = await (session === undefined
+    ? shardKey(caller.id, idempotencyKey)
+    : apiSessionKey(caller.id, session));
+  const turn: Turn = {
+    conversation,
+    identity: caller.id,
+    source: entrance.source,
+    origin: entrance.origin,
+    configVersion: deployment.configVersion,
+    limits: config.limits,
+    agent,
+    rule,
+    selectionReason: reason,
+    aside: session === undefined,
+    sessionName: session,
+    model,
+    workspace,
+    metadata,
+    files,
+    deliver,
+  };
+  // Without the caller's key, one of ours still makes the call to the object safe to repeat.
+  if (idempotencyKey === undefined)
+    return conversationOf(env, conversation).submit({ turn, message, key: randomHex(16), fingerprint: null });
+  const asked = [
+    request.agent,
+    message,
+    model,
+    workspace,
+    request.deliver,
+    files.map(({ name, sha256 }) => [name, sha256]),
+  ];
+  const [key, fingerprint] = await Promise.all([sha256Hex(idempotencyKey), sha256Hex(JSON.stringify(asked))]);
+  return conversationOf(env, conversation).submit({ turn, message, key, fingerprint });
+}

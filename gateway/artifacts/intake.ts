@@ -1,0 +1,84 @@
+/** Stores the files that people send in. */
+import type { Limits } from "#protocol/config/limits.ts";
+import { SallyportError } from "#protocol/errors.ts";
+import { hex, randomHex } from "../crypto.ts";
+import { clipBytes } from "../text.ts";
+import { fileKey, type StoredFile } from "./keys.ts";
+
+export interface IncomingFile {
+  name: string;
+  type: string | undefined;
+  body: ReadableStream<Uint8Array>;
+  /** The exact length, where it is known. Without it the file is held in memory, as R2 needs a length. */
+  size?: number;
+}
+
+const MEDIA_TYPE = /^[\w.+-]{1,100}\/[\w.+-]{1,150}/;
+
+export function mediaTypeOf(declared: string | undefined): string {
+  return MEDIA_TYPE.exec(declared ?? "")?.[0].toLowerCase() ?? "application/octet-stream";
+}
+
+export function checkFileSize(name: string, size: number, limits: Limits): void {
+  if (size > limits.file_bytes) {
+    throw new SallyportError("too_large", `The file ${JSON.stringify(name)} is over ${limits.file_bytes} bytes.`);
+  }
+}
+
+export function checkFileTotals(sizes: number[], limits: Limits): void {
+  if (sizes.length > limits.files) throw new SallyportError("too_large", `A run takes at most ${limits.files} files.`);
+  if (sizes.reduce((sum, size) => sum + size, 0) > limits.total_file_bytes) {
+    throw new SallyportError("too_large", `A run's files may have ${limits.total_file_bytes} bytes in all.`);
+  }
+}
+
+export async function storeFile(
+  bucket: R2Bucket,
+  file: IncomingFile,
+  limits: Limits,
+  now: number,
+): Promise<StoredFile> {
+  checkFileSize(file.name, file.size ?? 0, limits);
+  const digest = new crypto.DigestStream("SHA-256");
+  const digester = digest.getWriter();
+  let size = 0;
+  const measured = file.body.pipeThrough(
+    new TransformStream<Uint8Array, Uint8Array>({
+      async transform(chunk, controller) {
+        size += chunk.byteLength;
+        checkFileSize(file.name, size, limits);
+        await digester.write(chunk);
+        controller.enqueue(chunk);
+      },
+      flush: () => digester.close(),
+    }),
+  );
+  const body =
+    file.size === undefined
+      ? new Blob(await Array.fromAsync(measured))
+      : measured.pipeThrough(new FixedLengthStream(file.size));
+  const key = fileKey(now + limits.file_retention_ms, randomHex(12));
+  const type = mediaTypeOf(file.type);
+  await bucket.put(key, body, { httpMetadata: { contentType: type } });
+  return { key, name: file.name, type, size, sha256: hex(await digest.digest) };
+}
+
+/** Gives each file a name that is one harmless path segment, and that no other file of the turn has. */
+export function withSafeNames(files: StoredFile[]): StoredFile[] {
+  const taken = new Set<string>();
+  return files.map((file) => {
+    const base = file.name.split(/[/\\]/).pop() ?? "";
+    const cleaned =
+      base
+        .toWellFormed()
+        .replace(/\p{Cc}/gu, "")
+        .trim()
+        .replace(/^-|^\.+$/, "_") || "file";
+    const extension = /(?<=.)\.\w{1,16}$/.exec(cleaned)?.[0] ?? "";
+    const stem = clipBytes(cleaned.slice(0, cleaned.length - extension.length), 200);
+    let name = stem + extension;
+    for (let copy = 2; taken.has(name); copy++) name = `${stem}-${copy}${extension}`;
+    taken.add(name);
+    return { ...file, name };
+  });
+}

@@ -1,0 +1,52 @@
+/** `!` is ours. Anything else, a `/command` included, is the agent's. */
+import { inlineCode } from "../../text.ts";
+import type { Visit } from "../inbox/chat-turn.ts";
+import { agents, btw, defaultAgent, model, switchAgent } from "./agents.ts";
+import type { Command } from "./command.ts";
+import { approve, deny, stop } from "./control.ts";
+import { cost, ping, status, whoami } from "./info.ts";
+import { clearContext, newSession, sessions } from "./sessions.ts";
+
+const help: Command = {
+  usage: "!help",
+  summary: "Show this list",
+  run: () => {
+    const lines = COMMANDS.map(({ usage, summary }) => `- ${inlineCode(usage)}: ${summary}`);
+    return `Write anything to send it to your agent, or use a command:\n${lines.join("\n")}`;
+  },
+};
+
+const COMMANDS: Command[] = [
+  help,
+  agents,
+  switchAgent,
+  defaultAgent,
+  btw,
+  model,
+  status,
+  stop,
+  approve,
+  deny,
+  newSession,
+  sessions,
+  clearContext,
+  cost,
+  whoami,
+  ping,
+];
+
+export interface Invocation {
+  name: string;
+  rest: string;
+}
+
+export function parseCommand(text: string): Invocation | undefined {
+  const match = /^\s*(![a-z]{1,32})(?=\s|$)/i.exec(text);
+  return match?.[1] ? { name: match[1].toLowerCase(), rest: text.slice(match[0].length).trim() } : undefined;
+}
+
+export function runCommand(visit: Visit, { name, rest }: Invocation): string | undefined {
+  const command = COMMANDS.find(({ usage }) => usage.split(" ")[0] === name);
+  if (!command) return `There is no command ${inlineCode(name)}. \`!help\` lists them.`;
+  return command.run(visit, rest ? rest.split(/\s+/, 8) : [], rest);
+}

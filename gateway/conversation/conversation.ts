@@ -1,0 +1,138 @@
+import { DurableObject } from "cloudflare:workers";
+import type { Approval, Decision } from "#protocol/approval.ts";
+import { SallyportError } from "#protocol/errors.ts";
+import type { Directives, Report, StartRequest } from "#protocol/job.ts";
+import type { Receipt } from "#protocol/receipt.ts";
+import { currentDeployment } from "../directory/deployment.ts";
+import { settle, type Settled } from "../durable/rpc.ts";
+import { Store } from "../durable/store.ts";
+import type { Env } from "../env.ts";
+import { mayApprove, ownsRun, type Caller } from "#protocol/policy/caller.ts";
+import { answerApproval } from "./approvals/approvals.ts";
+import { approvalsOf, shownApproval } from "./approvals/store.ts";
+import type { Context, EffectKind } from "./context.ts";
+import { effectHandlers } from "./handlers.ts";
+import type { Arrival } from "./inbox/chat-turn.ts";
+import { receive } from "./inbox/receive.ts";
+import { submit, type Submission } from "./inbox/submit.ts";
+import { replayFailure } from "./outbox/failures.ts";
+import { reviewRun, startAttempt, takeReport, type Standing, type StartedJob } from "./runs/attempts.ts";
+import { Followers, type Listener } from "./runs/followers.ts";
+import { cancelRun } from "./runs/lifecycle.ts";
+import { findRun, noSuchRun, ownRun, textOf } from "./runs/store.ts";
+import { receiptOf, viewOf, type RunView } from "./runs/view.ts";
+import { CONVERSATION_MIGRATIONS } from "./schema.ts";
+
+/** One audience's turns, runs and replies. The class only opens transactions and dispatches. */
+export class Conversation extends DurableObject<Env> {
+  readonly #followers = new Followers();
+  readonly #store: Store<EffectKind> = Store.of(
+    this.ctx.storage,
+    CONVERSATION_MIGRATIONS,
+    effectHandlers(() => this.#context),
+  );
+  readonly #context: Context = {
+    env: this.env,
+    db: this.#store.db,
+    effects: this.#store.effects,
+    now: () => this.#store.now(),
+    transact: (work) => this.#store.transact(work),
+    changed: (runId) => this.#followers.wake(runId),
+  };
+
+  receive(arrival: Arrival): Settled<void> {
+    return settle(async () => {
+      const deployment = await currentDeployment(this.env, arrival.revision);
+      this.#store.transact(() => receive(this.#context, deployment, arrival));
+    });
+  }
+
+  submit(submission: Submission): Settled<RunView> {
+    return settle(() => {
+      const run = this.#store.transact(() => submit(this.#context, submission));
+      return viewOf(run, textOf(this.#context, run.id, "reply"));
+    });
+  }
+
+  read(caller: Caller, runId: string): Settled<RunView> {
+    return settle(() => this.#view(caller, runId));
+  }
+
+  /** Gives the run as it is when following stops. */
+  follow(caller: Caller, runId: string, after: number, listener: Listener): Settled<RunView> {
+    return settle(async () => {
+      ownRun(this.#existing(), caller, runId);
+      await this.#followers.follow(this.#context, runId, after, listener);
+      return this.#view(caller, runId);
+    });
+  }
+
+  cancel(caller: Caller, runId: string): Settled<RunView> {
+    return this.#change((context) => {
+      cancelRun(context, ownRun(context, caller, runId), caller.id);
+      return this.#view(caller, runId);
+    });
+  }
+
+  answer(caller: Caller, runId: string, code: string, decision: Decision): Settled<Approval> {
+    return this.#change((context) => {
+      const run = findRun(context, runId);
+      if (!run || !(ownsRun(caller, run.identity, run.agent.id) || mayApprove(caller, run.identity, run.agent)))
+        throw noSuchRun();
+      return shownApproval(answerApproval(context, caller, run, code, decision));
+    });
+  }
+
+  receipt(caller: Caller, runId: string): Settled<Receipt> {
+    return settle(() => {
+      const run = ownRun(this.#existing(), caller, runId);
+      if (run.phase !== "ended") throw new SallyportError("conflict", "A run has a receipt once it has ended.");
+      return receiptOf(run, approvalsOf(this.#context, run).map(shownApproval));
+    });
+  }
+
+  replay(deliveryId: string): Settled<void> {
+    return this.#change((context) => replayFailure(context, deliveryId));
+  }
+
+  start(runId: string, request: StartRequest): Settled<StartedJob> {
+    return this.#change((context) => startAttempt(context, runId, request));
+  }
+
+  report(runId: string, attempt: number, report: Report): Settled<Directives> {
+    return this.#change((context) => takeReport(context, runId, attempt, report));
+  }
+
+  /** The keys of the files sent in. It refuses once the attempt is over. */
+  inputKeys(runId: string, attempt: number): Settled<string[]> {
+    return settle(() => {
+      const run = findRun(this.#existing(), runId);
+      if (run?.phase !== "started" || run.attempts !== attempt)
+        throw new SallyportError("conflict", "The attempt is over.");
+      return run.files.map(({ key }) => key);
+    });
+  }
+
+  review(runId: string, disownedOffer: string | undefined): Settled<Standing> {
+    return this.#change((context) => reviewRun(context, runId, disownedOffer));
+  }
+
+  override alarm(): void {
+    this.#store.onAlarm();
+  }
+
+  /** A made-up id must not create a database. */
+  #existing(): Context {
+    if (!this.#store.exists) throw noSuchRun();
+    this.#store.open();
+    return this.#context;
+  }
+
+  #change<Value>(work: (context: Context) => Value): Settled<Value> {
+    return settle(() => this.#existing().transact(() => work(this.#context)));
+  }
+
+  #view(caller: Caller, runId: string): RunView {
+    return viewOf(ownRun(this.#existing(), caller, runId), textOf(this.#context, runId, "reply"));
+  }
+}

@@ -1,0 +1,33 @@
+import type { EffectHandler } from "../durable/effects.ts";
+import { expireApprovals } from "./approvals/approvals.ts";
+import type { Context, EffectKind } from "./context.ts";
+import { dispatchRun, nudgeExecutor, withdrawRun } from "./executors/dispatch.ts";
+import { forgetKeys } from "./inbox/dedupe.ts";
+import { prepareRun } from "./inbox/prepare.ts";
+import { closeAlbum } from "./inbox/receive.ts";
+import { feedLedger } from "./ledger-feed.ts";
+import { deliverNext } from "./outbox/deliver.ts";
+import { forgetFailure } from "./outbox/failures.ts";
+import { showProgress } from "./outbox/progress.ts";
+import { forgetRun, onDeadline } from "./runs/lifecycle.ts";
+import { forgetSession, tidySession } from "./sessions/sessions.ts";
+
+export function effectHandlers(context: () => Context): Record<EffectKind, EffectHandler> {
+  return {
+    close_album: (album) => closeAlbum(context(), album),
+    prepare: (run) => prepareRun(context(), run),
+    dispatch: (run) => dispatchRun(context(), run),
+    nudge: (run) => nudgeExecutor(context(), run),
+    withdraw: (run) => withdrawRun(context(), run),
+    deadline: (run) => onDeadline(context(), run),
+    expire_approvals: (run) => expireApprovals(context(), run),
+    progress: (run) => showProgress(context(), run),
+    deliver: (lane) => deliverNext(context(), lane),
+    feed_ledger: () => feedLedger(context()),
+    tidy_session: (session) => tidySession(context(), session),
+    forget_session: (session) => forgetSession(context(), session),
+    forget_run: (run) => forgetRun(context(), run),
+    forget_delivery: (delivery) => forgetFailure(context(), delivery),
+    forget_keys: () => forgetKeys(context()),
+  };
+}

@@ -1,0 +1,30 @@
+/** Every id holds its conversation's key, so that no index is needed to find the object. */
+import { randomHex, sha256Hex } from "../crypto.ts";
+import type { ChatDestination } from "../policy/destinations.ts";
+
+/**
+ * Runs with no session hold up no other, so they can share objects, which spares each the making of a database.
+ * A repeated request must find the same object: this number can never change.
+ */
+export const SHARDS_PER_IDENTITY = 16;
+
+async function keyOf(...audience: (string | number | undefined)[]): Promise<string> {
+  return (await sha256Hex(JSON.stringify(audience))).slice(0, 32);
+}
+
+export function chatKey({ channel, chat, thread }: ChatDestination): Promise<string> {
+  return keyOf("chat", channel, chat, thread);
+}
+
+export function apiSessionKey(identity: string, session: string): Promise<string> {
+  return keyOf("session", identity, session);
+}
+
+export async function shardKey(identity: string, dedupeKey: string | undefined): Promise<string> {
+  const spread = dedupeKey === undefined ? randomHex(2) : await sha256Hex(dedupeKey);
+  return keyOf("shard", identity, Number.parseInt(spread.slice(0, 4), 16) % SHARDS_PER_IDENTITY);
+}
+
+export function newId(kind: "run" | "ses" | "dlv", conversation: string): string {
+  return `${kind}_${conversation}${randomHex(6)}`;
+}

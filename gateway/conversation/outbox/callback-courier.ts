@@ -1,0 +1,50 @@
+/** Posts the finished run to a URL from the config, signed as Standard Webhooks describes. */
+import { Webhook } from "standardwebhooks";
+import type { SendOutcome } from "../../channels/channel.ts";
+import type { Signer } from "../../directory/signer.ts";
+import { secretsOf } from "../../env.ts";
+import type { CallbackDestination } from "../../policy/destinations.ts";
+import type { Context } from "../context.ts";
+import { findRun, textOf } from "../runs/store.ts";
+import { viewOf, withLinks } from "../runs/view.ts";
+import type { Courier } from "./courier.ts";
+import type { Letter } from "./letters.ts";
+
+const TIMEOUT_MS = 30_000;
+
+function outcomeOf(response: Response): SendOutcome {
+  if (response.ok) return { kind: "sent" };
+  const reason = `The callback answered ${response.status}.`;
+  if (response.status < 500 && response.status !== 408 && response.status !== 429) return { kind: "failed", reason };
+  return { kind: "retry", reason, afterMs: Number(response.headers.get("retry-after")) * 1000 || undefined };
+}
+
+export function callbackCourier(context: Context, signer: Signer, letter: Letter, to: CallbackDestination): Courier {
+  return {
+    idempotent: true,
+    // The body is made for each try, so that its links are fresh.
+    render: () => Promise.resolve([null]),
+    async send(_part, key) {
+      const run = findRun(context, letter.author.id ?? "");
+      const secret = secretsOf(context.env)(to.secret_env);
+      if (!run) return { kind: "failed", reason: "The run is no longer kept." };
+      if (!secret) return { kind: "failed", reason: `${to.secret_env} is not set on the gateway.` };
+      const data = await withLinks(viewOf(run, textOf(context, run.id, "reply")), signer, run.origin);
+      const body = JSON.stringify({ type: `run.${data.status}`, timestamp: data.ended_at, data });
+      const now = new Date(context.now());
+      const webhook = new Webhook(secret, secret.startsWith("whsec_") ? undefined : { format: "raw" });
+      const headers = {
+        "content-type": "application/json",
+        "webhook-id": key,
+        "webhook-timestamp": String(Math.floor(now.getTime() / 1000)),
+        "webhook-signature": webhook.sign(key, now, body),
+      };
+      const signal = AbortSignal.timeout(TIMEOUT_MS);
+      const response = await fetch(to.url, { method: "POST", headers, body, redirect: "manual", signal }).catch(
+        () => undefined,
+      );
+      await response?.body?.cancel();
+      return response ? outcomeOf(response) : { kind: "unknown", reason: "The callback did not answer." };
+    },
+  };
+}

@@ -1,0 +1,50 @@
+import { storeFile } from "../../artifacts/intake.ts";
+import { expiryOf, type StoredFile } from "../../artifacts/keys.ts";
+import { linkTo } from "../../artifacts/links.ts";
+import type { Channel } from "../../channels/channel.ts";
+import type { Signer } from "../../directory/signer.ts";
+import type { ChatDestination } from "../../policy/destinations.ts";
+import { clip } from "../../text.ts";
+import type { Context } from "../context.ts";
+import type { Courier } from "./courier.ts";
+import type { Letter } from "./letters.ts";
+
+const OPENING_CHARS = 1000;
+
+function storeReply(context: Context, letter: Letter, markdown: string): Promise<StoredFile> {
+  const blob = new Blob([markdown]);
+  const file = {
+    name: "reply.md",
+    type: "text/markdown",
+    body: blob.stream() as ReadableStream<Uint8Array>,
+    size: blob.size,
+  };
+  return storeFile(context.env.FILES, file, { ...letter.author.limits, file_bytes: blob.size }, context.now());
+}
+
+export function chatCourier(
+  context: Context,
+  signer: Signer,
+  channel: Channel,
+  letter: Letter,
+  to: ChatDestination,
+): Courier {
+  const open = async (key: string): Promise<Blob | undefined> =>
+    expiryOf(key) > context.now() ? (await context.env.FILES.get(key))?.blob() : undefined;
+  return {
+    idempotent: channel.idempotent,
+    async render(whole) {
+      const long = whole.length > channel.longReplyChars;
+      const files = long ? [await storeReply(context, letter, whole), ...letter.files] : letter.files;
+      const markdown = long
+        ? `This is long, so the whole of it is in \`reply.md\`. It begins:\n\n${clip(whole, OPENING_CHARS)}`
+        : whole;
+      const attachments = files.map(async (file) => ({
+        ...file,
+        url: await linkTo(signer, letter.author.origin, file),
+      }));
+      return channel.render({ markdown, attachments: await Promise.all(attachments), buttons: letter.buttons });
+    },
+    send: (part, key, replaces) => channel.send(to, part, { key, replaces, open }),
+  };
+}

@@ -1,0 +1,87 @@
+/** Sends the next part in a lane. A part that fails is set aside, and never holds up the rest. */
+import { messageOf } from "#protocol/errors.ts";
+import type { SendOutcome } from "../../channels/channel.ts";
+import { currentDeployment, type Deployment } from "../../directory/deployment.ts";
+import type { Context } from "../context.ts";
+import { findRun, saveRun } from "../runs/store.ts";
+import { callbackCourier } from "./callback-courier.ts";
+import { chatCourier } from "./chat-courier.ts";
+import type { Courier } from "./courier.ts";
+import { recordFailure } from "./failures.ts";
+import { deleteLetter, headOfLane, saveLetter, type Letter, type Queued } from "./letters.ts";
+import { afterTry, judge, type Verdict } from "./policy.ts";
+
+const RENDER_TRIES = 3;
+
+function courierFor(context: Context, { signer, channels }: Deployment, letter: Letter): Courier | undefined {
+  const { to } = letter;
+  if ("url" in to) return callbackCourier(context, signer, letter, to);
+  const channel = channels.get(to.channel);
+  return channel && chatCourier(context, signer, channel, letter, to);
+}
+
+/** The progress message that this part takes the place of. */
+function replacedBy(context: Context, letter: Letter): string | undefined {
+  const replaces = letter.role === "progress" || (letter.slot === 0 && letter.done === 0);
+  return replaces ? findRun(context, letter.author.id ?? "")?.progress.messageId : undefined;
+}
+
+/** Renders the letter if need be, into `queued.letter.parts`, and tries its first part. */
+async function tryPart(context: Context, courier: Courier, queued: Queued): Promise<SendOutcome> {
+  const { letter } = queued;
+  if (letter.sending) return { kind: "unknown", reason: "The gateway restarted while this was being sent." };
+  try {
+    letter.parts ??= await courier.render(queued.markdown);
+  } catch (error) {
+    return {
+      kind: letter.tries < RENDER_TRIES ? "retry" : "failed",
+      reason: `It could not be rendered: ${messageOf(error)}`,
+    };
+  }
+  if (letter.parts.length === 0) return { kind: "sent" };
+  context.transact(() => saveLetter(context, queued.row, { ...letter, sending: true }));
+  return courier
+    .send(letter.parts[0], `${letter.id}-${letter.done}`, replacedBy(context, letter))
+    .catch((error: unknown) => ({ kind: "unknown", reason: messageOf(error) }));
+}
+
+function noteOnRun(context: Context, letter: Letter, verdict: Verdict): void {
+  const run = letter.role === "notice" ? undefined : findRun(context, letter.author.id ?? "");
+  if (!run) return;
+  if (letter.slot !== undefined) {
+    run.deliveries[letter.slot] = letter.state;
+    // It holds the answer now, so a replay must not write over it.
+    if (letter.slot === 0) run.progress.messageId = undefined;
+  } else if (verdict.state === "sent" && verdict.messageId) run.progress.messageId = verdict.messageId;
+  else if (verdict.state !== "sent" || !run.progress.messageId) run.progress.off = true;
+  saveRun(context, run);
+}
+
+function settlePart(context: Context, queued: Queued, verdict: Verdict): void {
+  if ("reason" in verdict && queued.letter.role !== "progress") recordFailure(context, queued, verdict);
+  const letter = afterTry(queued.letter, verdict);
+  const hasMore = letter.role !== "progress" && Boolean(letter.parts?.length);
+  if (verdict.state === "pending" || hasMore) return saveLetter(context, queued.row, letter);
+  deleteLetter(context, queued.row);
+  noteOnRun(context, letter, verdict);
+}
+
+export async function deliverNext(context: Context, lane: string): Promise<number | undefined> {
+  const deployment = await currentDeployment(context.env);
+  const queued = headOfLane(context, lane);
+  if (!queued) return undefined;
+  const { letter } = queued;
+  if (letter.notBefore > context.now()) return letter.notBefore;
+  if (letter.role === "progress" && findRun(context, letter.author.id ?? "")?.phase !== "started") {
+    context.transact(() => deleteLetter(context, queued.row));
+    return context.now();
+  }
+  const courier = courierFor(context, deployment, letter);
+  const outcome: SendOutcome = courier
+    ? await tryPart(context, courier, queued)
+    : { kind: "failed", reason: "The channel is no longer in the config." };
+  context.transact(() =>
+    settlePart(context, queued, judge(letter, outcome, courier?.idempotent ?? false, context.now())),
+  );
+  return context.now();
+}

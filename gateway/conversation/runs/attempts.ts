@@ -1,0 +1,115 @@
+/** What an executor may say about a run. The conversation alone decides which attempt counts. */
+import { SallyportError } from "#protocol/errors.ts";
+import type { AgentEvent } from "#protocol/events.ts";
+import type { Directives, Job, Outcome, Report, StartRequest } from "#protocol/job.ts";
+import { fileKey, uploadId, type StoredFile } from "../../artifacts/keys.ts";
+import { byteLength, clipBytes } from "../../text.ts";
+import { openApproval } from "../approvals/approvals.ts";
+import { answersFor, pendingApprovals } from "../approvals/store.ts";
+import type { Context } from "../context.ts";
+import { noteActivity } from "../outbox/progress.ts";
+import { promptFor } from "../sessions/prompt.ts";
+import { advanceSession, findSession } from "../sessions/sessions.ts";
+import { commitRun, endRun, loseAttempt } from "./lifecycle.ts";
+import type { Attempt, RunRecord } from "./record.ts";
+import { findRun, noSuchRun, saveRun } from "./store.ts";
+import { appendEvents } from "./transcript.ts";
+import { started, withWaiting } from "./transitions.ts";
+
+const MAX_NOTICES = 5;
+
+/** A job before it is given its token. */
+export interface StartedJob extends Omit<Job, "token" | "files"> {
+  files: StoredFile[];
+  filesExpireAt: number;
+}
+
+/** Asking again with the same offer gives the same attempt, so a lost answer starts nothing twice. */
+export function startAttempt(context: Context, runId: string, request: StartRequest): StartedJob {
+  const before = findRun(context, runId);
+  if (!before) throw noSuchRun();
+  const fresh = started(before, request, context.now());
+  if (fresh) commitRun(context, fresh);
+  const run = fresh ?? before;
+  if (run.phase !== "started" || run.attempt?.runner !== request.runner_id || run.attempt.offer !== request.offer) {
+    throw new SallyportError("conflict", "This run is not waiting to be started.");
+  }
+  return {
+    run_id: run.id,
+    attempt: run.attempts,
+    agent: run.agent.id,
+    message: promptFor(context, run),
+    model: run.model,
+    files: run.files,
+    session: run.session && { key: run.session.key, saved: findSession(context, run.session.key)?.saved },
+    workspace: run.workspace,
+    limits: run.limits,
+    filesExpireAt: run.attempt.filesExpireAt,
+  };
+}
+
+function takeEvents(context: Context, run: RunRecord, events: AgentEvent[]): void {
+  const kept = events.flatMap((event): AgentEvent[] => {
+    if (event.type === "approval") return openApproval(context, run, event);
+    if (event.type === "usage") {
+      run.usage = { input_tokens: event.input_tokens, output_tokens: event.output_tokens, cost_usd: event.cost_usd };
+    }
+    if (event.type === "status" && event.notice && event.message && run.notices.length < MAX_NOTICES) {
+      run.notices.push(event.message);
+    }
+    if (run.chat) noteActivity(run, event);
+    return [event];
+  });
+  appendEvents(context, run, kept);
+}
+
+function fitReply(text: string, maxBytes: number): string {
+  if (byteLength(text) <= maxBytes) return text;
+  const notice = `\n\n[The reply was cut at ${maxBytes} bytes.]`;
+  return clipBytes(text, Math.max(0, maxBytes - notice.length)) + notice;
+}
+
+function takeOutcome(context: Context, run: RunRecord, attempt: Attempt, outcome: Outcome): void {
+  const artifacts = outcome.artifacts
+    .slice(0, run.limits.files)
+    .map((file, index) => ({ ...file, key: fileKey(attempt.filesExpireAt, uploadId(run.id, run.attempts, index)) }));
+  const stopped = outcome.error?.code === "cancelled" && run.cancelledBy !== undefined;
+  const error = stopped ? { code: "cancelled", message: `Stopped by ${run.cancelledBy}.` } : outcome.error;
+  run.usage = outcome.usage ?? run.usage;
+  advanceSession(context, run, outcome);
+  const ending = { error, artifacts, rejectedArtifacts: outcome.rejected_artifacts, sandbox: outcome.sandbox };
+  endRun(context, run, ending, fitReply(outcome.text, run.limits.reply_bytes));
+}
+
+export function takeReport(context: Context, runId: string, attemptNumber: number, report: Report): Directives {
+  const run = findRun(context, runId);
+  if (run?.phase !== "started" || run.attempts !== attemptNumber || !run.attempt) return { next: "over", answers: [] };
+  const known = run.attempt.reported - report.seq;
+  if (known < 0)
+    throw new SallyportError("invalid_request", `Events are missing: the next is ${run.attempt.reported}.`);
+  const events = report.events.slice(known);
+  run.attempt.reported += events.length;
+  takeEvents(context, run, events);
+
+  if (report.outcome) {
+    takeOutcome(context, run, run.attempt, report.outcome);
+    return { next: "over", answers: [] };
+  }
+  if (events.some((event) => event.type === "approval")) {
+    commitRun(context, withWaiting(run, pendingApprovals(context, run).length > 0, context.now()));
+  } else if (events.length > 0) saveRun(context, run);
+  return { next: run.cancelledBy === undefined ? "continue" : "cancel", answers: answersFor(context, run) };
+}
+
+export type Standing =
+  | { phase: "dispatched" | "ended" }
+  | { phase: "started"; runner: string; offer: string; deadline: number };
+
+/** Tells a pool what became of a job. `disownedOffer` is one that its runner no longer works on. */
+export function reviewRun(context: Context, runId: string, disownedOffer: string | undefined): Standing {
+  const before = findRun(context, runId);
+  if (before?.phase === "started" && before.attempt?.offer === disownedOffer) loseAttempt(context, before);
+  const run = findRun(context, runId);
+  if (run?.phase !== "started" || !run.attempt) return { phase: run?.phase === "dispatched" ? "dispatched" : "ended" };
+  return { phase: "started", runner: run.attempt.runner, offer: run.attempt.offer, deadline: run.deadline ?? 0 };
+}

@@ -1,0 +1,125 @@
+/** Takes a run from its creation to its end, and records all that each step calls for. */
+import { SallyportError, type ErrorCode } from "#protocol/errors.ts";
+import type { RunEvent } from "#protocol/events.ts";
+import { infoOf } from "../../artifacts/keys.ts";
+import { duration } from "../../text.ts";
+import { closePendingApprovals } from "../approvals/store.ts";
+import type { Context } from "../context.ts";
+import { newId, SHARDS_PER_IDENTITY } from "../ids.ts";
+import { feedRun } from "../ledger-feed.ts";
+import { postAnswer } from "../outbox/answer.ts";
+import { enterSession } from "../sessions/sessions.ts";
+import type { Ending, RunRecord, Turn } from "./record.ts";
+import { countUnfinished, deleteRun, findRun, insertRun, nextInLine, saveRun, saveText } from "./store.ts";
+import { appendEvents } from "./transcript.ts";
+import { cancelAsked, created, dispatched, ended, repeated } from "./transitions.ts";
+
+/** Stores a run whose phase or deadline has changed. */
+export function commitRun(context: Context, run: RunRecord): void {
+  saveRun(context, run);
+  if (run.deadline === undefined) context.effects.drop("deadline", run.id);
+  else context.effects.record("deadline", run.id, run.deadline);
+  if (run.chat && run.phase === "started") context.effects.record("progress", run.id);
+  feedRun(context, run);
+}
+
+function checkRoom(context: Context, turn: Turn): void {
+  const shared = turn.aside && !turn.chat;
+  // One more than may wait, for the turn that is being answered.
+  const room = shared ? Math.ceil(turn.limits.queued_runs / SHARDS_PER_IDENTITY) : turn.limits.queued_turns + 1;
+  if (countUnfinished(context) < room) return;
+  const message = shared ? "You have too many unfinished runs." : `${room - 1} messages are already waiting here.`;
+  throw new SallyportError("queue_full", message);
+}
+
+export function createRun(context: Context, turn: Turn, message: string): RunRecord {
+  checkRoom(context, turn);
+  const run = created(turn, newId("run", turn.conversation), context.now());
+  if (!turn.aside) run.session = enterSession(context, turn);
+  insertRun(context, run);
+  saveText(context, run.id, "message", message);
+  if (run.unfetched) context.effects.record("prepare", run.id);
+  if (!dispatchIfDue(context, run)) feedRun(context, run);
+  return run;
+}
+
+function dispatch(context: Context, run: RunRecord): void {
+  commitRun(context, run);
+  context.effects.record("dispatch", run.id);
+}
+
+export function dispatchIfDue(context: Context, run: RunRecord, waitingSince = context.now()): boolean {
+  const next = (run.aside || nextInLine(context)?.id === run.id) && dispatched(run, waitingSince);
+  if (!next) return false;
+  dispatch(context, next);
+  return true;
+}
+
+export function endRun(context: Context, before: RunRecord, ending: Ending, text: string): void {
+  const run = ended(before, ending, context.now());
+  if (!run) return;
+  const { error } = ending;
+  const last: RunEvent = error
+    ? { ...error, type: "error", retryable: error.retryable ?? false }
+    : { type: "result", text: "" };
+  const artifacts = ending.artifacts.map((file): RunEvent => ({ type: "artifact", artifact: infoOf(file) }));
+  appendEvents(context, run, [...closePendingApprovals(context, run), ...artifacts, last]);
+  saveText(context, run.id, "reply", text);
+  commitRun(context, run);
+  postAnswer(context, run, text);
+  context.effects.record("forget_run", run.id, context.now() + run.limits.run_retention_ms);
+
+  const next = run.aside ? undefined : nextInLine(context);
+  // Turns behind one that found no runner have waited for a runner too.
+  if (next) dispatchIfDue(context, next, error?.code === "no_runner" ? next.createdAt : context.now());
+}
+
+/** Ends a run without word from its executor, which is told afterwards. */
+export function abandonRun(context: Context, run: RunRecord, code: ErrorCode, message: string): void {
+  if (run.phase === "dispatched" || run.phase === "started") context.effects.record("withdraw", run.id);
+  const error = { ...new SallyportError(code, message).detail, retryable: code === "no_runner" };
+  endRun(context, run, { error, artifacts: [], rejectedArtifacts: [] }, "");
+}
+
+export function cancelRun(context: Context, run: RunRecord, by: string): void {
+  if (run.phase !== "started") return abandonRun(context, run, "cancelled", `Stopped by ${by}.`);
+  const asked = cancelAsked(run, by, context.now());
+  if (!asked) return;
+  commitRun(context, asked);
+  context.effects.record("nudge", run.id);
+}
+
+/** The attempt will never report: its runner has disowned it, or its deadline has passed. */
+export function loseAttempt(context: Context, run: RunRecord): void {
+  if (run.cancelledBy !== undefined) return abandonRun(context, run, "cancelled", `Stopped by ${run.cancelledBy}.`);
+  const again = repeated(run, context.now());
+  if (!again) {
+    return abandonRun(
+      context,
+      run,
+      "runner_lost",
+      "The runner was lost during the run, which may have partly happened.",
+    );
+  }
+  const message = "The runner was lost. Starting again, as this agent is safe to repeat.";
+  appendEvents(context, again, [...closePendingApprovals(context, again), { type: "status", message }]);
+  dispatch(context, again);
+}
+
+export function onDeadline(context: Context, runId: string): void {
+  context.transact(() => {
+    const run = findRun(context, runId);
+    if (run?.deadline === undefined || run.deadline > context.now()) return;
+    if (run.phase === "dispatched") {
+      const waited = duration(run.limits.runner_wait_ms);
+      abandonRun(context, run, "no_runner", `No runner took this job for ${run.agent.id} within ${waited}.`);
+    } else if (run.waitingSince === undefined || run.cancelledBy !== undefined) {
+      // A waiting run gets a new deadline when its last approval closes.
+      loseAttempt(context, run);
+    }
+  });
+}
+
+export function forgetRun(context: Context, runId: string): void {
+  context.transact(() => deleteRun(context, runId));
+}

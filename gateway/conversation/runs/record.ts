@@ -1,0 +1,80 @@
+import type { GatewayAgent } from "#protocol/config/agent.ts";
+import type { Limits } from "#protocol/config/limits.ts";
+import type { DeliveryState } from "#protocol/delivery.ts";
+import type { ErrorDetail } from "#protocol/errors.ts";
+import type { SandboxFacts } from "#protocol/receipt.ts";
+import type { RejectedFile, Usage, WorkspaceRequest } from "#protocol/run.ts";
+import type { StoredFile } from "../../artifacts/keys.ts";
+import type { RemoteFile } from "../../channels/channel.ts";
+import type { ChatDestination, Destination } from "../../policy/destinations.ts";
+
+/** What every entrance makes of a request, once it is authorised. It pins all the config that its run will need. */
+export interface Turn {
+  conversation: string;
+  identity: string;
+  source: string;
+  /** Where the run's links point. */
+  origin: string;
+  configVersion: number;
+  limits: Limits;
+  agent: GatewayAgent;
+  rule: number | null;
+  selectionReason: string;
+  /** It waits for no other turn, holds up none, and enters no session. */
+  aside: boolean;
+  /** The name that an API caller gave the conversation. */
+  sessionName?: string;
+  model?: string;
+  workspace?: WorkspaceRequest;
+  metadata?: Record<string, unknown>;
+  files: StoredFile[];
+  /** Present until what the platform holds for this turn has been fetched. */
+  unfetched?: { files: RemoteFile[]; first: boolean };
+  /** Where the sender is. It gets the answer, and also progress, notices and approvals. */
+  chat?: ChatDestination;
+  /** Further places for the answer. */
+  deliver: Destination[];
+}
+
+export interface Attempt {
+  runner: string;
+  offer: string;
+  /** How many of its events are stored. */
+  reported: number;
+  filesExpireAt: number;
+}
+
+export interface Ending {
+  error?: ErrorDetail & { retryable?: boolean };
+  artifacts: StoredFile[];
+  rejectedArtifacts: RejectedFile[];
+  sandbox?: SandboxFacts;
+}
+
+export type Phase = "lined_up" | "dispatched" | "started" | "ended";
+
+export interface RunRecord extends Turn {
+  id: string;
+  phase: Phase;
+  session?: { key: string; name: string };
+  createdAt: number;
+  startedAt?: number;
+  endedAt?: number;
+  /** When a dispatched or started run is given up. */
+  deadline?: number;
+  /** The number of the latest attempt. */
+  attempts: number;
+  attempt?: Attempt;
+  cancelledBy?: string;
+  /** Set while an approval is pending. */
+  waitingSince?: number;
+  toldNoRunner?: boolean;
+  usage?: Usage;
+  ending?: Ending;
+  transcript: { events: number; bytes: number; cut: boolean };
+  /** Notices that go before the answer. */
+  notices: string[];
+  progress: { doing?: string; tail: string; shown?: string; shownAt?: number; messageId?: string; off?: boolean };
+  /** How the answer's delivery stands: `chat` first, then each of `deliver`. */
+  deliveries: DeliveryState[];
+}

@@ -1,0 +1,76 @@
+/**
+ * The life of a run: lined_up → dispatched → started → ended, with a way back from started to dispatched for agents
+ * that are safe to repeat. Each step is a compare-and-set: it gives nothing if the run is not in a phase that allows it.
+ */
+import type { StartRequest } from "#protocol/job.ts";
+import type { RunStatus } from "#protocol/run.ts";
+import type { Ending, RunRecord, Turn } from "./record.ts";
+
+const MAX_ATTEMPTS = 3;
+
+/** How long a runner has to confirm a cancel before the run ends without it. */
+const CANCEL_GRACE_MS = 30_000;
+
+export function created(turn: Turn, id: string, now: number): RunRecord {
+  return {
+    ...turn,
+    id,
+    phase: "lined_up",
+    createdAt: now,
+    attempts: 0,
+    transcript: { events: 0, bytes: 0, cut: false },
+    notices: [],
+    progress: { tail: "" },
+    deliveries: [],
+  };
+}
+
+export function dispatched(run: RunRecord, waitingSince: number): RunRecord | undefined {
+  if (run.phase !== "lined_up" || run.unfetched) return undefined;
+  return { ...run, phase: "dispatched", deadline: waitingSince + run.limits.runner_wait_ms };
+}
+
+export function started(run: RunRecord, request: StartRequest, now: number): RunRecord | undefined {
+  if (run.phase !== "dispatched") return undefined;
+  const filesExpireAt = now + run.limits.file_retention_ms;
+  return {
+    ...run,
+    phase: "started",
+    startedAt: run.startedAt ?? now,
+    deadline: now + request.timeout_ms + run.limits.runner_grace_ms,
+    attempts: run.attempts + 1,
+    attempt: { runner: request.runner_id, offer: request.offer, reported: 0, filesExpireAt },
+  };
+}
+
+export function cancelAsked(run: RunRecord, by: string, now: number): RunRecord | undefined {
+  if (run.phase !== "started" || run.cancelledBy !== undefined) return undefined;
+  return { ...run, cancelledBy: by, deadline: Math.min(run.deadline ?? Infinity, now + CANCEL_GRACE_MS) };
+}
+
+/** Time spent waiting for a person moves the deadline by as much. */
+export function withWaiting(run: RunRecord, waiting: boolean, now: number): RunRecord {
+  if (waiting) return { ...run, waitingSince: run.waitingSince ?? now };
+  const waited = run.cancelledBy === undefined ? now - (run.waitingSince ?? now) : 0;
+  return { ...run, waitingSince: undefined, deadline: (run.deadline ?? now) + waited };
+}
+
+export function repeated(run: RunRecord, now: number): RunRecord | undefined {
+  const mayRepeat = run.agent.retry === "safe" && run.attempts < MAX_ATTEMPTS && run.cancelledBy === undefined;
+  if (run.phase !== "started" || !mayRepeat) return undefined;
+  const deadline = now + run.limits.runner_wait_ms;
+  return { ...run, phase: "dispatched", deadline, attempt: undefined, waitingSince: undefined };
+}
+
+export function ended(run: RunRecord, ending: Ending, now: number): RunRecord | undefined {
+  if (run.phase === "ended") return undefined;
+  return { ...run, phase: "ended", endedAt: now, ending, deadline: undefined, waitingSince: undefined };
+}
+
+export function statusOf(run: RunRecord): RunStatus {
+  if (run.phase === "started") return run.waitingSince === undefined ? "running" : "waiting";
+  if (run.phase !== "ended") return "queued";
+  const error = run.ending?.error;
+  if (!error) return "succeeded";
+  return error.code === "cancelled" ? "cancelled" : "failed";
+}

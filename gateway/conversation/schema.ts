@@ -1,0 +1,22 @@
+import { EFFECTS_TABLE_V1 } from "../durable/effects.ts";
+
+export const CONVERSATION_MIGRATIONS = [
+  `${EFFECTS_TABLE_V1}
+   CREATE TABLE dedupe (key TEXT PRIMARY KEY, run_id TEXT, fingerprint TEXT, expires_at INTEGER NOT NULL) WITHOUT ROWID;
+   CREATE TABLE albums (id TEXT PRIMARY KEY, identity TEXT NOT NULL, record TEXT NOT NULL) WITHOUT ROWID;
+
+   CREATE TABLE runs (
+     position INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, lane TEXT, record TEXT NOT NULL
+   );
+   CREATE INDEX unfinished_runs ON runs (lane, position) WHERE lane IS NOT NULL;
+   CREATE TABLE texts (run_id TEXT, role TEXT, text TEXT NOT NULL, PRIMARY KEY (run_id, role));
+   CREATE TABLE events (run_id TEXT, last_seq INTEGER, record TEXT NOT NULL, PRIMARY KEY (run_id, last_seq));
+
+   CREATE TABLE sessions (key TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
+   CREATE TABLE choices (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+   CREATE TABLE approvals (run_id TEXT, code TEXT, record TEXT NOT NULL, PRIMARY KEY (run_id, code)) WITHOUT ROWID;
+
+   CREATE TABLE outbox (id INTEGER PRIMARY KEY, lane TEXT NOT NULL, record TEXT NOT NULL, markdown TEXT NOT NULL);
+   CREATE TABLE failed_deliveries (id TEXT PRIMARY KEY, record TEXT NOT NULL, markdown TEXT NOT NULL);
+   CREATE TABLE ledger_feed (key TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;`,
+];

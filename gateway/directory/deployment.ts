@@ -1,0 +1,60 @@
+/** The directory as this isolate last saw it, so that the `Directory` object is not on every request's path. */
+import { gatewayConfigSchema, type GatewayConfig } from "#protocol/config/config.ts";
+import type { Channel } from "../channels/channel.ts";
+import { createChannel } from "../channels/registry.ts";
+import { secretsOf, type Env } from "../env.ts";
+import { directoryOf } from "../objects.ts";
+import type { Snapshot } from "./directory.ts";
+import type { DeploymentKeys } from "./keys.ts";
+import { People } from "./people.ts";
+import { Signer } from "./signer.ts";
+
+export interface Deployment {
+  revision: number;
+  /** 0 until a config has been pushed. */
+  configVersion: number;
+  config: GatewayConfig;
+  people: People;
+  channels: Map<string, Channel>;
+  signer: Signer;
+  keys: DeploymentKeys;
+}
+
+/** A change to config or tokens reaches every isolate within this time. */
+const CACHE_MS = 4000;
+
+// Only settled values are kept: a promise belongs to the request that made it.
+let cached: { deployment: Deployment; askedAt: number } | undefined;
+
+async function build(snapshot: Snapshot, env: Env): Promise<Deployment> {
+  // Parsing fills in the defaults of keys that are newer than the stored config.
+  const config = gatewayConfigSchema.parse(snapshot.config ? JSON.parse(snapshot.config.record) : { agents: [] });
+  const secrets = secretsOf(env);
+  return {
+    revision: snapshot.revision,
+    configVersion: snapshot.config?.version ?? 0,
+    config,
+    people: await People.from(config, secrets),
+    channels: new Map(config.channels.map((channel) => [channel.id, createChannel(channel, secrets)])),
+    signer: await Signer.from(snapshot.keys.hmac),
+    keys: snapshot.keys,
+  };
+}
+
+/** Call after changing the directory, so that the caller's next request sees the change. */
+export async function refreshDeployment(env: Env): Promise<Deployment> {
+  const askedAt = Date.now();
+  const known = cached?.deployment;
+  const snapshot = await directoryOf(env).snapshot(known?.revision);
+  const deployment = snapshot ? await build(snapshot, env) : known;
+  if (!deployment) throw new Error("The directory gave no snapshot");
+  if (deployment.revision >= (cached?.deployment.revision ?? 0)) cached = { deployment, askedAt };
+  return deployment;
+}
+
+export async function currentDeployment(env: Env, leastRevision = 0): Promise<Deployment> {
+  if (cached && Date.now() - cached.askedAt < CACHE_MS && cached.deployment.revision >= leastRevision) {
+    return cached.deployment;
+  }
+  return refreshDeployment(env);
+}

@@ -1,0 +1,125 @@
+/**
+ * All that an object still has to do. An effect is recorded in the transaction that calls for it, tried at once, and
+ * tried again by alarm until it is done. It has no payload: its handler reads the present state of its subject.
+ */
+import { messageOf } from "#protocol/errors.ts";
+import { log } from "../log.ts";
+import type { Database } from "./database.ts";
+
+export const EFFECTS_TABLE_V1 = `
+  CREATE TABLE effects (
+    id TEXT PRIMARY KEY, due_at INTEGER NOT NULL, tries INTEGER NOT NULL, generation INTEGER NOT NULL
+  ) WITHOUT ROWID;
+  CREATE INDEX effects_by_time ON effects (due_at);`;
+
+/** Gives the time at which to run again, or nothing when done. One that throws is retried with backoff. */
+export type EffectHandler = (subject: string) => Promise<number | void> | number | void;
+
+export interface Clock {
+  now(): number;
+  setAlarm(at: number): void;
+}
+
+interface EffectRow {
+  id: string;
+  tries: number;
+  generation: number;
+}
+
+/** While effects are under way an alarm is always this near, so that a crash delays them no longer. */
+const WATCHDOG_MS = 3000;
+const MAX_UNDER_WAY = 32;
+
+/** 1 s, doubling up to 5 min. */
+export function backoffMs(tries: number): number {
+  return Math.min(1000 * 2 ** tries, 300_000);
+}
+
+export class Effects<Kind extends string> {
+  readonly #db: Database;
+  readonly #clock: Clock;
+  readonly #handlers: Record<Kind, EffectHandler>;
+  readonly #underWay = new Set<string>();
+  #armedAt = Infinity;
+
+  constructor(db: Database, clock: Clock, handlers: Record<Kind, EffectHandler>) {
+    this.#db = db;
+    this.#clock = clock;
+    this.#handlers = handlers;
+  }
+
+  /** Runs the effect at `dueAt`, in place of any time set before. */
+  record(kind: Kind, subject: string, dueAt: number = this.#clock.now()): void {
+    this.#upsert(`${kind}:${subject}`, dueAt, "excluded.due_at");
+  }
+
+  /** Runs the effect at `dueAt` at the latest. */
+  recordBy(kind: Kind, subject: string, dueAt: number): void {
+    this.#upsert(`${kind}:${subject}`, dueAt, "min(due_at, excluded.due_at)");
+  }
+
+  /** Leaves an effect that is already recorded as it is, which writes no row. For handlers that never await. */
+  recordOnce(kind: Kind, subject: string, dueAt: number): void {
+    this.#db.run("INSERT OR IGNORE INTO effects VALUES (?, ?, 0, 0)", `${kind}:${subject}`, dueAt);
+  }
+
+  drop(kind: Kind, subject: string): void {
+    this.#db.run("DELETE FROM effects WHERE id = ?", `${kind}:${subject}`);
+  }
+
+  /** Call after each transaction. It never waits for an effect. */
+  kick(): void {
+    const now = this.#clock.now();
+    const due = this.#db.all<EffectRow>(
+      "SELECT id, tries, generation FROM effects WHERE due_at <= ? ORDER BY due_at LIMIT ?",
+      now,
+      2 * MAX_UNDER_WAY,
+    );
+    for (const effect of due) {
+      if (!this.#underWay.has(effect.id) && this.#underWay.size < MAX_UNDER_WAY) void this.#perform(effect);
+    }
+    const next = this.#db.first<{ at: number | null }>("SELECT min(due_at) AS at FROM effects WHERE due_at > ?", now);
+    const wakeAt = Math.min(next?.at ?? Infinity, due.length > 0 ? now + WATCHDOG_MS : Infinity);
+    // An alarm that is too early costs one idle wake, which is less than moving it on every change.
+    if (wakeAt >= this.#armedAt) return;
+    this.#armedAt = wakeAt;
+    this.#clock.setAlarm(wakeAt);
+  }
+
+  onAlarm(): void {
+    this.#armedAt = Infinity;
+    this.kick();
+  }
+
+  /** The generation tells an effect that was recorded again while under way from the one that finishes. */
+  #upsert(id: string, dueAt: number, newDueAt: string): void {
+    this.#db.run(
+      `INSERT INTO effects VALUES (?, ?, 0, random() >> 12)
+       ON CONFLICT DO UPDATE SET due_at = ${newDueAt}, generation = excluded.generation`,
+      id,
+      dueAt,
+    );
+  }
+
+  async #perform({ id, tries, generation }: EffectRow): Promise<void> {
+    this.#underWay.add(id);
+    const colon = id.indexOf(":");
+    const kind = id.slice(0, colon) as Kind;
+    let again: number | void;
+    let failures = 0;
+    try {
+      // The caller finishes first, so that handlers never nest.
+      await Promise.resolve();
+      again = await this.#handlers[kind](id.slice(colon + 1));
+    } catch (error) {
+      log("warn", "effect failed", { effect: id, tries, error: messageOf(error) });
+      again = this.#clock.now() + backoffMs(tries);
+      failures = tries + 1;
+    }
+    this.#underWay.delete(id);
+    const unchanged = "id = ? AND generation = ?";
+    if (again === undefined) this.#db.run(`DELETE FROM effects WHERE ${unchanged}`, id, generation);
+    else this.#db.run(`UPDATE effects SET due_at = ?, tries = ? WHERE ${unchanged}`, again, failures, id, generation);
+    this.kick();
+  }
+}

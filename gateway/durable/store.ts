@@ -1,0 +1,55 @@
+/** What each object with tables and effects is built on. */
+import { databaseOf, type Database } from "./database.ts";
+import { Effects, type Clock, type EffectHandler } from "./effects.ts";
+import { migrate, schemaVersion } from "./migrate.ts";
+
+export class Store<Kind extends string> {
+  readonly db: Database;
+  readonly effects: Effects<Kind>;
+  readonly #clock: Clock;
+  readonly #migrations: readonly string[];
+  #open = false;
+
+  constructor(db: Database, clock: Clock, migrations: readonly string[], handlers: Record<Kind, EffectHandler>) {
+    this.db = db;
+    this.effects = new Effects(db, clock, handlers);
+    this.#clock = clock;
+    this.#migrations = migrations;
+  }
+
+  static of<Kind extends string>(
+    storage: DurableObjectStorage,
+    migrations: readonly string[],
+    handlers: Record<Kind, EffectHandler>,
+  ): Store<Kind> {
+    const clock = { now: () => Date.now(), setAlarm: (at: number) => void storage.setAlarm(at) };
+    return new Store(databaseOf(storage), clock, migrations, handlers);
+  }
+
+  now(): number {
+    return this.#clock.now();
+  }
+
+  /** False until the first write, so that asking about something unknown stores nothing. */
+  get exists(): boolean {
+    return this.#open || schemaVersion(this.db) > 0;
+  }
+
+  /** Migrating here, and not in a constructor, lets a refusal of newer state reach the caller as a message. */
+  open(): this {
+    if (!this.#open) migrate(this.db, this.#migrations);
+    this.#open = true;
+    return this;
+  }
+
+  /** Commits `work` whole or not at all, then starts the effects that it recorded. */
+  transact<Value>(work: () => Value): Value {
+    const value = this.open().db.transaction(work);
+    this.effects.kick();
+    return value;
+  }
+
+  onAlarm(): void {
+    this.open().effects.onAlarm();
+  }
+}

@@ -1,0 +1,18 @@
+import type { Secrets } from "./channels/channel.ts";
+
+export interface Env {
+  CONVERSATION: DurableObjectNamespace;
+  POOL: DurableObjectNamespace;
+  DIRECTORY: DurableObjectNamespace;
+  LEDGER: DurableObjectNamespace;
+  FILES: R2Bucket;
+  /** Secrets, under the names that config gives. */
+  [name: string]: unknown;
+}
+
+export function secretsOf(env: Env): Secrets {
+  return (name) => {
+    const value = env[name];
+    return (typeof value === "string" && value.trim()) || undefined;
+  };
+}

@@ -1,0 +1,73 @@
+import { DurableObject } from "cloudflare:workers";
+import type { ApprovalList } from "#protocol/approval.ts";
+import type { FailedDelivery } from "#protocol/delivery.ts";
+import { sweepFiles } from "../artifacts/sweep.ts";
+import type { RunView } from "../conversation/runs/view.ts";
+import { settle, type Settled } from "../durable/rpc.ts";
+import { Store } from "../durable/store.ts";
+import type { Env } from "../env.ts";
+import type { Caller } from "#protocol/policy/caller.ts";
+import { indexDelivery } from "./deliveries.ts";
+import type { LedgerEntry } from "./entries.ts";
+import { pageOf, type Page, type PageRequest } from "./page.ts";
+import { indexRun, listApprovals, listRuns, type RunQuery } from "./runs.ts";
+import { LEDGER_MIGRATIONS } from "./schema.ts";
+
+const EXPIRING_TABLES = ["runs", "deliveries"];
+
+/** What spans conversations. It is fed afterwards, so it may lag them by a moment, and no run waits for it. */
+export class Ledger extends DurableObject<Env> {
+  readonly #store: Store<"sweep_rows" | "sweep_files"> = Store.of(this.ctx.storage, LEDGER_MIGRATIONS, {
+    sweep_rows: () => this.#sweepRows(),
+    sweep_files: () => sweepFiles(this.env.FILES, this.#store.now()),
+  });
+
+  take(entries: LedgerEntry[]): Settled<void> {
+    const { db, effects } = this.#store;
+    return settle(() =>
+      this.#store.transact(() => {
+        for (const entry of entries) {
+          if (entry.kind === "run") indexRun(db, entry);
+          else indexDelivery(db, entry);
+        }
+        const rowsDue = Math.min(...entries.map((entry) => entry.forgetAt ?? Infinity));
+        const filesDue = Math.min(...entries.map((entry) => (entry.kind === "run" ? entry.filesExpireAt : Infinity)));
+        if (rowsDue < Infinity) effects.recordBy("sweep_rows", "", rowsDue);
+        if (filesDue < Infinity) effects.recordBy("sweep_files", "", filesDue);
+      }),
+    );
+  }
+
+  /** For a file that belongs to no run yet. */
+  expectExpiry(at: number): Settled<void> {
+    return settle(() => this.#store.transact(() => this.#store.effects.recordBy("sweep_files", "", at)));
+  }
+
+  runs(caller: Caller, query: RunQuery): Settled<Page<RunView>> {
+    return settle(() => listRuns(this.#store.open().db, caller, query));
+  }
+
+  approvals(caller: Caller): Settled<ApprovalList["approvals"]> {
+    return settle(() => listApprovals(this.#store.open().db, caller));
+  }
+
+  deliveries(page: PageRequest): Settled<Page<FailedDelivery>> {
+    return settle(() => pageOf<FailedDelivery>(this.#store.open().db, "deliveries", [], page));
+  }
+
+  override alarm(): void {
+    this.#store.onAlarm();
+  }
+
+  #sweepRows(): number | undefined {
+    const { db } = this.#store;
+    const next = EXPIRING_TABLES.map((table) => {
+      db.run(`DELETE FROM ${table} WHERE forget_at <= ?`, this.#store.now());
+      return (
+        db.first<{ at: number | null }>(`SELECT min(forget_at) AS at FROM ${table} WHERE forget_at IS NOT NULL`)?.at ??
+        Infinity
+      );
+    });
+    return next.some(Number.isFinite) ? Math.min(...next) : undefined;
+  }
+}

@@ -1,0 +1,60 @@
+/** The index of runs. */
+import type { ApprovalList } from "#protocol/approval.ts";
+import type { RunStatus } from "#protocol/run.ts";
+import type { RunView } from "../conversation/runs/view.ts";
+import { records, type Database } from "../durable/database.ts";
+import { mayApprove, ownsRun, type Caller } from "#protocol/policy/caller.ts";
+import type { RunEntry } from "./entries.ts";
+import { pageOf, type Page, type PageRequest } from "./page.ts";
+
+const MAX_WAITING_RUNS = 200;
+
+export interface RunQuery extends PageRequest {
+  agent?: string;
+  identity?: string;
+  status?: RunStatus;
+}
+
+export function indexRun(db: Database, entry: RunEntry): void {
+  const { created_at, identity, agent, status } = entry.view;
+  db.run(
+    `INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?)
+     ON CONFLICT DO UPDATE SET status = excluded.status, forget_at = excluded.forget_at, record = excluded.record
+     WHERE forget_at IS NULL`,
+    `${created_at}_${entry.id}`,
+    identity,
+    agent,
+    status,
+    entry.forgetAt ?? null,
+    JSON.stringify(entry),
+  );
+}
+
+export function listRuns(db: Database, caller: Caller, query: RunQuery): Page<RunView> {
+  const { items, nextCursor } = pageOf<RunEntry>(
+    db,
+    "runs",
+    [
+      ["identity = ?", caller.role === "operator" ? undefined : caller.id],
+      ["agent IN (SELECT value FROM json_each(?))", caller.agents && JSON.stringify(caller.agents)],
+      ["identity = ?", query.identity],
+      ["agent = ?", query.agent],
+      ["status = ?", query.status],
+    ],
+    query,
+  );
+  return { items: items.map(({ view }) => view), nextCursor };
+}
+
+export function listApprovals(db: Database, caller: Caller): ApprovalList["approvals"] {
+  const waiting = records<RunEntry>(
+    db,
+    "SELECT record FROM runs WHERE status = 'waiting' ORDER BY place LIMIT ?",
+    MAX_WAITING_RUNS,
+  );
+  return waiting.flatMap(({ view: { identity, agent }, approvals, approvers }) => {
+    const may_answer = mayApprove(caller, identity, { id: agent, approvers });
+    if (!may_answer && !ownsRun(caller, identity, agent)) return [];
+    return approvals.map((approval) => ({ ...approval, agent, identity, may_answer }));
+  });
+}

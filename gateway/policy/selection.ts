@@ -1,0 +1,93 @@
+/** Chooses the agent for a turn, and refuses what that agent may not be asked. */
+import type { GatewayAgent } from "#protocol/config/agent.ts";
+import type { GatewayConfig } from "#protocol/config/config.ts";
+import type { Capability } from "#protocol/config/kinds.ts";
+import type { Limits } from "#protocol/config/limits.ts";
+import { SallyportError } from "#protocol/errors.ts";
+import type { WorkspaceRequest } from "#protocol/run.ts";
+import { byteLength } from "../text.ts";
+import { allowedAgent, type Route } from "#protocol/policy/routing.ts";
+
+export interface Wishes {
+  agent?: string;
+  model?: string;
+  requires?: Capability[];
+  workspace?: WorkspaceRequest;
+}
+
+export interface Selection {
+  agent: GatewayAgent;
+  rule: number | null;
+  reason: string;
+}
+
+/** `*` stands for any text. Each piece is found once, left to right, so the time is linear. */
+export function matchesPattern(pattern: string, text: string): boolean {
+  const [head = "", ...pieces] = pattern.split("*");
+  const tail = pieces.pop();
+  if (tail === undefined) return text === head;
+  if (!text.startsWith(head)) return false;
+  let at = head.length;
+  for (const piece of pieces) {
+    const found = text.indexOf(piece, at);
+    if (found < 0) return false;
+    at = found + piece.length;
+  }
+  return text.length - tail.length >= at && text.endsWith(tail);
+}
+
+/** A model's name reaches an agent's command line, where it must not read as an option. */
+const MODEL_NAME = /^\w[\w.:/@+[\]-]{0,255}$/;
+
+export function checkModel(agent: GatewayAgent, override: string | undefined): void {
+  if (override !== undefined && !agent.allow_model_override) {
+    const hint = "An operator can set `allow_model_override = true` on the agent.";
+    throw new SallyportError("model_refused", `The agent ${agent.id} takes no choice of model.`, hint);
+  }
+  if (override !== undefined && !MODEL_NAME.test(override)) {
+    throw new SallyportError("model_refused", "That is not the name of a model.");
+  }
+  const model = override ?? agent.model;
+  const allowed = agent.allowed_models;
+  if (model !== undefined && allowed && !allowed.some((pattern) => matchesPattern(pattern, model))) {
+    throw new SallyportError(
+      "model_refused",
+      `The agent ${agent.id} may not use the model ${model}. It allows: ${allowed.join(", ")}.`,
+    );
+  }
+}
+
+export function checkWorkspace(agent: GatewayAgent, workspace: WorkspaceRequest | undefined): void {
+  if (workspace && !agent.repos.includes(workspace.repo)) {
+    const hint = "An operator can add it to the agent's `workspace.repos`.";
+    throw new SallyportError("forbidden", `The agent ${agent.id} may not clone that repository.`, hint);
+  }
+}
+
+export function select(config: GatewayConfig, route: Route, wishes: Wishes): Selection {
+  const first = wishes.agent === undefined ? route.defaultAgent : allowedAgent(config, route, wishes.agent);
+  const required = wishes.requires ?? [];
+  const lacks = (agent: GatewayAgent): Capability[] => required.filter((need) => !agent.capabilities.includes(need));
+  const agent = [first, ...route.agents].find((candidate) => lacks(candidate).length === 0);
+  if (!agent) {
+    throw new SallyportError("no_capable_agent", `None of your agents has all of: ${required.join(", ")}.`);
+  }
+  checkModel(agent, wishes.model);
+  checkWorkspace(agent, wishes.workspace);
+  const firstReason = wishes.agent === undefined ? "the caller's default agent" : "named by the caller";
+  const reason =
+    agent === first
+      ? firstReason
+      : `the first allowed agent with ${required.join(", ")}; ${first.id} lacks ${lacks(first).join(", ")}`;
+  return { agent, rule: route.rule, reason };
+}
+
+export function checkMessageSize(message: string, limits: Limits): void {
+  if (message.length > limits.message_bytes || byteLength(message) > limits.message_bytes) {
+    throw new SallyportError(
+      "too_large",
+      `The message is over ${limits.message_bytes} bytes.`,
+      "Send long text as a file.",
+    );
+  }
+}

@@ -1,0 +1,163 @@
+import { DurableObject } from "cloudflare:workers";
+import { z } from "zod";
+import { messageOf } from "#protocol/errors.ts";
+import {
+  CLOSE_WRONG_PROTOCOL,
+  PING,
+  PONG,
+  RUNNER_PROTOCOL_VERSION,
+  runnerMessageSchema,
+  type RunnerInfo,
+  type RunnerMessage,
+} from "#protocol/link.ts";
+import { VERSION } from "#protocol/version.ts";
+import { settle, type Settled } from "../durable/rpc.ts";
+import { Store } from "../durable/store.ts";
+import type { Env } from "../env.ts";
+import { log } from "../log.ts";
+import { conversationOf } from "../objects.ts";
+import { Dispatcher, type PoolEffect } from "./dispatcher.ts";
+import { Fleet, type Attachment } from "./fleet.ts";
+import { addJob, findJob, loads, type Ticket } from "./queue.ts";
+import { POOL_MIGRATIONS } from "./schema.ts";
+
+/** All that the hello of any protocol version must have. */
+const greetingSchema = z.object({ type: z.literal("hello"), protocol: z.number() });
+
+const CLOSE_POLICY_VIOLATION = 1008;
+
+/** The runners of one pool, and the jobs that wait for them. */
+export class Pool extends DurableObject<Env> {
+  readonly #store: Store<PoolEffect> = Store.of(this.ctx.storage, POOL_MIGRATIONS, {
+    review: (runId) => this.#review(runId),
+    offer_jobs: () => this.#change(() => undefined),
+  });
+  readonly #fleet = new Fleet(this.ctx, this.#store.db);
+  readonly #dispatcher = new Dispatcher(this.#store, this.#fleet);
+
+  /** The Worker has checked the runner's token. */
+  override fetch(request: Request): Response {
+    const { 0: client, 1: server } = new WebSocketPair();
+    const pool = new URL(request.url).searchParams.get("pool") ?? "";
+    this.ctx.setWebSocketAutoResponse(new WebSocketRequestResponsePair(PING, PONG));
+    this.ctx.acceptWebSocket(server);
+    server.serializeAttachment({ pool, heardAt: this.#store.now(), warm: {}, sessions: [] } satisfies Attachment);
+    return new Response(null, { status: 101, webSocket: client });
+  }
+
+  /** Gives whether a runner that has the agent is there, busy or not. */
+  enqueue(ticket: Ticket): Settled<boolean> {
+    return settle(() => {
+      const now = this.#store.now();
+      this.#change(() => addJob(this.#store.db, ticket, now));
+      return this.#fleet.members.values().some((member) => this.#fleet.readyAgents(member, now).includes(ticket.agent));
+    });
+  }
+
+  nudge(runId: string, runner: string | undefined): Settled<void> {
+    return settle(() => {
+      this.#store.open();
+      this.#fleet.send(runner, { type: "nudge", run_id: runId });
+    });
+  }
+
+  withdraw(runId: string): Settled<void> {
+    return settle(() =>
+      this.#change(() => {
+        this.#fleet.send(findJob(this.#store.db, runId)?.runner, { type: "nudge", run_id: runId });
+        this.#dispatcher.remove(runId);
+      }),
+    );
+  }
+
+  runners(): Settled<RunnerInfo[]> {
+    return settle(() => {
+      const held = loads(this.#store.open().db);
+      return [...this.#fleet.members.values()].map((member) =>
+        this.#fleet.describe(member, held.get(member.id) ?? 0, this.#store.now()),
+      );
+    });
+  }
+
+  /** Gives whether the runner is in this pool. */
+  drain(runner: string): Settled<boolean> {
+    return settle(() => {
+      this.#store.open();
+      this.#fleet.send(runner, { type: "drain" });
+      return this.#fleet.members.has(runner);
+    });
+  }
+
+  override webSocketMessage(socket: WebSocket, data: string | ArrayBuffer): void {
+    let message: RunnerMessage;
+    try {
+      const json: unknown = JSON.parse(typeof data === "string" ? data : "");
+      const protocol = greetingSchema.safeParse(json).data?.protocol ?? RUNNER_PROTOCOL_VERSION;
+      if (protocol !== RUNNER_PROTOCOL_VERSION) {
+        const older = protocol < RUNNER_PROTOCOL_VERSION ? "runner" : "gateway";
+        return socket.close(
+          CLOSE_WRONG_PROTOCOL,
+          `The runner speaks protocol ${protocol} and the gateway ${RUNNER_PROTOCOL_VERSION}. Upgrade the ${older}.`,
+        );
+      }
+      message = runnerMessageSchema.parse(json);
+    } catch (error) {
+      log("warn", "a runner sent a malformed message", { error: messageOf(error) });
+      socket.close(CLOSE_POLICY_VIOLATION, "Malformed message.");
+      return this.webSocketClose(socket);
+    }
+    this.#change(() => this.#take(socket, message));
+  }
+
+  override webSocketClose(socket: WebSocket): void {
+    this.#change(() => {
+      const { id } = socket.deserializeAttachment() as Attachment;
+      // If the runner has another socket by now, this one's end means nothing.
+      if (id === undefined || (this.#fleet.members.get(id)?.socket ?? socket) !== socket) return;
+      this.#fleet.leave(id);
+      this.#dispatcher.onLeave(id);
+    });
+  }
+
+  override webSocketError(socket: WebSocket): void {
+    this.webSocketClose(socket);
+  }
+
+  override alarm(): void {
+    this.#store.onAlarm();
+  }
+
+  #take(socket: WebSocket, message: RunnerMessage): void {
+    if (message.type === "hello") {
+      const { runner_id, active, type: _type, protocol: _protocol, ...presence } = message;
+      const member = this.#fleet.join(socket, runner_id, presence);
+      this.#fleet.send(member.id, { type: "welcome", version: VERSION });
+      return this.#dispatcher.onHello(member, active);
+    }
+    const member = this.#fleet.memberAt(socket);
+    if (!member) return;
+    const warmth = message.type === "warm" && { warm: message.agents, sessions: message.sessions };
+    this.#fleet.update(member, { heardAt: this.#store.now(), ...warmth });
+    if (message.type === "release") this.#dispatcher.onRelease(member, message);
+    if (message.type === "presence") {
+      const { type: _type, ...presence } = message;
+      this.#fleet.setPresence(member, { ...presence, version: member.presence.version });
+    }
+  }
+
+  async #review(runId: string): Promise<number | undefined> {
+    const job = findJob(this.#store.db, runId);
+    if (!job?.offer) return undefined;
+    const standing = await conversationOf(this.env, runId).review(runId, job.disowned ? job.offer : undefined);
+    return this.#change(() => this.#dispatcher.onReviewed(job, standing));
+  }
+
+  /** Any change may free a slot or bring a job. */
+  #change<Value>(work: () => Value): Value {
+    return this.#store.transact(() => {
+      const value = work();
+      this.#dispatcher.offerJobs();
+      return value;
+    });
+  }
+}

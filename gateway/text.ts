@@ -1,0 +1,40 @@
+const encoder = new TextEncoder();
+
+export function byteLength(text: string): number {
+  return encoder.encode(text).byteLength;
+}
+
+/** At most `chars` UTF-16 units, with an ellipsis where text was left out. */
+export function clip(text: string, chars: number): string {
+  return text.length <= chars ? text : `${text.slice(0, chars - 1).replace(/[\ud800-\udbff]$/, "")}…`;
+}
+
+/** The longest beginning of `text` that fits in `bytes` of UTF-8. */
+export function clipBytes(text: string, bytes: number): string {
+  if (text.length * 3 <= bytes) return text;
+  return text.slice(0, encoder.encodeInto(text, new Uint8Array(bytes)).read);
+}
+
+function ticksAround(text: string, least: number): string {
+  let length = least;
+  for (const [ticks] of text.matchAll(/`+/g)) length = Math.max(length, ticks.length + 1);
+  return "`".repeat(length);
+}
+
+/** Markdown that shows `text` literally, on one line. */
+export function inlineCode(text: string): string {
+  const ticks = ticksAround(text, 1);
+  const padding = text.includes("`") ? " " : "";
+  return `${ticks}${padding}${text.replace(/\s+/g, " ")}${padding}${ticks}`;
+}
+
+/** Markdown that shows `text` literally, as a block. */
+export function codeBlock(text: string): string {
+  const fence = ticksAround(text, 3);
+  return `${fence}\n${text}\n${fence}`;
+}
+
+export function duration(ms: number): string {
+  if (ms < 120_000) return `${Math.round(ms / 1000)} s`;
+  return ms < 7_200_000 ? `${Math.round(ms / 60_000)} min` : `${Math.round(ms / 3_600_000)} h`;
+}

@@ -1,0 +1,28 @@
+import { z } from "zod";
+
+export const approvalScopeSchema = z.enum(["run", "session"]);
+
+export const approvalSchema = z.object({
+  code: z.string(),
+  run_id: z.string(),
+  kind: z.enum(["host", "tool"]),
+  subject: z.string(),
+  title: z.string().optional(),
+  state: z.enum(["pending", "allowed", "denied", "expired"]),
+  scope: approvalScopeSchema.optional(),
+  by: z.string().optional(),
+  expires_at: z.iso.datetime(),
+});
+export type Approval = z.infer<typeof approvalSchema>;
+
+/** `GET /api/approvals`: those that wait, in runs that the caller owns or may answer for. */
+export const approvalListSchema = z.object({
+  approvals: z.array(approvalSchema.extend({ agent: z.string(), identity: z.string(), may_answer: z.boolean() })),
+});
+export type ApprovalList = z.infer<typeof approvalListSchema>;
+
+export const decisionSchema = z.strictObject({
+  decision: z.enum(["allow", "deny"]),
+  scope: approvalScopeSchema.default("run"),
+});
+export type Decision = z.infer<typeof decisionSchema>;
