@@ -1,0 +1,19 @@
+# ensure.sh builds this. Any change to what the image holds needs a new number in ./tag.
+# NODE_IMAGE is an official Node image, or the like of one that bootstrap.sh made.
+ARG NODE_IMAGE
+FROM ${NODE_IMAGE}
+
+RUN command -v git && command -v curl || { \
+      apt-get update \
+      && apt-get install -y --no-install-recommends ca-certificates curl git \
+      && rm -rf /var/lib/apt/lists/*; }
+
+# The official images give uid 1000 to a user named node.
+RUN if id node; then userdel --remove node; fi 2>/dev/null \
+    && groupadd --gid 1000 agent \
+    && useradd --uid 1000 --gid 1000 --create-home --shell /bin/bash agent \
+    && node --version && npm --version
+
+ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+ENTRYPOINT []
+CMD ["sh"]
