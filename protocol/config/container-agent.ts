@@ -1,7 +1,9 @@
 /** Agents that run in a container, as they are once their recipe has been merged in. */
 import { z } from "zod";
 import { agentPolicyFields } from "./agent-policy.ts";
+import { egressFields } from "./egress.ts";
 import { envNameSchema, nameSchema } from "./fields.ts";
+import { runtimeSchema } from "./runner.ts";
 
 export const containerLimitsSchema = z.strictObject({
   memory_mb: z.int().min(64).default(512),
@@ -9,9 +11,11 @@ export const containerLimitsSchema = z.strictObject({
   pids: z.int().min(32).default(256),
   disk_mb: z.int().positive().default(512),
 });
+export type ContainerLimits = z.infer<typeof containerLimitsSchema>;
 
 export const containerAgentFields = {
   ...agentPolicyFields,
+  ...egressFields,
   pool: nameSchema.default("default"),
   warm: z.int().nonnegative().max(64).default(1),
   image: z.string().trim().min(1).optional(),
@@ -21,6 +25,8 @@ export const containerAgentFields = {
   copy: z.array(z.strictObject({ from: z.string(), to: z.string() })).default([]),
   env: z.record(envNameSchema, z.string()).default({}),
   limits: containerLimitsSchema.prefault({}),
+  /** Overrides the runner's. */
+  runtime: runtimeSchema.optional(),
 };
 
 export const commandAgentSchema = z.strictObject({

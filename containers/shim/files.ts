@@ -1,0 +1,56 @@
+/** Files in and out. The engine's own copy calls cannot see into a tmpfs. */
+import { constants } from "node:fs";
+import { lstat, mkdir, open, opendir, symlink, writeFile } from "node:fs/promises";
+import type { ServerHttp2Stream } from "node:http2";
+import { dirname, join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import type { FolderEntry, Listing } from "#protocol/shim.ts";
+
+const READ_CHUNK_BYTES = 256 * 1024;
+
+export async function write({ path, mode }: { path: string; mode: number }, stream: ServerHttp2Stream): Promise<void> {
+  await mkdir(dirname(path), { recursive: true });
+  await writeFile(path, stream.iterator({ destroyOnReturn: false }), { mode });
+  stream.respond({}, { endStream: true });
+}
+
+export async function read({ path }: { path: string }, stream: ServerHttp2Stream): Promise<void> {
+  const file = await open(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  try {
+    if (!(await file.stat()).isFile()) throw new Error(`${path} is not a regular file`);
+    stream.respond();
+    await pipeline(file.createReadStream({ highWaterMark: READ_CHUNK_BYTES }), stream.resume());
+  } finally {
+    await file.close();
+  }
+}
+
+export async function link({ path, target }: { path: string; target: string }): Promise<null> {
+  await mkdir(dirname(path), { recursive: true });
+  await symlink(target, path);
+  return null;
+}
+
+/** Follows no link. */
+async function* walk(root: string, name: string): AsyncGenerator<FolderEntry> {
+  try {
+    const stats = await lstat(join(root, name));
+    if (stats.isDirectory()) {
+      for await (const child of await opendir(join(root, name))) yield* walk(root, join(name, child.name));
+    } else {
+      yield { name, kind: stats.isFile() ? "file" : stats.isSymbolicLink() ? "link" : "special", size: stats.size };
+    }
+  } catch (error) {
+    if (name === "." && (error as NodeJS.ErrnoException).code === "ENOENT") return;
+    yield { name, kind: "unreadable", size: 0 };
+  }
+}
+
+export async function list({ path, limit }: { path: string; limit: number }): Promise<Listing> {
+  const entries: FolderEntry[] = [];
+  for await (const entry of walk(path, ".")) {
+    if (entries.length === limit) return { entries, more: true };
+    entries.push(entry);
+  }
+  return { entries, more: false };
+}

@@ -1,0 +1,116 @@
+/** Starts, feeds, signals and reaps the runner's processes. */
+import { spawn as spawnChild } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, readSync, writeFile } from "node:fs";
+import type { ServerHttp2Stream } from "node:http2";
+import { Socket } from "node:net";
+import { PassThrough, type Readable } from "node:stream";
+import type { Exit } from "#protocol/shim.ts";
+import { takePipes } from "./pipes.ts";
+
+interface Running {
+  stdin: Socket;
+  stdout: Readable;
+  stderr: Readable;
+  exit: Promise<Exit>;
+}
+
+/** The most that Linux lets an unprivileged process put in a pipe. */
+const MAX_PIPE_BYTES = 1024 * 1024;
+
+const processes = new Map<number, Running>();
+
+function find(pid: number): Running {
+  const running = processes.get(pid);
+  if (!running) throw new Error(`no process ${pid}`);
+  return running;
+}
+
+/** What is in the pipe now. The descriptor does not block, so an empty pipe is an error. */
+function readWaiting(descriptor: number): Buffer {
+  const buffer = Buffer.allocUnsafe(MAX_PIPE_BYTES);
+  try {
+    return buffer.subarray(0, readSync(descriptor, buffer));
+  } catch {
+    return Buffer.alloc(0);
+  }
+}
+
+/** All that was written until `exit`. A background process may hold the pipe open for ever, so its end is not awaited. */
+function outputUntil(exit: Promise<Exit>, descriptor: number): Readable {
+  const source = new Socket({ fd: descriptor, readable: true, writable: false });
+  const output = new PassThrough();
+  source.pipe(output, { end: false });
+  void exit.then(() => {
+    source.unpipe(output);
+    for (let chunk: unknown; (chunk = source.read()) !== null;) output.write(chunk);
+    output.end(source.destroyed ? undefined : readWaiting(descriptor));
+    // A survivor that writes on must not die of a broken pipe.
+    source.resume();
+  });
+  return output;
+}
+
+export async function spawn(request: {
+  argv: string[];
+  env: Record<string, string>;
+  cwd: string;
+}): Promise<{ pid: number }> {
+  const [command = "", ...args] = request.argv;
+  const { stdin, stdout, stderr } = await takePipes();
+  const theirs = [stdin.read, stdout.write, stderr.write];
+  const child = spawnChild(command, args, { env: request.env, cwd: request.cwd, stdio: theirs, detached: true });
+  for (const descriptor of theirs) closeSync(descriptor);
+  const exit = new Promise<Exit>((resolve) => child.on("exit", (code, signal) => resolve({ code, signal })));
+  if (child.pid === undefined) {
+    for (const descriptor of [stdin.write, stdout.read, stderr.read]) closeSync(descriptor);
+    const [error] = (await once(child, "error")) as [Error];
+    throw error;
+  }
+  // When memory runs out the kernel should pick the agent, and leave the shim to say so.
+  writeFile(`/proc/${child.pid}/oom_score_adj`, "1000", () => {});
+  processes.set(child.pid, {
+    stdin: new Socket({ fd: stdin.write, readable: false, writable: true }),
+    stdout: outputUntil(exit, stdout.read),
+    stderr: outputUntil(exit, stderr.read),
+    exit,
+  });
+  return { pid: child.pid };
+}
+
+export function wait({ pid }: { pid: number }): Promise<Exit> {
+  return find(pid).exit;
+}
+
+export function stdio({ pid }: { pid: number }, stream: ServerHttp2Stream): void {
+  const { stdin, stdout } = find(pid);
+  stream.respond();
+  // A program need not read its input.
+  stdin.on("error", () => stream.unpipe(stdin).resume());
+  stream.pipe(stdin);
+  stdout.pipe(stream);
+}
+
+export function stderr({ pid }: { pid: number }, stream: ServerHttp2Stream): void {
+  const output = find(pid).stderr;
+  stream.respond();
+  output.pipe(stream.resume());
+}
+
+function killIfAlive(target: number, name: string): null {
+  try {
+    process.kill(target, name);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "ESRCH") throw error;
+  }
+  return null;
+}
+
+export function signal(request: { pid: number; signal: string }): null {
+  find(request.pid);
+  return killIfAlive(-request.pid, request.signal);
+}
+
+export function killAll(): null {
+  return killIfAlive(-1, "SIGKILL");
+}

@@ -1,0 +1,71 @@
+/**
+ * The shim's operations: HTTP/2 over the container's stdio, with the runner as the client. Only the runner opens
+ * streams, so nothing in the container can make it hold more than it asked for.
+ *
+ * A call is `POST /<name>` with JSON both ways. A channel is `POST /<name>?<arguments as JSON>` with bytes both ways.
+ * Any status but 200 is a refusal, with its reason as the body. No schema lives here, so that the shim loads none.
+ */
+
+export const PATHS = {
+  workspace: "/workspace",
+  home: "/home/agent",
+  artifacts: "/artifacts",
+  inputs: "/inputs",
+  tmp: "/tmp",
+  /** For files that the runner gives every agent, such as the CA bundle. */
+  runner: "/run/sallyport",
+  /** Read-only: the files that the recipe copies into its image. */
+  recipe: "/recipe",
+  /** Read-only: the shim, its Node, and under `bin/` the tools given to agents. */
+  shim: "/.sallyport",
+} as const;
+
+export const STREAM_WINDOW_BYTES = 1024 * 1024;
+
+/** Wide enough that streams which nobody reads cannot stall the others. */
+export const SESSION_WINDOW_BYTES = 1024 * STREAM_WINDOW_BYTES;
+
+export const HTTP2_SETTINGS = { initialWindowSize: STREAM_WINDOW_BYTES, maxFrameSize: 64 * 1024 };
+
+/** A process that a signal ended has no code. */
+export interface Exit {
+  code: number | null;
+  signal: string | null;
+}
+
+export interface FolderEntry {
+  /** Relative to the listed folder. Folders themselves are not listed. */
+  name: string;
+  kind: "file" | "link" | "special" | "unreadable";
+  size: number;
+}
+
+export interface Listing {
+  entries: FolderEntry[];
+  /** The folder holds more than was asked for. */
+  more: boolean;
+}
+
+export interface ShimCalls {
+  /** Answers once every port is open on 127.0.0.1. */
+  listen(request: { ports: number[] }): null;
+  spawn(request: { argv: string[]; env: Record<string, string>; cwd: string }): { pid: number };
+  wait(request: { pid: number }): Exit;
+  /** Signals the process and its group. */
+  signal(request: { pid: number; signal: string }): null;
+  /** Kills every process but the init and the shim. */
+  killAll(request: null): null;
+  list(request: { path: string; limit: number }): Listing;
+  link(request: { path: string; target: string }): null;
+}
+
+export interface ShimChannels {
+  /** Stdin in, stdout out. Output ends when the process does, whoever else holds its pipes. */
+  stdio: { pid: number };
+  stderr: { pid: number };
+  read: { path: string };
+  /** Answered once the file is complete. */
+  write: { path: string; mode: number };
+  /** Answered when the port has a connection, whose bytes it then carries. */
+  accept: { port: number };
+}

@@ -1,0 +1,105 @@
+/** Things that are slow to start, started ahead of demand and handed out once. */
+
+export interface Warmable {
+  /** Aborts if it dies while it waits. */
+  ended: AbortSignal;
+  remove(): Promise<void>;
+}
+
+/** Long enough for a quick job to finish before a start competes with it for the CPU. */
+const REFILL_AFTER_MS = 250;
+const REFILL_AFTER_DEATH_MS = 1000;
+
+interface Hooks<Item> {
+  start(): Promise<Item>;
+  onChange(): void;
+  onFailure(error: unknown): void;
+}
+
+export class WarmPool<Item extends Warmable> {
+  readonly #hooks: Hooks<Item>;
+  readonly #ready = new Set<Item>();
+  /** Those that nobody has claimed. */
+  readonly #starting = new Set<Promise<Item>>();
+  #target = 0;
+  #refill: NodeJS.Timeout | undefined;
+
+  constructor(hooks: Hooks<Item>) {
+    this.#hooks = hooks;
+  }
+
+  get size(): number {
+    return this.#ready.size;
+  }
+
+  /** Resolves when that many are ready, and rejects if one fails to start. */
+  async keep(target: number): Promise<void> {
+    this.#target = target;
+    this.refill();
+    await Promise.all(this.#starting);
+  }
+
+  take(): Promise<Item> {
+    const [ready] = this.#ready;
+    if (ready) {
+      this.#ready.delete(ready);
+      this.#hooks.onChange();
+      this.#refillAfter(REFILL_AFTER_MS);
+      return Promise.resolve(ready);
+    }
+    const [starting = this.#start()] = this.#starting;
+    this.#starting.delete(starting);
+    this.refill();
+    return starting;
+  }
+
+  refill(): void {
+    while (this.#ready.size + this.#starting.size < this.#target) void this.#start();
+  }
+
+  /** Removes those that nobody has taken. */
+  async empty(): Promise<void> {
+    this.#target = 0;
+    clearTimeout(this.#refill);
+    this.#refill = undefined;
+    const removals = [...this.#ready].map((item) => item.remove());
+    const late = [...this.#starting].map(async (starting) => (await starting).remove());
+    this.#ready.clear();
+    this.#starting.clear();
+    this.#hooks.onChange();
+    await Promise.allSettled([...removals, ...late]);
+  }
+
+  #start(): Promise<Item> {
+    const starting = this.#hooks.start();
+    this.#starting.add(starting);
+    starting.then(
+      (item) => this.#starting.delete(starting) && this.#shelve(item),
+      (error: unknown) => {
+        this.#starting.delete(starting);
+        this.#hooks.onFailure(error);
+      },
+    );
+    return starting;
+  }
+
+  #shelve(item: Item): void {
+    const discard = (): void => {
+      if (!this.#ready.delete(item)) return;
+      void item.remove();
+      this.#hooks.onChange();
+      this.#refillAfter(REFILL_AFTER_DEATH_MS);
+    };
+    this.#ready.add(item);
+    this.#hooks.onChange();
+    if (item.ended.aborted) discard();
+    else item.ended.addEventListener("abort", discard);
+  }
+
+  #refillAfter(ms: number): void {
+    this.#refill ??= setTimeout(() => {
+      this.#refill = undefined;
+      this.refill();
+    }, ms);
+  }
+}

@@ -1,0 +1,56 @@
+/** The offers that this runner is working on. */
+import type { SallyportError } from "#protocol/errors.ts";
+import type { AgentContainer } from "../agents/agent-container.ts";
+import { Attempt, type AttemptContext } from "./attempt.ts";
+
+interface Offer {
+  run_id: string;
+  offer: string;
+}
+
+const keyOf = ({ run_id, offer }: Offer): string => JSON.stringify([run_id, offer]);
+
+export class Attempts {
+  readonly #context: AttemptContext;
+  /** A run that is tried again may be offered while its last attempt is still being cleared away. */
+  readonly #active = new Map<string, { attempt: Attempt; done: Promise<void> }>();
+
+  constructor(context: AttemptContext) {
+    this.#context = context;
+  }
+
+  get count(): number {
+    return this.#active.size;
+  }
+
+  runIds(): string[] {
+    return [...new Set([...this.#active.values()].map(({ attempt }) => attempt.runId))];
+  }
+
+  has(offer: Offer): boolean {
+    return this.#active.has(keyOf(offer));
+  }
+
+  /** The slot is free by the time that `onEnd` is called. */
+  begin(offer: Offer, container: Promise<AgentContainer>, onEnd: (finished: boolean) => void): void {
+    const attempt = new Attempt(this.#context, offer.run_id, offer.offer);
+    const done = attempt.run(container).then((finished) => {
+      this.#active.delete(keyOf(offer));
+      onEnd(finished);
+    });
+    this.#active.set(keyOf(offer), { attempt, done });
+  }
+
+  /** Every run, unless one is named. */
+  nudge(runId?: string): void {
+    for (const { attempt } of this.#active.values()) if (!runId || attempt.runId === runId) attempt.nudge();
+  }
+
+  stop(reason: SallyportError): void {
+    for (const { attempt } of this.#active.values()) attempt.stop(reason);
+  }
+
+  async done(): Promise<void> {
+    await Promise.all([...this.#active.values()].map(({ done }) => done));
+  }
+}

@@ -1,0 +1,192 @@
+/** One job in one container, from its input files to its outcome. */
+import { once } from "node:events";
+import type { Logger } from "pino";
+import { messageOf, SallyportError } from "#protocol/errors.ts";
+import type { AgentEvent } from "#protocol/events.ts";
+import { type ApprovalAnswer, type Job, type Outcome, savedSessionSchema } from "#protocol/job.ts";
+import type { SandboxFacts } from "#protocol/receipt.ts";
+import { type Usage, usageSchema } from "#protocol/run.ts";
+import type { TurnResult } from "../adapters/adapter.ts";
+import type { AgentContainer } from "../agents/agent-container.ts";
+import type { RunEgress } from "../egress/egress.ts";
+import type { Gateway } from "../link/gateway.ts";
+import { Approvals } from "./approvals.ts";
+import { type Collected, collectArtifacts } from "./artifacts.ts";
+import { Clock } from "./clock.ts";
+import type { Spool } from "./spool.ts";
+import { cutReply, Transcript } from "./transcript.ts";
+import { placeInputs, type Transfer, uploadArtifacts } from "./transfers.ts";
+
+export interface ExecutionContext {
+  job: Job;
+  container: AgentContainer;
+  gateway: Gateway;
+  spool: Spool;
+  logger: Logger;
+  send(this: void, event: AgentEvent): void;
+}
+
+const COLLECT_WITHIN_MS = 120_000;
+
+/** Ends that the runner chose. Any other may be the work of the kernel's OOM killer. */
+const DELIBERATE = new Set(["cancelled", "timeout", "too_large"]);
+
+export class Execution {
+  readonly #context: ExecutionContext;
+  readonly #stopping = new AbortController();
+  readonly #clock = new Clock();
+  readonly #transcript: Transcript;
+  readonly #approvals: Approvals;
+  readonly #transfer: Transfer;
+  readonly #egress: RunEgress;
+  #keyRefusal: string | undefined;
+  #usage: Usage | undefined;
+
+  constructor(context: ExecutionContext) {
+    const { job, gateway, send } = context;
+    this.#context = context;
+    this.#transcript = new Transcript(job.limits, send, (error) => this.stop(error));
+    this.#approvals = new Approvals(send, this.#clock, job.limits.approval_wait_ms + job.limits.runner_grace_ms);
+    this.#transfer = { gateway, job, signal: this.#stopping.signal };
+    this.#egress = context.container.openEgress({
+      emit: (event) => this.#transcript.emit(event),
+      ask: (request) => this.#approvals.ask(request),
+      keyRefused: (message) => (this.#keyRefusal = message),
+    });
+  }
+
+  /** The first reason given is the run's error. */
+  stop(reason: SallyportError): void {
+    this.#stopping.abort(reason);
+  }
+
+  answer(answers: ApprovalAnswer[]): void {
+    this.#approvals.answer(answers);
+  }
+
+  /** Never rejects. After a failure the container is gone; after a success, removing it is left to the caller. */
+  async run(): Promise<Outcome> {
+    const { job, container } = this.#context;
+    const { mask } = container.blueprint.egress;
+    try {
+      const { result, collected } = await this.#unlessStopped(this.#inContainer());
+      this.#limit(job.limits.runner_grace_ms, "sandbox_error", "The run's files could not be sent to the gateway.");
+      if (collected.artifacts.length > 0) void container.remove();
+      return {
+        ...(await uploadArtifacts(this.#transfer, collected)),
+        text: cutReply(mask(result.text), job.limits.reply_bytes),
+        usage: this.#spent(usageSchema.safeParse(result.usage).data),
+        session: job.session && savedSessionSchema.safeParse({ state: result.state, blobs: [] }).data,
+        sandbox: this.#facts(),
+      };
+    } catch (thrown) {
+      const error = await this.#explain(thrown);
+      await container.remove();
+      const detail = { ...error.detail, message: mask(error.message).slice(0, 8192) };
+      return {
+        error: detail,
+        text: "",
+        artifacts: [],
+        rejected_artifacts: [],
+        usage: this.#spent(),
+        sandbox: this.#facts(),
+      };
+    } finally {
+      this.#clock.clear();
+    }
+  }
+
+  async #inContainer(): Promise<{ result: TurnResult; collected: Collected }> {
+    const { job, container, spool } = this.#context;
+    const { sandbox, blueprint } = container;
+    const { agent, adapter } = blueprint;
+    const { signal } = this.#stopping;
+
+    this.#limit(job.limits.runner_grace_ms, "sandbox_error", "The run's input files did not arrive in time.");
+    const files = await placeInputs(this.#transfer, sandbox);
+
+    signal.throwIfAborted();
+    this.#limit(agent.timeout_ms, "timeout", `The agent did not finish within ${agent.timeout_ms} ms.`);
+    const options = { model: job.model ?? agent.model, resume: job.session?.saved?.state };
+    const result = await adapter.turn({
+      ...options,
+      agent,
+      files,
+      sandbox,
+      signal,
+      message: job.message,
+      limits: job.limits,
+      process: await container.launch(options),
+      emit: (event) => this.#emit(event),
+      ask: (request) => this.#approvals.ask(request),
+    });
+
+    signal.throwIfAborted();
+    await this.#shutOut();
+    if (!adapter.artifacts) return { result, collected: { artifacts: [], rejected: [] } };
+    this.#limit(COLLECT_WITHIN_MS, "sandbox_error", "The container did not hand over its files in time.");
+    const collected = await collectArtifacts(sandbox, spool, job.limits);
+    container.ended.throwIfAborted();
+    return { result, collected };
+  }
+
+  /** An adapter is not trusted to return once its container is dead or its time is up. */
+  async #unlessStopped<Result>(work: Promise<Result>): Promise<Result> {
+    const ended = AbortSignal.any([this.#stopping.signal, this.#context.container.ended]);
+    const stopped = async (): Promise<never> => {
+      if (!ended.aborted) await once(ended, "abort");
+      throw ended.reason;
+    };
+    try {
+      return await Promise.race([work, stopped()]);
+    } catch (error) {
+      throw ended.aborted ? ended.reason : error;
+    } finally {
+      await this.#shutOut();
+    }
+  }
+
+  /** Whatever the agent left running reaches nobody from here on. */
+  async #shutOut(): Promise<void> {
+    this.#approvals.close();
+    await this.#egress.close();
+  }
+
+  /** Tokens counted at a broker are preferred to the agent's word. */
+  #spent(reported = this.#usage): Usage | undefined {
+    const counted = this.#egress.usage();
+    return counted ? { ...counted, cost_usd: reported?.cost_usd ?? null } : reported;
+  }
+
+  #emit(event: AgentEvent): void {
+    if (event.type === "usage") this.#usage = usageSchema.safeParse(event).data;
+    this.#transcript.emit(event);
+  }
+
+  #limit(ms: number, code: "timeout" | "sandbox_error", message: string): void {
+    this.#clock.set(ms, () => this.stop(new SallyportError(code, message)));
+  }
+
+  async #explain(thrown: unknown): Promise<SallyportError> {
+    const { container, logger } = this.#context;
+    const known = thrown instanceof SallyportError;
+    if (!known) logger.error({ err: thrown }, "A run failed in a way that the runner did not expect");
+    const error = known ? thrown : new SallyportError("sandbox_error", messageOf(thrown));
+    this.stop(error);
+    if (DELIBERATE.has(error.code)) return error;
+    if (!(await container.ranOutOfMemory())) {
+      return this.#keyRefusal ? new SallyportError("upstream_error", this.#keyRefusal) : error;
+    }
+    const { memory_mb } = container.blueprint.spec.limits;
+    return new SallyportError(
+      "out_of_memory",
+      `The agent used more than its ${memory_mb} MB of memory, files included.`,
+    );
+  }
+
+  #facts(): SandboxFacts {
+    const { spec, agent, runtime } = this.#context.container.blueprint;
+    const limits = { ...spec.limits, timeout_ms: agent.timeout_ms };
+    return { image_id: spec.image.id, runtime, limits, ...this.#egress.facts() };
+  }
+}

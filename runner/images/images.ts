@@ -1,0 +1,98 @@
+/** Makes an agent's image. Pulls and builds go through the docker CLI, for its credentials and its .dockerignore. */
+import { chmod, cp, mkdir, mkdtemp, readdir, readFile, realpath, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join, posix } from "node:path";
+import { messageOf } from "#protocol/errors.ts";
+import { PATHS } from "#protocol/shim.ts";
+import type { ContainerAgent } from "../adapters/registry.ts";
+import { type Host, runProgram } from "../host.ts";
+import type { Engine } from "../sandbox/engine.ts";
+import { fingerprint } from "./fingerprint.ts";
+import { type BuildSettings, withHostSettings } from "./host-settings.ts";
+import { findImage, type Image } from "./image.ts";
+
+export type ImageSource = Pick<ContainerAgent, "image" | "build" | "copy">;
+
+export class Images {
+  readonly #host: Host;
+  readonly #engine: Engine;
+  /** Agents that share an image wait for one build. */
+  readonly #making = new Map<string, Promise<Image>>();
+
+  constructor(host: Host, engine: Engine) {
+    this.#host = host;
+    this.#engine = engine;
+  }
+
+  async base(): Promise<Image> {
+    const folder = join(this.#host.packageRoot, "containers/base");
+    const tag = (await readFile(join(folder, "tag"), "utf8")).trim();
+    return this.#ensure(tag, "build", () => this.#run(["bash", join(folder, "ensure.sh")]));
+  }
+
+  async forAgent({ image, build, copy }: ImageSource): Promise<Image> {
+    let parent = image
+      ? await this.#ensure(image, "pull", () => this.#run(["docker", "pull", "--", image]))
+      : await this.base();
+    if (build) parent = await this.#fromDockerfile(parent, await realpath(build));
+    return copy.length > 0 ? this.#withCopies(parent, copy) : parent;
+  }
+
+  #fromDockerfile(parent: Image, folder: string): Promise<Image> {
+    return this.#build(parent, folder, async () =>
+      withHostSettings(this.#host, await readFile(join(folder, "Dockerfile"), "utf8")),
+    );
+  }
+
+  async #withCopies(parent: Image, copies: ImageSource["copy"]): Promise<Image> {
+    const staging = await mkdtemp(join(tmpdir(), "sallyport-copy-"));
+    try {
+      await mkdir(join(staging, PATHS.recipe));
+      for (const { from, to } of copies) {
+        await cp(from, join(staging, posix.resolve(PATHS.recipe, to)), { recursive: true, dereference: true });
+      }
+      // The agent owns none of them, and archives and some checkouts lose a script's executable bit.
+      for (const name of await readdir(staging, { recursive: true })) await chmod(join(staging, name), 0o755);
+      const dockerfile = `FROM ${parent.name}\nCOPY .${PATHS.recipe} ${PATHS.recipe}\n`;
+      return await this.#build(parent, staging, () => Promise.resolve({ dockerfile, args: {} }));
+    } finally {
+      await rm(staging, { recursive: true, force: true });
+    }
+  }
+
+  async #build(parent: Image, folder: string, settings: () => Promise<BuildSettings>): Promise<Image> {
+    const tag = `sallyport-recipe:${await fingerprint(parent.id, folder)}`;
+    return this.#ensure(tag, "build", async () => {
+      const { dockerfile, args } = await settings();
+      const env = { ...args, SALLYPORT_BASE: parent.name };
+      const flags = Object.keys(env).map((name) => `--build-arg=${name}`);
+      // The host's network is where its proxy and mirrors are reached, and an engine may have no bridge.
+      const argv = ["docker", "build", "--network=host", "--force-rm", `--tag=${tag}`, "--file=-", ...flags, folder];
+      await this.#run(argv, env, dockerfile);
+    });
+  }
+
+  async #ensure(name: string, verb: "build" | "pull", make: () => Promise<unknown>): Promise<Image> {
+    const { docker } = this.#engine;
+    const findOrMake = async (): Promise<Image> => {
+      const present = await findImage(docker, name);
+      if (present) return present;
+      this.#host.logger.info(`${verb === "build" ? "Building" : "Pulling"} the image ${name}`);
+      await make().catch((error: unknown) => {
+        throw new Error(`Could not ${verb} the image ${name}: ${messageOf(error)}`, { cause: error });
+      });
+      const made = await findImage(docker, name);
+      if (!made) throw new Error(`The engine still has no image ${name}.`);
+      return made;
+    };
+    const making = this.#making.get(name) ?? findOrMake().finally(() => this.#making.delete(name));
+    this.#making.set(name, making);
+    return making;
+  }
+
+  #run(argv: string[], env: Record<string, string> = {}, input?: string): Promise<string> {
+    // The base image takes minutes, and its script prints progress that is meant for people.
+    const level = argv[0] === "bash" ? "info" : "debug";
+    return runProgram(this.#host, argv, { env, input, onOutput: (text) => this.#host.logger[level](text.trimEnd()) });
+  }
+}

@@ -1,0 +1,196 @@
+/** The self-hosted process: it dials the gateway, and runs each job that it is offered in a container of its own. */
+import { setMaxListeners } from "node:events";
+import type { Config } from "#protocol/config/config.ts";
+import { SallyportError } from "#protocol/errors.ts";
+import { type PoolMessage, RUNNER_PROTOCOL_VERSION, type RunnerInfo } from "#protocol/link.ts";
+import { VERSION } from "#protocol/version.ts";
+import { Roster } from "./agents/roster.ts";
+import { Attempts } from "./attempt/attempts.ts";
+import { Egress, type Network } from "./egress/egress.ts";
+import { Health } from "./health.ts";
+import type { Host } from "./host.ts";
+import { Gateway } from "./link/gateway.ts";
+import { Link } from "./link/link.ts";
+import { type Engine, findEngine } from "./sandbox/engine.ts";
+import { openState } from "./state.ts";
+
+export interface RunnerOptions extends Omit<Host, "signal"> {
+  config: Config;
+  /** The gateway's. */
+  url: string;
+  token: string;
+  /** Stands in for the resolver and dialler that agents' traffic goes through. */
+  network?: Network;
+}
+
+export type Presence = Pick<RunnerInfo, "state" | "problem" | "concurrency" | "agents">;
+
+export interface Runner {
+  id: string;
+  /** It is connected, and has prepared every agent or found that it cannot: `presence` says which. */
+  ready: Promise<void>;
+  /** Rejects with the reason if the gateway refused the runner for good, as for a wrong token or protocol. */
+  closed: Promise<void>;
+  /** What it tells the pool. */
+  presence(): Presence;
+  /** Resolves once the new config's agents are prepared. Runs under way are not touched. */
+  reload(config: Config): Promise<void>;
+  /** Takes no more jobs, and closes when those that it has are done. */
+  drain(): Promise<void>;
+  /** Cancels its jobs and closes. */
+  stop(): Promise<void>;
+}
+
+export async function startRunner(options: RunnerOptions): Promise<Runner> {
+  const stopping = new AbortController();
+  setMaxListeners(0, stopping.signal);
+  const host = { ...options, signal: stopping.signal };
+  const [state, engine] = await Promise.all([openState(options.stateDir), findEngine(host)]);
+  return new RunnerProcess(host, state, engine, stopping);
+}
+
+class RunnerProcess implements Runner {
+  readonly id: string;
+  readonly ready: Promise<void>;
+  readonly #welcomed = Promise.withResolvers<void>();
+  readonly #closed = Promise.withResolvers<void>();
+  readonly closed = this.#closed.promise;
+  readonly #stopping: AbortController;
+  readonly #gateway: Gateway;
+  readonly #link: Link;
+  readonly #health: Health;
+  readonly #roster: Roster;
+  readonly #attempts: Attempts;
+  #config: Config;
+  #draining: Promise<void> | undefined;
+  #refusal: SallyportError | undefined;
+
+  constructor(
+    host: RunnerOptions & Host,
+    { id, spoolDir }: { id: string; spoolDir: string },
+    engine: Engine,
+    stopping: AbortController,
+  ) {
+    const { token, logger } = host;
+    this.id = id;
+    this.#config = host.config;
+    this.#stopping = stopping;
+    this.#gateway = new Gateway(host.url, token, host.env, logger);
+    this.#attempts = new Attempts({ runnerId: id, gateway: this.#gateway, spoolDir, logger });
+    this.#health = new Health(host, engine, id, () => {
+      this.#tellPresence();
+      if (!this.#health.problem) void this.#roster.prepare();
+    });
+    this.#roster = new Roster({
+      host,
+      health: this.#health,
+      egress: new Egress(host),
+      onOffering: () => this.#tellPresence(),
+      onWarm: () => this.#tellWarm(),
+    });
+    this.#link = new Link({
+      url: this.#gateway.url,
+      agent: this.#gateway.agent,
+      token,
+      logger,
+      pool: () => this.#config.runner.pool,
+      hello: () => ({
+        type: "hello",
+        protocol: RUNNER_PROTOCOL_VERSION,
+        runner_id: id,
+        version: VERSION,
+        active: this.#attempts.runIds(),
+        ...this.presence(),
+      }),
+      onMessage: (message) => this.#receive(message),
+      onRefused: (error) => {
+        this.#refusal = error;
+        void this.stop();
+      },
+    });
+    this.ready = Promise.race([this.closed, Promise.all([this.#apply(true), this.#welcomed.promise]).then(() => {})]);
+    this.ready.catch(() => {});
+    this.#link.connect();
+  }
+
+  presence(): Presence {
+    return {
+      state: this.#draining ? "draining" : "online",
+      problem: this.#health.problem,
+      concurrency: this.#config.runner.concurrency,
+      agents: this.#roster.offerings(),
+    };
+  }
+
+  async reload(config: Config): Promise<void> {
+    if (this.#draining) return;
+    const before = this.#config.runner;
+    this.#config = config;
+    if (config.runner.pool !== before.pool) this.#link.reset();
+    await this.#apply(config.runner.runtime !== before.runtime);
+  }
+
+  drain(): Promise<void> {
+    this.#draining ??= Promise.resolve().then(() => this.#windDown());
+    return this.#draining;
+  }
+
+  stop(): Promise<void> {
+    this.#attempts.stop(new SallyportError("cancelled", "The runner was stopped."));
+    return this.drain();
+  }
+
+  async #apply(needsProof: boolean): Promise<void> {
+    this.#roster.update(this.#config);
+    await this.#health.settled();
+    this.#health.runtime = this.#config.runner.runtime;
+    if (needsProof) await this.#health.verify();
+    await this.#roster.prepare();
+  }
+
+  async #windDown(): Promise<void> {
+    this.#tellPresence();
+    this.#stopping.abort();
+    await Promise.all([this.#attempts.done(), this.#roster.close(), this.#health.settled()]);
+    await Promise.all([this.#link.close(), this.#health.containers.removalsDone()]);
+    this.#gateway.agent.destroy();
+    if (this.#refusal) this.#closed.reject(this.#refusal);
+    else this.#closed.resolve();
+  }
+
+  #receive(message: PoolMessage): void {
+    switch (message.type) {
+      case "welcome":
+        this.#welcomed.resolve();
+        this.#tellWarm();
+        return this.#attempts.nudge();
+      case "offer":
+        return this.#consider(message);
+      case "nudge":
+        return this.#attempts.nudge(message.run_id);
+      case "drain":
+        return void this.drain();
+    }
+  }
+
+  #consider({ run_id, agent, offer }: Extract<PoolMessage, { type: "offer" }>): void {
+    if (this.#attempts.has({ run_id, offer })) return;
+    const release = (finished: boolean): void => this.#link.send({ type: "release", run_id, offer, finished });
+    const free = !this.#draining && !this.#health.problem && this.#attempts.count < this.#config.runner.concurrency;
+    const station = this.#roster.get(agent);
+    const container = free ? station?.take() : undefined;
+    if (!container) return release(false);
+    this.#attempts.begin({ run_id, offer }, container, (finished) => {
+      release(finished);
+      station?.refill();
+    });
+  }
+
+  #tellPresence(): void {
+    this.#link.send({ type: "presence", ...this.presence() });
+  }
+
+  #tellWarm(): void {
+    this.#link.send({ type: "warm", agents: this.#roster.warmCounts(), sessions: [] });
+  }
+}

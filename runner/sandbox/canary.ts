@@ -1,0 +1,91 @@
+/** Proof that the engine honours the restrictions: a container like any other tries to get past each of them. */
+import { once } from "node:events";
+import { type AddressInfo, createServer } from "node:net";
+import { json, text } from "node:stream/consumers";
+import { z } from "zod";
+import { containerLimitsSchema } from "#protocol/config/container-agent.ts";
+import { PATHS } from "#protocol/shim.ts";
+import type { Container, Containers } from "./containers.ts";
+import { type ContainerSpec, MIB, SHIM_NODE } from "./restrictions.ts";
+import { ShimClient } from "./shim-client.ts";
+
+const LIMITS = containerLimitsSchema.parse({ memory_mb: 256, disk_mb: 8 });
+const DONE_WITHIN_MS = 60_000;
+
+/** Anyone may write to /var/tmp, so only a read-only root stops it. */
+const PROBE = `
+const fs = require("fs");
+const status = fs.readFileSync("/proc/self/status", "utf8");
+const field = (name) => status.match(new RegExp("^" + name + ":\\\\s*(\\\\S+)", "m"))?.[1];
+const writes = (path, size) => { try { fs.writeFileSync(path, Buffer.alloc(size)); return true } catch { return false } };
+const report = (reachedHost) => console.log(JSON.stringify({
+  reachedHost,
+  interfaces: Object.keys(require("os").networkInterfaces()),
+  wroteRoot: writes("/var/tmp/canary", 1),
+  overfilled: writes("${PATHS.tmp}/canary", ${(LIMITS.disk_mb + 1) * MIB}),
+  uid: process.getuid(),
+  capabilities: field("CapBnd"),
+  noNewPrivileges: field("NoNewPrivs"),
+  shimPid: process.ppid,
+}));
+const socket = require("net").connect(Number(process.argv[1]), "127.0.0.1");
+socket.on("connect", () => (report(true), socket.destroy())).on("error", () => report(false));
+`;
+
+const findingsSchema = z.object({
+  reachedHost: z.boolean(),
+  interfaces: z.array(z.string()),
+  wroteRoot: z.boolean(),
+  overfilled: z.boolean(),
+  uid: z.int(),
+  capabilities: z.string(),
+  noNewPrivileges: z.string().optional(),
+  shimPid: z.int(),
+});
+
+async function probe(container: Container): Promise<z.infer<typeof findingsSchema>> {
+  const listener = createServer((socket) => socket.destroy()).listen(0, "127.0.0.1");
+  const tooSlow = setTimeout(() => container.shim.end("The canary did not finish in time."), DONE_WITHIN_MS);
+  try {
+    await once(listener, "listening");
+    const argv = [...SHIM_NODE, "-e", PROBE, String((listener.address() as AddressInfo).port)];
+    const process = await new ShimClient(container.shim, { env: { OPENSSL_CONF: "/dev/null" } }).spawn({ argv });
+    const [findings, errors] = await Promise.all([json(process.stdout).catch(() => null), text(process.stderr)]);
+    if (findings === null) throw new Error(`The canary failed: ${errors.slice(0, 1000)}`);
+    return findingsSchema.parse(findings);
+  } finally {
+    clearTimeout(tooSlow);
+    listener.close();
+  }
+}
+
+/** Gives the runtime's name, or throws, naming each restriction that does not hold. `spec.image` is the base image. */
+export async function proveRestrictions(
+  containers: Pick<Containers, "start">,
+  spec: Omit<ContainerSpec, "limits">,
+): Promise<string> {
+  const container = await containers.start({ ...spec, limits: LIMITS });
+  try {
+    // An engine whose kernel cannot enforce a limit drops it from the container's settings, with only a warning.
+    const [found, { HostConfig: kept }] = await Promise.all([probe(container), container.inspect()]);
+    const holds = {
+      "no network interface but loopback": found.interfaces.every((name) => name === "lo"),
+      "no way to a listener on the host": !found.reachedHost,
+      "a read-only root": !found.wroteRoot,
+      "a user other than root": found.uid !== 0,
+      "no capabilities": /^0+$/.test(found.capabilities),
+      // gVisor does not show this flag.
+      "no new privileges": found.noNewPrivileges !== "0",
+      "an init": found.shimPid !== 1,
+      "the limit on scratch space": !found.overfilled,
+      "the limit on memory": kept.Memory === LIMITS.memory_mb * MIB,
+      "the limit on CPU": Boolean(kept.NanoCpus || kept.CpuQuota),
+      "the limit on processes": kept.PidsLimit === LIMITS.pids,
+    };
+    const broken = Object.entries(holds).flatMap(([restriction, held]) => (held ? [] : [restriction]));
+    if (broken.length > 0) throw new Error(`The engine does not enforce: ${broken.join("; ")}.`);
+    return kept.Runtime ?? "default";
+  } finally {
+    void container.remove();
+  }
+}

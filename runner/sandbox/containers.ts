@@ -1,0 +1,127 @@
+/** This runner's containers: started with every restriction, and removed for certain. */
+import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import type Docker from "dockerode";
+import type { Logger } from "pino";
+import { z } from "zod";
+import { messageOf } from "#protocol/errors.ts";
+import { ignoreMissing } from "./engine.ts";
+import { type ContainerSpec, restrictedContainer } from "./restrictions.ts";
+import { ShimSession } from "./shim-session.ts";
+import { attach } from "./stdio.ts";
+
+export const RUNNER_LABEL = "sallyport.runner";
+
+const READY_WITHIN_MS = 60_000;
+const MAX_SHIM_STDERR_BYTES = 64 * 1024;
+const REMOVAL_PAUSES_MS = [50, 250, 1000, 2000];
+
+export interface Container {
+  shim: ShimSession;
+  inspect(): Promise<Docker.ContainerInspectInfo>;
+  /** Stops it, and says whether the kernel killed anything in it for want of memory. */
+  ranOutOfMemory(): Promise<boolean>;
+  /** Resolves once it is gone, or once the engine has stopped answering and it is left to `removeLeftovers`. */
+  remove(): Promise<void>;
+}
+
+export class Containers {
+  readonly #docker: Docker;
+  readonly #runnerId: string;
+  readonly #logger: Logger;
+  /** By name, which is chosen before creation, so that a container never exists without being listed here. */
+  readonly #inUse = new Set<string>();
+  readonly #removals = new Map<string, Promise<void>>();
+
+  constructor(docker: Docker, runnerId: string, logger: Logger) {
+    this.#docker = docker;
+    this.#runnerId = runnerId;
+    this.#logger = logger;
+  }
+
+  /** The caller removes it with `remove(container.id)`. */
+  async create(options: Docker.ContainerCreateOptions): Promise<Docker.Container> {
+    const name = `sallyport-${randomBytes(8).toString("hex")}`;
+    this.#inUse.add(name);
+    try {
+      await this.#docker.createContainer({ ...options, name, Labels: { [RUNNER_LABEL]: this.#runnerId } });
+      return this.#docker.getContainer(name);
+    } catch (error) {
+      this.#inUse.delete(name);
+      throw error;
+    }
+  }
+
+  /** Resolves once its shim answers. */
+  async start(spec: ContainerSpec): Promise<Container> {
+    const handle = await this.create(restrictedContainer(spec));
+    let shim: ShimSession | undefined;
+    let stderr = "";
+    const remove = (): Promise<void> => {
+      shim?.end("The container was removed.");
+      return this.remove(handle.id);
+    };
+    const tooSlow = setTimeout(() => shim?.end("The container did not become ready in time."), READY_WITHIN_MS);
+    try {
+      const stdio = await attach(handle, (bytes) => {
+        if (stderr.length < MAX_SHIM_STDERR_BYTES) stderr += bytes.toString();
+        else shim?.end("The container broke the sandbox's protocol.");
+      });
+      shim = new ShimSession(stdio);
+      await handle.start();
+      await shim.call("listen", { ports: [] }, z.null());
+      return { shim, remove, inspect: () => handle.inspect(), ranOutOfMemory: () => ranOutOfMemory(handle) };
+    } catch (error) {
+      await remove();
+      throw new Error(`${messageOf(error)} ${stderr.slice(0, 1000)}`.trim(), { cause: error });
+    } finally {
+      clearTimeout(tooSlow);
+    }
+  }
+
+  remove(name: string): Promise<void> {
+    if (this.#inUse.delete(name)) {
+      this.#removals.set(
+        name,
+        this.#removeWithRetries(name).finally(() => this.#removals.delete(name)),
+      );
+    }
+    return this.#removals.get(name) ?? Promise.resolve();
+  }
+
+  async #removeWithRetries(name: string): Promise<void> {
+    for (const pause of [...REMOVAL_PAUSES_MS, undefined]) {
+      try {
+        await this.#docker.getContainer(name).remove({ force: true, v: true }).catch(ignoreMissing);
+        return;
+      } catch (error) {
+        if (pause) await sleep(pause);
+        else this.#logger.warn({ container: name }, `A container could not be removed yet: ${messageOf(error)}`);
+      }
+    }
+  }
+
+  /** Removes what an earlier life of this runner, or an outage of the engine, left behind. */
+  async removeLeftovers(): Promise<void> {
+    const filters = { label: [`${RUNNER_LABEL}=${this.#runnerId}`] };
+    const listed = await this.#docker.listContainers({ all: true, filters });
+    const names = listed.map(({ Names }) => Names[0]?.replace(/^\//, "") ?? "");
+    const leftovers = names.filter((name) => !this.#inUse.has(name) && !this.#removals.has(name));
+    await Promise.all(leftovers.map((name) => this.#removeWithRetries(name)));
+  }
+
+  async removalsDone(): Promise<void> {
+    await Promise.all(this.#removals.values());
+  }
+}
+
+/** Older engines record it only once the container has stopped. */
+async function ranOutOfMemory(handle: Docker.Container): Promise<boolean> {
+  try {
+    await handle.kill().catch(() => {});
+    await handle.wait();
+    return (await handle.inspect()).State.OOMKilled;
+  } catch {
+    return false;
+  }
+}

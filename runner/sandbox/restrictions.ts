@@ -1,0 +1,77 @@
+/** Everything that a container is denied, in one place. canary.ts checks that the engine honours it. */
+import type Docker from "dockerode";
+import type { ContainerLimits } from "#protocol/config/container-agent.ts";
+import { PATHS } from "#protocol/shim.ts";
+import type { Image } from "../images/image.ts";
+
+export interface ContainerSpec {
+  image: Image;
+  shimVolume: string;
+  limits: ContainerLimits;
+  /** The engine's default, unless given. */
+  runtime?: string;
+}
+
+export const MIB = 1024 * 1024;
+
+const LIBRARIES = `${PATHS.shim}/lib`;
+export const SHIM_NODE = [`${LIBRARIES}/ld.so`, "--library-path", LIBRARIES, `${LIBRARIES}/node`];
+
+const AGENT_ID = 1000;
+const SCRATCH_FOLDERS = [PATHS.workspace, PATHS.home, PATHS.artifacts, PATHS.inputs, PATHS.tmp];
+const RUNNER_FOLDER_MB = 8;
+
+/** The image's settings for its own Node and loader must not reach the shim's. The agent still gets them. */
+function shimEnvironment(image: Image): string[] {
+  const blanked = Object.keys(image.env).filter((name) => /^(NODE_|LD_|UV_)/.test(name));
+  return [...blanked.map((name) => `${name}=`), "OPENSSL_CONF=/dev/null", "UV_THREADPOOL_SIZE=2"];
+}
+
+function scratchMounts({ image, limits }: ContainerSpec): Record<string, string> {
+  const options = (megabytes: number): string =>
+    `rw,exec,nosuid,nodev,size=${megabytes}m,uid=${AGENT_ID},gid=${AGENT_ID}`;
+  // A VOLUME of the image would otherwise be unlimited space on the engine's disk.
+  const folders = [...SCRATCH_FOLDERS, ...image.volumes.map((path) => path.replace(/(?<=.)\/$/, ""))];
+  return {
+    ...Object.fromEntries(folders.map((path) => [path, options(limits.disk_mb)])),
+    [PATHS.runner]: options(RUNNER_FOLDER_MB),
+  };
+}
+
+export function restrictedContainer(spec: ContainerSpec): Docker.ContainerCreateOptions {
+  const { image, limits } = spec;
+  return {
+    Image: image.id,
+    Entrypoint: SHIM_NODE,
+    Cmd: ["--v8-pool-size=1", "--max-semi-space-size=1", "--disable-sigusr1", `${PATHS.shim}/shim.cjs`],
+    Env: shimEnvironment(image),
+    User: `${AGENT_ID}:${AGENT_ID}`,
+    WorkingDir: "/",
+    Hostname: "sandbox",
+    Healthcheck: { Test: ["NONE"] },
+    OpenStdin: true,
+    StdinOnce: true,
+    AttachStdin: true,
+    AttachStdout: true,
+    AttachStderr: true,
+    HostConfig: {
+      NetworkMode: "none",
+      ReadonlyRootfs: true,
+      CapDrop: ["ALL"],
+      SecurityOpt: ["no-new-privileges"],
+      IpcMode: "private",
+      Init: true,
+      Runtime: spec.runtime,
+      Memory: limits.memory_mb * MIB,
+      MemorySwap: limits.memory_mb * MIB,
+      NanoCpus: Math.round(limits.cpus * 1e9),
+      PidsLimit: limits.pids,
+      // A host that pipes core dumps to a program would write them to its own disk.
+      Ulimits: [{ Name: "core", Soft: 0, Hard: 0 }],
+      Tmpfs: scratchMounts(spec),
+      Binds: [`${spec.shimVolume}:${PATHS.shim}:ro`],
+      // Any other driver writes all that crosses stdio to the engine's disk.
+      LogConfig: { Type: "none", Config: {} },
+    },
+  };
+}

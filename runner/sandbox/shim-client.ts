@@ -1,0 +1,133 @@
+/** The shim's operations, as adapters see them. */
+import { type Duplex, PassThrough, Readable, type Transform } from "node:stream";
+import { z } from "zod";
+import { SallyportError } from "#protocol/errors.ts";
+import { type Listing, PATHS } from "#protocol/shim.ts";
+import type { AgentProcess, Command, Sandbox } from "../adapters/adapter.ts";
+import { ShimRefusal, type ShimSession } from "./shim-session.ts";
+
+export interface ProcessDefaults {
+  env: Record<string, string>;
+  /** Every process's stdout and stderr go through one of these. */
+  outputFilter?: () => Transform;
+}
+
+/** Each may hold a window of unread bytes. Further connections wait in the container. */
+const MAX_CONNECTIONS_PER_PORT = 128;
+
+const nothing = z.null();
+const spawnedSchema = z.object({ pid: z.int() });
+const exitSchema = z.object({
+  code: z.int().nullable(),
+  signal: z
+    .string()
+    .regex(/^SIG\w{1,16}$/)
+    .nullable(),
+});
+const entrySchema = z.object({
+  name: z.string(),
+  kind: z.enum(["file", "link", "special", "unreadable"]),
+  size: z.int().nonnegative(),
+});
+
+function cannotStart(program: string | undefined, refusal: string): SallyportError {
+  const failed = (why: string, hint?: string): SallyportError =>
+    new SallyportError("sandbox_error", `The command ${JSON.stringify(program)} cannot be started: ${why}.`, hint);
+  if (refusal.includes("EACCES")) return failed("it is not an executable file");
+  if (!refusal.includes("ENOENT")) return failed(refusal);
+  return failed(
+    "the image has no such program, or not the interpreter that its #! line names",
+    "`command` is one program, and its arguments go in `args`. A script needs Unix line endings.",
+  );
+}
+
+export class ShimClient implements Sandbox {
+  readonly #shim: ShimSession;
+  readonly #defaults: ProcessDefaults;
+
+  constructor(shim: ShimSession, defaults: ProcessDefaults) {
+    this.#shim = shim;
+    this.#defaults = defaults;
+  }
+
+  async spawn({ argv, env, cwd = PATHS.workspace }: Command): Promise<AgentProcess> {
+    const request = { argv, env: { ...this.#defaults.env, ...env }, cwd };
+    const { pid } = await this.#shim.call("spawn", request, spawnedSchema).catch((error: unknown) => {
+      throw error instanceof ShimRefusal ? cannotStart(argv[0], error.message) : error;
+    });
+    const stdio = this.#shim.channel("stdio", { pid });
+    const stdin = new PassThrough();
+    stdin.pipe(stdio);
+    const exit = this.#shim.call("wait", { pid }, exitSchema);
+    exit.catch(() => {});
+    return {
+      stdin,
+      stdout: this.#output(stdio),
+      stderr: this.#output(this.#shim.channel("stderr", { pid }).end()),
+      exit,
+      signal: async (signal) => {
+        await this.#shim.call("signal", { pid, signal }, nothing);
+      },
+    };
+  }
+
+  #output(channel: Duplex): Readable {
+    const output = (this.#defaults.outputFilter?.() ?? new PassThrough()).on("error", () => {});
+    channel.on("error", (error) => output.destroy(error));
+    return channel.pipe(output);
+  }
+
+  async killAll(): Promise<void> {
+    await this.#shim.call("killAll", null, nothing);
+  }
+
+  async writeFile(path: string, content: string | Uint8Array | AsyncIterable<Uint8Array>, mode = 0o644): Promise<void> {
+    const channel = this.#shim.channel("write", { path, mode });
+    const source = Readable.from(content instanceof Uint8Array ? [content] : content, { objectMode: false });
+    const sourceFailure = new Promise((_, reject) => source.on("error", reject));
+    // An abandoned channel ends the session, so a source that fails closes it in the ordinary way.
+    source.on("error", () => channel.end()).pipe(channel);
+    try {
+      await Promise.race([sourceFailure, this.#shim.accepted(channel).finally(() => channel.destroy())]);
+    } finally {
+      source.destroy();
+    }
+  }
+
+  async readFile(path: string): Promise<Readable> {
+    const channel = this.#shim.channel("read", { path }).end();
+    await this.#shim.accepted(channel);
+    return channel;
+  }
+
+  list(path: string, limit: number): Promise<Listing> {
+    const schema = z.object({ entries: z.array(z.unknown()).max(limit).pipe(z.array(entrySchema)), more: z.boolean() });
+    return this.#shim.call("list", { path, limit }, schema);
+  }
+
+  async link(path: string, target: string): Promise<void> {
+    await this.#shim.call("link", { path, target }, nothing);
+  }
+
+  async listen(ports: number[], onConnection: (port: number, connection: Duplex) => void): Promise<void> {
+    await this.#shim.call("listen", { ports }, nothing);
+    for (const port of ports) {
+      this.#acceptForever(port, onConnection).catch(() => this.#shim.end("The container's ports stopped working."));
+    }
+  }
+
+  async #acceptForever(port: number, onConnection: (port: number, connection: Duplex) => void): Promise<never> {
+    let open = 0;
+    let freed: (() => void) | undefined;
+    for (;;) {
+      if (open >= MAX_CONNECTIONS_PER_PORT) await new Promise<void>((resolve) => (freed = resolve));
+      const connection = this.#shim.channel("accept", { port }).once("close", () => {
+        open--;
+        freed?.();
+      });
+      open++;
+      await this.#shim.accepted(connection);
+      onConnection(port, connection);
+    }
+  }
+}
