@@ -12,7 +12,11 @@ RUN command -v git && command -v curl || { \
 RUN if id node; then userdel --remove node; fi 2>/dev/null \
     && groupadd --gid 1000 agent \
     && useradd --uid 1000 --gid 1000 --create-home --shell /bin/bash agent \
-    && node --version && npm --version
+    && npm --version
+
+# conda-forge's Node looks for OpenSSL's settings where it was fetched to, often under /root, and
+# refuses to start if it may not look. Nothing private is there.
+RUN chmod 755 /root && setpriv --reuid 1000 --regid 1000 --clear-groups node -e 0
 
 ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 ENTRYPOINT []
