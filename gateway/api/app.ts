@@ -5,6 +5,7 @@ import { currentDeployment } from "../directory/deployment.ts";
 import { approvalRoutes } from "./approvals.ts";
 import { authenticate } from "./auth.ts";
 import { callerBodyBytes, limitBody } from "./body-limits.ts";
+import { channelRoutes } from "./channels.ts";
 import { configRoutes } from "./config.ts";
 import { deliveryRoutes } from "./deliveries.ts";
 import { errorResponse } from "./errors.ts";
@@ -25,6 +26,7 @@ const ROUTES: OpenAPIHono<App>[] = [
   deliveryRoutes,
   runnerRoutes,
   configRoutes,
+  channelRoutes,
   webhookRoutes,
   runnerLinkRoutes,
   runnerAttemptRoutes,

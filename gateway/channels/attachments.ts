@@ -1,3 +1,4 @@
+import mime from "mime/lite";
 import { escapeMarkdown } from "../markdown/render.ts";
 import type { Attachment } from "./channel.ts";
 
@@ -25,4 +26,9 @@ export function baseName(file: Attachment): string {
 
 export function asFile(file: Attachment, content: Blob): File {
   return new File([content], baseName(file), { type: file.type });
+}
+
+/** For a file that arrives without a name. Many programs go by the ending. */
+export function nameForType(stem: string, type: string | undefined): string {
+  return `${stem}.${mime.getExtension(type ?? "") ?? "bin"}`;
 }

@@ -31,6 +31,8 @@ export interface InboundMessage {
   direct: boolean;
   /** Messages with one album id become one turn, if any of them is addressed to the bot. Others are never returned unless addressed. */
   album?: { id: string; addressed: boolean };
+  /** The message could not be read. Nothing is run, and the sender is told this. */
+  notice?: string;
 }
 
 export interface Webhook {
@@ -46,6 +48,8 @@ export interface Received {
   messages: InboundMessage[];
   /** Sent once the messages are stored. For a request that fails verification, the refusal. */
   ack: Response;
+  /** Sent instead if the sender is ignored, on platforms where `ack` promises an answer. */
+  ackIfIgnored?: Response;
 }
 
 export interface Attachment extends Artifact {
@@ -90,6 +94,8 @@ export interface Channel<Part = unknown> {
   receive(webhook: Webhook): Promise<Received>;
   /** Throws, with the reason for the sender, if the file cannot be had. */
   fetchFile(file: RemoteFile): Promise<Response>;
+  /** Asked before a sender is enrolled, on platforms whose organisations also hold guests. */
+  isFullMember?(senderId: string): Promise<boolean>;
   /** Called after the ack. `first` is true for a conversation's first turn. */
   surroundings?(address: ChatAddress, first: boolean): Promise<Surroundings>;
 

@@ -51,9 +51,9 @@ export async function request(platform: string, url: string, call: Call = {}): P
   const content = call.json === undefined ? new Response(call.body) : Response.json(call.json);
   const headers = { ...Object.fromEntries(content.headers), ...call.headers };
   const bytes = content.body ? new Uint8Array(await content.arrayBuffer()) : undefined;
-  const body = bytes && sliced(bytes);
+  const body = bytes?.length ? sliced(bytes) : undefined;
   const init = {
-    method: call.method ?? (body ? "POST" : "GET"),
+    method: call.method ?? (bytes ? "POST" : "GET"),
     headers,
     body: body?.stream,
     duplex: "half",

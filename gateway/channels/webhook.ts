@@ -1,13 +1,12 @@
 /** Verifying and answering webhooks. An unset secret matches nothing. */
 import type { z } from "zod";
+import { sha256Hex } from "../crypto.ts";
 import type { InboundMessage, Received } from "./channel.ts";
-
-const encoder = new TextEncoder();
 
 /** Compares digests, so the time taken says nothing of the secret. */
 export async function sameSecret(given: string | null | undefined, expected: string | undefined): Promise<boolean> {
   if (!given || !expected) return false;
-  return (await digest(given)) === (await digest(expected));
+  return (await sha256Hex(given)) === (await sha256Hex(expected));
 }
 
 export function bodyText(body: Uint8Array): string {
@@ -32,8 +31,7 @@ export function refused(): Received {
   return accepted([], Response.json({ error: { code: "bad_signature", message } }, { status: 401 }));
 }
 
-export function malformed(): Received {
-  const message = "The body is not what this platform sends.";
+export function malformed(message = "The body is not what this platform sends."): Received {
   return accepted([], Response.json({ error: { code: "invalid_request", message } }, { status: 400 }));
 }
 
@@ -42,6 +40,7 @@ export function isCommand(text: string): boolean {
   return /^\s*![a-z]/i.test(text);
 }
 
-async function digest(text: string): Promise<string> {
-  return String(new Uint8Array(await crypto.subtle.digest("SHA-256", encoder.encode(text))));
+/** For a sender whom no identity stands for. Only they see it. */
+export function strangerNote(senderId: string): string {
+  return `I do not know you yet. Ask an operator to add your id, ${senderId}.`;
 }

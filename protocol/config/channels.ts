@@ -1,14 +1,100 @@
 import { z } from "zod";
+import { platformIdSchema } from "../run.ts";
 import { baseUrlSchema, envNameSchema, nameSchema } from "./fields.ts";
 
+function commonFields<Kind extends string>(kind: Kind): { kind: z.ZodLiteral<Kind>; id: z.ZodDefault<z.ZodString> } {
+  return { kind: z.literal(kind), id: nameSchema.default(kind) };
+}
+
+function shaped(pattern: RegExp, example: string): z.ZodString {
+  return z.string().trim().regex(pattern, `must look like ${example}`);
+}
+
+const numericIdSchema = platformIdSchema.pipe(shaped(/^\d+$/, '"1234567890"'));
+
 const telegramSchema = z.strictObject({
-  kind: z.literal("telegram"),
-  id: nameSchema.default("telegram"),
+  ...commonFields("telegram"),
   bot_token_env: envNameSchema,
   webhook_secret_env: envNameSchema,
   api_url: baseUrlSchema.default("https://api.telegram.org"),
 });
 
-export const channelSchema = z.discriminatedUnion("kind", [telegramSchema]);
+const slackSchema = z.strictObject({
+  ...commonFields("slack"),
+  bot_token_env: envNameSchema,
+  signing_secret_env: envNameSchema,
+  /** The origin, with or without `/api`. */
+  api_url: baseUrlSchema.transform((url) => url.replace(/\/api$/, "")).default("https://slack.com"),
+});
+
+const discordSchema = z.strictObject({
+  ...commonFields("discord"),
+  bot_token_env: envNameSchema,
+  public_key_env: envNameSchema,
+  api_url: baseUrlSchema.default("https://discord.com/api/v10"),
+});
+
+const matrixSchema = z.strictObject({
+  ...commonFields("matrix"),
+  user_id: shaped(/^@[^:\s]+:\S+$/, "@sallyport:example.org"),
+  as_token_env: envNameSchema,
+  hs_token_env: envNameSchema,
+  /** The homeserver. Without it, the server that `user_id` names. */
+  api_url: baseUrlSchema.optional(),
+});
+
+const whatsappSchema = z.strictObject({
+  ...commonFields("whatsapp"),
+  phone_number_id: numericIdSchema,
+  access_token_env: envNameSchema,
+  app_secret_env: envNameSchema,
+  verify_token_env: envNameSchema,
+  api_url: baseUrlSchema.default("https://graph.facebook.com/v25.0"),
+});
+
+const twilioSchema = z.strictObject({
+  ...commonFields("twilio"),
+  account_sid: shaped(/^AC[0-9a-f]{32}$/i, "AC and 32 hexadecimal digits"),
+  phone_number: z
+    .string()
+    .transform((number) => number.replace(/[\s().-]/g, ""))
+    .pipe(shaped(/^\+?\d{5,15}$/, '"+15551234567"')),
+  auth_token_env: envNameSchema,
+  api_url: baseUrlSchema.default("https://api.twilio.com"),
+});
+
+const githubSchema = z
+  .strictObject({
+    ...commonFields("github"),
+    /** The name that people mention. */
+    bot_login: shaped(/^@?[\w-]+(\[bot\])?$/, "sallyport-bot").transform((login) => login.replace(/^@|\[bot\]$/g, "")),
+    webhook_secret_env: envNameSchema,
+    token_env: envNameSchema.optional(),
+    app_id: platformIdSchema.optional(),
+    private_key_env: envNameSchema.optional(),
+    api_url: baseUrlSchema.default("https://api.github.com"),
+  })
+  .refine(
+    ({ token_env, app_id, private_key_env }) => (token_env ? !app_id && !private_key_env : app_id && private_key_env),
+    "needs either token_env, or app_id with private_key_env",
+  );
+
+const mockSchema = z.strictObject({
+  ...commonFields("mock"),
+  token_env: envNameSchema,
+  /** Where replies are posted. `sallyport channels chat` listens there. */
+  api_url: baseUrlSchema.default("http://127.0.0.1:8790"),
+});
+
+export const channelSchema = z.discriminatedUnion("kind", [
+  telegramSchema,
+  slackSchema,
+  discordSchema,
+  matrixSchema,
+  whatsappSchema,
+  twilioSchema,
+  githubSchema,
+  mockSchema,
+]);
 export type ChannelConfig = z.infer<typeof channelSchema>;
 export type ChannelConfigOf<Kind extends ChannelConfig["kind"]> = Extract<ChannelConfig, { kind: Kind }>;

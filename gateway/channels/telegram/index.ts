@@ -1,6 +1,7 @@
 import type { ChannelConfigOf } from "#protocol/config/channels.ts";
-import type { Channel, Secrets } from "../channel.ts";
-import { bestEffort, checked, outcomeOf } from "../http.ts";
+import type { Secrets } from "../channel.ts";
+import type { Platform } from "../platform.ts";
+import { bestEffort, checked, outcomeOf, requireSecret } from "../http.ts";
 import { accepted, bodyText, malformed, parseJson, refused, sameSecret } from "../webhook.ts";
 import { BotApi } from "./api.ts";
 import { fromClick, fromMessage } from "./inbound.ts";
@@ -8,7 +9,7 @@ import { render, type TelegramPart } from "./render.ts";
 import { place, send } from "./send.ts";
 import { updateSchema } from "./update.ts";
 
-export function telegramChannel(config: ChannelConfigOf<"telegram">, secrets: Secrets): Channel<TelegramPart> {
+export function telegramChannel(config: ChannelConfigOf<"telegram">, secrets: Secrets): Platform<TelegramPart> {
   const api = new BotApi(config, secrets);
   return {
     async receive({ headers, body }) {
@@ -30,6 +31,11 @@ export function telegramChannel(config: ChannelConfigOf<"telegram">, secrets: Se
     typing: {
       everyMs: 4500,
       show: (address) => bestEffort(api.call("sendChatAction", { ...place(address), action: "typing" })),
+    },
+    async setup(url) {
+      const secret = requireSecret(secrets, config.webhook_secret_env);
+      await api.call("setWebhook", { url, secret_token: secret, allowed_updates: ["message", "callback_query"] });
+      return { done: ["Registered the webhook."], todo: [] };
     },
     check: () => checked(async () => `signed in as @${(await api.call<{ username: string }>("getMe", {})).username}`),
   };

@@ -1,8 +1,9 @@
-import { telegramHtml, withoutMentions } from "../../markdown/dialects/html.ts";
-import { plain } from "../../markdown/dialects/plain.ts";
+import { telegramHtml } from "../../markdown/dialects/html.ts";
+import { plain, withoutMentions } from "../../markdown/dialects/plain.ts";
 import { renderPieces } from "../../markdown/render.ts";
 import { write } from "../../markdown/write.ts";
-import type { Attachment, Reply } from "../channel.ts";
+import type { Reply } from "../channel.ts";
+import { type Buttons, type Part, partsOf } from "../parts.ts";
 
 const MAX_TEXT = 4096;
 /** Telegram ignores further entities without a word, and a link's target would be lost with them. */
@@ -13,10 +14,10 @@ export interface TextPart {
   html: string;
   /** Sent if Telegram refuses the HTML. */
   plain: string;
-  buttons?: Reply["buttons"];
+  buttons?: Buttons;
 }
 
-export type TelegramPart = TextPart | { file: Attachment };
+export type TelegramPart = Part<TextPart>;
 
 export function textParts(markdown: string): TextPart[] {
   return renderPieces(
@@ -32,10 +33,7 @@ function fits(part: TextPart): boolean {
   return shown.length <= MAX_TEXT && part.html.split("</").length - 1 <= MAX_ENTITIES;
 }
 
-export function render({ markdown, attachments, buttons = [] }: Reply): TelegramPart[] {
-  const texts = textParts(markdown);
-  const last = texts.at(-1);
-  const usable = buttons.filter(({ command }) => new TextEncoder().encode(command).length <= MAX_BUTTON_BYTES);
-  if (last && usable.length > 0) last.buttons = usable;
-  return [...texts, ...attachments.map((file) => ({ file }))];
+export function render(reply: Reply): TelegramPart[] {
+  const buttons = reply.buttons?.filter(({ command }) => new TextEncoder().encode(command).length <= MAX_BUTTON_BYTES);
+  return partsOf(textParts(reply.markdown), { ...reply, buttons });
 }

@@ -13,7 +13,8 @@ const ALBUM_QUIET_MS = 1000;
 const MAX_ALBUM_FILES = 100;
 
 function act(visit: Visit): string | undefined {
-  const { text } = visit.message;
+  const { text, notice } = visit.message;
+  if (notice) return notice;
   const command = parseCommand(text);
   try {
     // Nested, so that a refusal leaves nothing behind but its dedupe key.

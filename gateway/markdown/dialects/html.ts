@@ -1,6 +1,6 @@
 /** Matrix's HTML, and the smaller set of tags that Telegram takes. */
 import type { Dialect } from "../write.ts";
-import { JOINER, listWith } from "./plain.ts";
+import { JOINER, listWith, withoutMentions } from "./plain.ts";
 
 export function escapeAngles(text: string): string {
   return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
@@ -37,11 +37,6 @@ export const html: Dialect = {
   rule: "<hr>",
 };
 
-/** Breaks every `@name` for a platform that would notify its owner. Addresses such as `a@b.example` stay whole. */
-export function withoutMentions(text: string): string {
-  return text.replace(/(?<![A-Za-z0-9])@(?!\u2060)/g, `@${JOINER}`);
-}
-
 export const telegramHtml: Dialect = {
   // Telegram finds no mention inside code, and a name shown as code can still be copied.
   text: (value) =>
@@ -55,13 +50,6 @@ export const telegramHtml: Dialect = {
   link: (url, label) => anchor(url, withoutMentions((label ?? escapeAngles(url)).replace(/<\/?code>/g, ""))),
   quote: (inner) => tag("blockquote", inner.replace(/<\/?blockquote>/g, "")),
   heading: (inner) => tag("b", inner),
-  list(items, start) {
-    // Indenting would change the code that an item holds.
-    const lines = items.map((item, index) => {
-      const at = start === undefined ? undefined : start + index;
-      return item.includes("<pre>") ? listWith("•")([""], at) + item : listWith("•")([item], at);
-    });
-    return lines.join("\n");
-  },
+  list: listWith("•", "<pre>"),
   rule: "———",
 };

@@ -5,6 +5,16 @@ import { createChannel } from "#gateway/channels/registry.ts";
 import { channelSchema } from "#protocol/config/channels.ts";
 import type { FakePlatform, Hook } from "#test/support/platforms/platform.ts";
 
+// workerd has these, and Node only from version 25.
+Uint8Array.prototype.toHex ??= function () {
+  return Buffer.from(this).toString("hex");
+};
+Uint8Array.prototype.toBase64 ??= function () {
+  return Buffer.from(this).toString("base64");
+};
+Uint8Array.fromHex ??= (text) => Buffer.from(text, "hex");
+Uint8Array.fromBase64 ??= (text) => Buffer.from(text, "base64");
+
 const stored = new Map<string, Blob>();
 
 export function channelFor(platform: FakePlatform, extra = {}, env = platform.env) {

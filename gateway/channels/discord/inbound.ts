@@ -1,0 +1,71 @@
+/** Discord sends commands and clicks only. Ordinary messages, and so edits and echoes, never arrive. */
+import { z } from "zod";
+import type { Received } from "../channel.ts";
+import { accepted, isCommand, malformed, parseJson, strangerNote } from "../webhook.ts";
+
+const PING = 1;
+const COMMAND = 2;
+const CLICK = 3;
+
+const PONG = 1;
+const MESSAGE = 4;
+const DEFERRED_MESSAGE = 5;
+const DEFERRED_UPDATE = 6;
+
+export const STRING_OPTION = 3;
+export const ATTACHMENT_OPTION = 11;
+const WITH_THE_BOT = 1;
+const EPHEMERAL_FLAG = 64;
+
+const userSchema = z.object({ id: z.string() });
+
+const attachmentSchema = z.object({
+  url: z.url({ protocol: /^https?$/ }),
+  filename: z.string(),
+  content_type: z.string().optional(),
+  size: z.number().optional(),
+});
+
+const interactionSchema = z.object({
+  type: z.literal([COMMAND, CLICK]),
+  id: z.string(),
+  application_id: z.string(),
+  token: z.string(),
+  channel_id: z.string(),
+  context: z.number().optional(),
+  member: z.object({ user: userSchema }).optional(),
+  user: userSchema.optional(),
+  data: z.object({
+    custom_id: z.string().refine(isCommand).optional(),
+    options: z.array(z.object({ type: z.number(), value: z.unknown().optional() })).default([]),
+    resolved: z.object({ attachments: z.record(z.string(), attachmentSchema).optional() }).optional(),
+  }),
+});
+
+export function receive(body: string, now: number): Received {
+  const interaction = parseJson(body, z.union([z.object({ type: z.literal(PING) }), interactionSchema]));
+  if (interaction?.type === PING) return accepted([], Response.json({ type: PONG }));
+  const user = interaction?.member?.user ?? interaction?.user;
+  if (!interaction || !user) return malformed();
+  const { options, resolved, custom_id: clicked } = interaction.data;
+  const values = (type: number): string[] =>
+    options.filter((option) => option.type === type).map((option) => String(option.value));
+  const files = values(ATTACHMENT_OPTION).flatMap((id) => resolved?.attachments?.[id] ?? []);
+  const message = {
+    key: interaction.id,
+    sender: { id: user.id },
+    address: {
+      // A thread is a channel of its own.
+      chat: interaction.channel_id,
+      context: { webhook: `/webhooks/${interaction.application_id}/${interaction.token}`, at: String(now) },
+    },
+    text: clicked ?? (values(STRING_OPTION).join(" ").trim() || (files.length > 0 ? "" : "!help")),
+    files: files.map((file) => ({ ref: file.url, name: file.filename, type: file.content_type, size: file.size })),
+    direct: interaction.context === WITH_THE_BOT,
+  };
+  return {
+    messages: [message],
+    ack: Response.json({ type: interaction.type === CLICK ? DEFERRED_UPDATE : DEFERRED_MESSAGE }),
+    ackIfIgnored: Response.json({ type: MESSAGE, data: { content: strangerNote(user.id), flags: EPHEMERAL_FLAG } }),
+  };
+}

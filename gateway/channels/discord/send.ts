@@ -1,0 +1,105 @@
+/** An answer goes through its interaction's token while that lasts, and from then on as the bot. */
+import { sha256Hex } from "../../crypto.ts";
+import { discord } from "../../markdown/dialects/markdown.ts";
+import { renderText } from "../../markdown/render.ts";
+import { asFile, MIB, standIn } from "../attachments.ts";
+import type { Attachment, ChatAddress, Reply, SendContext } from "../channel.ts";
+import { bestEffort, PlatformError, repeatable, unlessRefused } from "../http.ts";
+import { type Part, partsOf, type TextPart } from "../parts.ts";
+import type { DiscordApi } from "./api.ts";
+
+const MAX_TEXT = 2000;
+const MAX_FILE_BYTES = 10 * MIB;
+/** A token lasts 15 minutes. */
+const TOKEN_LIFE_MS = 14 * 60_000;
+/** A token works only once Discord has had our ack, which a quick answer can overtake. */
+const ACK_WINDOW_MS = 3000;
+const LOADING_FLAG = 128;
+const NO_EMBEDS_FLAG = 4;
+
+interface Message {
+  id: string;
+  flags: number;
+}
+
+interface Outgoing {
+  payload: object;
+  file?: File;
+}
+
+function textParts(markdown: string): TextPart[] {
+  return renderText(markdown, discord, MAX_TEXT).map((text) => ({ text }));
+}
+
+export function render(reply: Reply): Part[] {
+  return partsOf(textParts(reply.markdown), reply);
+}
+
+export async function send(
+  api: DiscordApi,
+  to: ChatAddress,
+  part: Part,
+  context: SendContext,
+): Promise<string | undefined> {
+  const deliver = (outgoing: Outgoing): Promise<Partial<Message>> => place(api, to, outgoing, context);
+  if ("text" in part) return (await deliver(textMessage(part))).id;
+  const content = await context.open(part.file.key);
+  const fits = content && content.size <= MAX_FILE_BYTES;
+  const sent = fits && (await unlessRefused(deliver(fileMessage(part.file, content))));
+  if (sent) return sent.id;
+  const [link = { text: "" }] = textParts(standIn(part.file, content));
+  return (await deliver(textMessage(link))).id;
+}
+
+function textMessage({ text, buttons = [] }: TextPart): Outgoing {
+  const row = buttons.slice(0, 5).map(({ label, command }) => ({ type: 2, style: 2, label, custom_id: command }));
+  const components = row.length > 0 ? [{ type: 1, components: row }] : [];
+  return { payload: { content: text, components, flags: NO_EMBEDS_FLAG } };
+}
+
+function fileMessage(attachment: Attachment, content: Blob): Outgoing {
+  const file = asFile(attachment, content);
+  return { payload: { content: "", components: [], attachments: [{ id: 0, filename: file.name }] }, file };
+}
+
+/** Mentions are switched off on edits too: an edit without the field would switch them on again. */
+function encode({ payload, file }: Outgoing, more: object = {}): object {
+  const json = { ...payload, ...more, allowed_mentions: { parse: [] } };
+  if (!file) return json;
+  const form = new FormData();
+  form.set("payload_json", JSON.stringify(json));
+  form.set("files[0]", file);
+  return form;
+}
+
+async function place(
+  api: DiscordApi,
+  to: ChatAddress,
+  outgoing: Outgoing,
+  context: SendContext,
+): Promise<Partial<Message>> {
+  const age = Date.now() - Number(to.context?.at);
+  const webhook = age < TOKEN_LIFE_MS ? to.context?.webhook : undefined;
+  const channel = `/channels/${encodeURIComponent(to.chat)}`;
+  const edit = (id: string): Promise<Partial<Message>> =>
+    repeatable(api<Message>("PATCH", `${webhook ?? channel}/messages/${id}`, encode(outgoing)));
+
+  const edited = context.replaces && (await unlessRefused(edit(context.replaces)));
+  if (edited) return edited;
+  let sent: Partial<Message> | undefined;
+  if (webhook) {
+    const original = await unlessRefused(api<Message>("GET", `${webhook}/messages/@original`));
+    if (!original && age < ACK_WINDOW_MS) {
+      throw new PlatformError({ kind: "retry", reason: "Discord has not had the ack yet", afterMs: 500 });
+    }
+    const loading = ((original?.flags ?? 0) & LOADING_FLAG) !== 0;
+    sent = await unlessRefused(loading ? edit("@original") : api<Message>("POST", webhook, encode(outgoing)));
+  }
+  sent ??= await api<Message>("POST", `${channel}/messages`, encode(outgoing, await nonce(context.key)));
+  if (context.replaces) await bestEffort(api("DELETE", `${channel}/messages/${context.replaces}`));
+  return sent;
+}
+
+async function nonce(key: string): Promise<object> {
+  return { nonce: (await sha256Hex(key)).slice(0, 25), enforce_nonce: true };
+}

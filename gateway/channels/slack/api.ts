@@ -1,0 +1,60 @@
+import type { ChannelConfigOf } from "#protocol/config/channels.ts";
+import type { RemoteFile, Secrets } from "../channel.ts";
+import { download, failure, PlatformError, readJson, request, requireSecret, statusError } from "../http.ts";
+
+export const PLATFORM = "Slack";
+
+const PASSING_ERRORS = new Set(["ratelimited", "rate_limited", "service_unavailable", "request_timeout"]);
+/** Slack says of these that part of the call may have succeeded. */
+const UNCERTAIN_ERRORS = new Set(["internal_error", "fatal_error"]);
+
+export class SlackApi {
+  readonly #config: ChannelConfigOf<"slack">;
+  readonly #secrets: Secrets;
+  #botUserId: string | undefined;
+
+  constructor(config: ChannelConfigOf<"slack">, secrets: Secrets) {
+    this.#config = config;
+    this.#secrets = secrets;
+  }
+
+  async botUserId(): Promise<string | undefined> {
+    return (this.#botUserId ??= (await this.call<{ user_id: string }>("auth.test")).user_id);
+  }
+
+  /** Sends a form, which unlike JSON every method takes. */
+  async call<T extends object>(method: string, parameters: Record<string, unknown> = {}): Promise<Partial<T>> {
+    const body = new URLSearchParams();
+    for (const [name, value] of Object.entries(parameters)) {
+      if (value !== undefined) body.set(name, typeof value === "string" ? value : JSON.stringify(value));
+    }
+    const response = await request(PLATFORM, `${this.#config.api_url}/api/${method}`, { headers: this.#auth(), body });
+    const answer = await readJson<T & { ok: boolean; error: string }>(PLATFORM, response);
+    if (answer.ok) return answer;
+    const error: string = answer.error ?? "";
+    if (!response.ok) throw statusError(PLATFORM, response, error);
+    const kind = PASSING_ERRORS.has(error) ? "retry" : UNCERTAIN_ERRORS.has(error) ? "unknown" : "failed";
+    throw new PlatformError({ kind, reason: `Slack answered ${error}` });
+  }
+
+  /** `ref` is a URL, or the id of a file that its event did not describe. */
+  async file({ ref, type }: RemoteFile): Promise<Response> {
+    const url = URL.canParse(ref)
+      ? ref
+      : (await this.call<{ file: { url_private_download?: string } }>("files.info", { file: ref })).file
+          ?.url_private_download;
+    if (!url || !this.#isSlack(new URL(url))) throw failure("the file is not stored in Slack");
+    const response = await download(PLATFORM, url, this.#auth());
+    if (type === "text/html" || !response.headers.get("content-type")?.startsWith("text/html")) return response;
+    await response.body?.cancel();
+    throw failure("Slack answered with its sign-in page; the app may lack the files:read scope");
+  }
+
+  #isSlack({ origin }: URL): boolean {
+    return origin === new URL(this.#config.api_url).origin || /^https:\/\/files\.slack(-gov)?\.com$/.test(origin);
+  }
+
+  #auth(): Record<string, string> {
+    return { authorization: `Bearer ${requireSecret(this.#secrets, this.#config.bot_token_env)}` };
+  }
+}

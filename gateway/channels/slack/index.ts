@@ -1,0 +1,47 @@
+import type { ChannelConfigOf } from "#protocol/config/channels.ts";
+import type { Secrets } from "../channel.ts";
+import { bestEffort, checked, outcomeOf } from "../http.ts";
+import type { Part } from "../parts.ts";
+import type { Platform } from "../platform.ts";
+import { verifySlack } from "../signatures.ts";
+import { bodyText, refused } from "../webhook.ts";
+import { SlackApi } from "./api.ts";
+import { receive } from "./inbound.ts";
+import { manifestSteps } from "./manifest.ts";
+import { render, send } from "./send.ts";
+import { earlierInThread } from "./thread.ts";
+
+export function slackChannel(config: ChannelConfigOf<"slack">, secrets: Secrets): Platform<Part> {
+  const api = new SlackApi(config, secrets);
+  return {
+    async receive({ headers, body }) {
+      const authentic = await verifySlack(headers, body, secrets(config.signing_secret_env), Date.now());
+      return authentic ? receive(api, bodyText(body)) : refused();
+    },
+    fetchFile: (file) => api.file(file),
+    async isFullMember(id) {
+      const { user } = await api.call<{ user: Partial<Record<string, unknown>> }>("users.info", { user: id });
+      return user !== undefined && !["is_restricted", "is_stranger", "is_bot", "deleted"].some((flag) => user[flag]);
+    },
+    surroundings: async (address, first) => (first ? earlierInThread(api, address) : {}),
+    render,
+    send: (address, part, context) => outcomeOf(() => send(api, address, part, context)),
+    longReplyChars: 24_000,
+    idempotent: false,
+    editEveryMs: 3000,
+    // Bots cannot type in Slack. A reaction shows that the message was seen, and it stays.
+    typing: {
+      everyMs: 3_600_000,
+      async show({ chat, context }) {
+        if (context?.ts)
+          await bestEffort(api.call("reactions.add", { channel: chat, timestamp: context.ts, name: "eyes" }));
+      },
+    },
+    setup: async (url) => manifestSteps(url),
+    check: () =>
+      checked(async () => {
+        const { user, team, team_id: id } = await api.call<Record<"user" | "team" | "team_id", string>>("auth.test");
+        return `signed in as @${user} in ${team} (${id})`;
+      }),
+  };
+}

@@ -1,0 +1,75 @@
+import type { ChannelConfigOf } from "#protocol/config/channels.ts";
+import { plain } from "../../markdown/dialects/plain.ts";
+import { renderText } from "../../markdown/render.ts";
+import { fileLink, nameForType } from "../attachments.ts";
+import type { InboundMessage, Secrets } from "../channel.ts";
+import { checked, outcomeOf, unlessRefused } from "../http.ts";
+import { type Part, partsOf, type TextPart } from "../parts.ts";
+import type { Platform } from "../platform.ts";
+import { verifyTwilio } from "../signatures.ts";
+import { accepted, bodyText, refused } from "../webhook.ts";
+import { TwilioApi } from "./api.ts";
+
+const MAX_TEXT = 1600;
+const MAX_MEDIA = 10;
+const MAX_PICTURE_BYTES = 5_000_000;
+/** Without this, Twilio repeats a webhook only once, and only if it could not connect. */
+const RETRY_POLICY = "#rc=3&rp=ct,rt,5xx";
+
+function textParts(markdown: string): TextPart[] {
+  return renderText(markdown, plain, MAX_TEXT).map((text) => ({ text }));
+}
+
+export function twilioChannel(config: ChannelConfigOf<"twilio">, secrets: Secrets): Platform<Part> {
+  const api = new TwilioApi(config, secrets);
+
+  async function send(to: string, part: Part): Promise<undefined> {
+    const post = (fields: Record<string, string>): Promise<object> =>
+      api.call("/Messages.json", { To: to, From: config.phone_number, ...fields });
+    if ("file" in part) {
+      const { type, size, url } = part.file;
+      const isPicture = /^image\/(png|jpeg|gif)$/.test(type) && size <= MAX_PICTURE_BYTES;
+      // The link goes with the picture, since a carrier may drop the picture without a word.
+      const body = textParts(fileLink(part.file))[0]?.text ?? url;
+      if (!isPicture || !(await unlessRefused(post({ Body: body, MediaUrl: url })))) await post({ Body: body });
+    } else await post({ Body: part.text });
+  }
+
+  return {
+    async receive({ headers, url, body }) {
+      const form = new URLSearchParams(bodyText(body));
+      if (!(await verifyTwilio(headers, url, form, secrets(config.auth_token_env)))) return refused();
+      const ack = new Response("<Response/>", { headers: { "content-type": "text/xml" } });
+      return accepted(form.get("To") === config.phone_number ? fromForm(form) : [], ack);
+    },
+    fetchFile: (file) => api.file(file.ref),
+    render: (reply) => partsOf(textParts(reply.markdown), { ...reply, buttons: undefined }),
+    send: ({ chat }, part) => outcomeOf(() => send(chat, part)),
+    // Every 160 characters are paid for.
+    longReplyChars: 4800,
+    idempotent: false,
+    async setup(url) {
+      await api.call(`/IncomingPhoneNumbers/${await api.numberSid()}.json`, {
+        SmsUrl: url + RETRY_POLICY,
+        SmsMethod: "POST",
+      });
+      return { done: [`Registered the webhook for ${config.phone_number}.`], todo: [] };
+    },
+    check: () => checked(async () => `signed in, with the number ${config.phone_number} (${await api.numberSid()})`),
+  };
+}
+
+/** Reports of delivery, and words such as STOP that Twilio answers itself, start nothing. */
+function fromForm(form: URLSearchParams): InboundMessage[] {
+  const key = form.get("MessageSid");
+  const from = form.get("From");
+  if (!key || !from || form.has("OptOutType") || (form.get("MessageStatus") ?? "received") !== "received") return [];
+  const files = Array.from({ length: MAX_MEDIA }, (_, index) => index).flatMap((index) => {
+    const ref = form.get(`MediaUrl${index}`);
+    const type = form.get(`MediaContentType${index}`) ?? undefined;
+    return ref ? [{ ref, name: nameForType(`media-${index + 1}`, type), type }] : [];
+  });
+  const text = form.get("Body")?.trim() ?? "";
+  if (text === "" && files.length === 0) return [];
+  return [{ key, sender: { id: from }, address: { chat: from }, text, files, direct: true }];
+}
