@@ -30,7 +30,7 @@ export function parseAuthority(text: string): { host: string; port: number | und
   const { hostname } = new URL(`http://${written}`);
   if (hostname.startsWith("[")) return { host: ipaddr.process(hostname.slice(1, -1)).toString(), port };
   const host = hostname.replace(/\.$/, "");
-  return NAME.test(host) ? { host, port } : undefined;
+  return NAME.test(host) && URL.parse(`http://${host}`)?.hostname === host ? { host, port } : undefined;
 }
 
 export function parseDestination(text: string, defaultPort?: number): Destination | undefined {

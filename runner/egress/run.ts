@@ -8,6 +8,7 @@ import type { SandboxFacts } from "#protocol/receipt.ts";
 import type { Authority } from "./authority.ts";
 import { Brokers } from "./brokers/brokers.ts";
 import type { Tokens } from "./brokers/usage.ts";
+import { connectionOver } from "./connection.ts";
 import type { RunContext } from "./context.ts";
 import type { Door } from "./doors.ts";
 import { type Ask, Gate } from "./gate.ts";
@@ -62,10 +63,10 @@ export class RunEgress {
   }
 
   /** Takes a connection that was made to a loopback port in the container. Neither argument is trusted. */
-  accept(port: number, client: Duplex): void {
-    client.on("error", () => client.destroy());
+  accept(port: number, stream: Duplex): void {
+    const client = connectionOver(stream);
     const door = this.#setup.doors.get(port);
-    if (!door || client.destroyed || this.#ended.signal.aborted) return void client.destroy();
+    if (!door || stream.destroyed || this.#ended.signal.aborted) return void client.destroy();
     if (this.#clients.size >= this.#setup.network.max_connections) return this.#turnAway(port, door, client);
     this.#hold(this.#clients, client);
     switch (door.kind) {

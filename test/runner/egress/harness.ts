@@ -1,0 +1,112 @@
+/** One run's egress, reached over HTTP/2 streams as the shim reaches it. Its dialler knows only the test's own servers. */
+import { once } from "node:events";
+import http from "node:http";
+import http2 from "node:http2";
+import net from "node:net";
+import type { Duplex } from "node:stream";
+import { buffer } from "node:stream/consumers";
+import { setImmediate } from "node:timers/promises";
+import tls from "node:tls";
+import { onTestFinished } from "vitest";
+import { egressConfigSchema } from "#protocol/config/egress.ts";
+import type { AgentEvent, ApprovalRequest } from "#protocol/events.ts";
+import { connectionOver } from "#runner/egress/connection.ts";
+import { Egress, type RunHooks } from "#runner/egress/egress.ts";
+import { internetCaFile, listen } from "./servers.ts";
+
+export const PUBLIC = "93.184.215.14";
+
+interface Options {
+  env?: Record<string, string | undefined>;
+  /** Names that are not here resolve to `PUBLIC`. */
+  dns?: Record<string, string[] | (() => string[])>;
+  /** From the port that is dialled, or `address:port`, to the test's server that answers. */
+  servers?: Record<string, { port: number }>;
+  ask?: RunHooks["ask"];
+}
+
+export interface Request {
+  method?: string;
+  headers?: http.OutgoingHttpHeaders;
+  body?: string | Uint8Array;
+}
+
+export async function begin(socket: Duplex, path: string, { method, headers, body }: Request = {}) {
+  const options = { method: method ?? (body ? "POST" : "GET"), path, headers, createConnection: () => socket };
+  return (await once(http.request(options).end(body), "response"))[0] as http.IncomingMessage;
+}
+
+export async function send(socket: Duplex, path: string, request?: Request) {
+  const response = await begin(socket, path, request);
+  const bytes = await buffer(response);
+  return { status: response.statusCode, headers: response.headers, bytes, text: bytes.toString() };
+}
+
+export async function startRun(config: object, { env, dns = {}, servers = {}, ask }: Options = {}) {
+  const lookups: string[] = [];
+  const dials: string[] = [];
+  const events: AgentEvent[] = [];
+  const questions: ApprovalRequest[] = [];
+  const refusedKeys: string[] = [];
+  const egress = new Egress({
+    env: { NODE_EXTRA_CA_CERTS: internetCaFile, ...env },
+    network: {
+      async resolve(name) {
+        lookups.push(name);
+        const answer = dns[name] ?? [PUBLIC];
+        return typeof answer === "function" ? answer() : answer;
+      },
+      async dial(address, port) {
+        dials.push(`${address}:${port}`);
+        const server = servers[`${address}:${port}`] ?? servers[port];
+        if (!server) throw new Error("connection refused");
+        const socket = net.connect(server.port, "127.0.0.1");
+        await once(socket, "connect");
+        return socket;
+      },
+    },
+  });
+  const plan = await egress.plan(egressConfigSchema.parse(config), "/run/test");
+  const run = plan.open({
+    emit: (event) => events.push(event),
+    keyRefused: (message) => refusedKeys.push(message),
+    ask: (request) => (questions.push(request), ask!(request)),
+  });
+
+  const shim = http2.createServer().on("stream", (stream: http2.ServerHttp2Stream, headers) => {
+    stream.respond();
+    run.accept(Number(headers.port), stream);
+  });
+  const session = http2.connect(`http://127.0.0.1:${(await listen(shim)).port}`, { maxSessionMemory: 100 });
+  onTestFinished(async () => {
+    await run.close();
+    await setImmediate();
+    session.destroy();
+  });
+
+  const open = (port: number) => connectionOver(session.request({ ":method": "POST", port }));
+  const door = (variable: string) => open(Number(new URL(plan.env[variable]!).port));
+  const connect = async (path: string) => {
+    const asking = http.request({ method: "CONNECT", path, createConnection: () => door("HTTPS_PROXY") }).end();
+    const [answer, socket, early] = (await once(asking, "connect")) as [http.IncomingMessage, Duplex, Buffer];
+    if (early.length > 0) socket.unshift(early);
+    return { status: answer.statusCode, reason: answer.statusMessage, socket };
+  };
+  /** Trusts what the container would. */
+  const secure = async (authority: string, options: tls.ConnectionOptions = {}) => {
+    const { socket, status, reason } = await connect(authority);
+    if (status !== 200) throw new Error(reason);
+    const host = authority.split(":")[0];
+    const secured = tls.connect({ socket, host, servername: host, ca: plan.files[0]?.content, ...options });
+    await once(secured, "secureConnect");
+    return secured;
+  };
+  /** As a client that honours the proxy variables. */
+  const visit = async (url: string, request: Request = {}) => {
+    const [, scheme, host, path] = /^(\w+):\/\/([^/]+)(.*)$/.exec(url)!;
+    const named = { ...request, headers: { host, ...request.headers } };
+    if (scheme === "http") return send(door("HTTP_PROXY"), url, named);
+    return send(await secure(host!.includes(":") ? host! : `${host}:443`), path || "/", named);
+  };
+  return { plan, run, open, door, connect, secure, visit, lookups, dials, events, questions, refusedKeys };
+}
