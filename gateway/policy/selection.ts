@@ -4,6 +4,7 @@ import type { GatewayConfig } from "#protocol/config/config.ts";
 import type { Capability } from "#protocol/config/kinds.ts";
 import type { Limits } from "#protocol/config/limits.ts";
 import { SallyportError } from "#protocol/errors.ts";
+import { matchesPattern } from "#protocol/patterns.ts";
 import type { WorkspaceRequest } from "#protocol/run.ts";
 import { byteLength } from "../text.ts";
 import { allowedAgent, type Route } from "#protocol/policy/routing.ts";
@@ -19,21 +20,6 @@ export interface Selection {
   agent: GatewayAgent;
   rule: number | null;
   reason: string;
-}
-
-/** `*` stands for any text. Each piece is found once, left to right, so the time is linear. */
-export function matchesPattern(pattern: string, text: string): boolean {
-  const [head = "", ...pieces] = pattern.split("*");
-  const tail = pieces.pop();
-  if (tail === undefined) return text === head;
-  if (!text.startsWith(head)) return false;
-  let at = head.length;
-  for (const piece of pieces) {
-    const found = text.indexOf(piece, at);
-    if (found < 0) return false;
-    at = found + piece.length;
-  }
-  return text.length - tail.length >= at && text.endsWith(tail);
 }
 
 /** A model's name reaches an agent's command line, where it must not read as an option. */

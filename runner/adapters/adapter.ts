@@ -4,10 +4,16 @@ import type { AgentEvent, ApprovalRequest } from "#protocol/events.ts";
 import type { ApprovalAnswer, Job } from "#protocol/job.ts";
 import type { Usage } from "#protocol/run.ts";
 import type { Exit, Listing } from "#protocol/shim.ts";
+import type { StdioServer, Traits } from "./api.ts";
 
 export { SallyportError } from "#protocol/errors.ts";
 export { PATHS } from "#protocol/shim.ts";
-export type { AgentEvent, ApprovalAnswer, ApprovalRequest, Exit, Listing, Usage };
+export type { AgentEvent, ApprovalAnswer, ApprovalRequest, Exit, Listing, StdioServer, Traits, Usage };
+
+/** The agent no longer knows the session that `resume` names, and has done nothing. */
+export class SessionGone extends Error {
+  override readonly name = "SessionGone";
+}
 
 /** A process in the container. Read both outputs, or it blocks when one fills. They end when it exits. */
 export interface AgentProcess {
@@ -50,6 +56,8 @@ export interface LaunchOptions {
   /** The run's override, else the agent's `model`. */
   model?: string;
   resume?: SessionState;
+  /** The runner's own, whose tools need no permission. */
+  mcpServers?: Record<string, StdioServer>;
   /** The agent's environment, with each broker's base URL. */
   env: Readonly<Record<string, string>>;
 }
@@ -73,6 +81,8 @@ export interface Turn<Config> {
   files: { path: string; name: string; type: string }[];
   model?: string;
   resume?: SessionState;
+  /** The runner's own, whose tools need no permission. */
+  mcpServers?: Record<string, StdioServer>;
   limits: Job["limits"];
   process: AgentProcess;
   sandbox: Sandbox;
@@ -95,6 +105,7 @@ export interface TurnResult {
 export interface Adapter<Config> {
   /** Whether the files in `PATHS.artifacts` go back with the reply. */
   artifacts: boolean;
+  traits?(agent: Config): Traits;
   /** Sees no job and has no side effects: it is called for warm containers too. */
   launch(agent: Config, options: LaunchOptions): Launch;
   /** Fails the run by throwing a `SallyportError`. The process need not have exited when it returns. */
