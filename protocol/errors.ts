@@ -23,6 +23,8 @@ export const ERRORS = {
   too_large: { status: 413 },
   no_capable_agent: { status: 422 },
   queue_full: { status: 429, hint: "Wait for earlier messages to be answered, or stop them." },
+  rate_limited: { status: 429 },
+  over_budget: { status: 429, hint: "An operator can raise it under [[budgets]]." },
   internal: { status: 500 },
   not_configured: { status: 503, hint: "Run `sallyport config push`." },
   storage_too_new: { status: 503, hint: "Run the release of Sallyport that wrote this state, or a later one." },
@@ -45,6 +47,8 @@ export const errorDetailSchema = z.object({
   code: z.string().max(64),
   message: z.string(),
   hint: z.string().optional(),
+  /** Seconds until asking again may help. Also sent as `Retry-After`. */
+  retry_after: z.int().optional(),
 });
 export type ErrorDetail = z.infer<typeof errorDetailSchema>;
 
@@ -60,9 +64,12 @@ export class SallyportError extends Error {
   readonly code: string;
   readonly status: number;
   readonly hint: string | undefined;
+  /** In seconds. */
+  readonly retryAfter: number | undefined;
 
-  constructor(code: ErrorCode, message: string, hint?: string) {
+  constructor(code: ErrorCode, message: string, hint?: string, retryAfter?: number) {
     super(message);
+    this.retryAfter = retryAfter;
     this.code = code;
     this.status = entryFor(code).status;
     this.hint = hint ?? entryFor(code).hint;
@@ -70,11 +77,12 @@ export class SallyportError extends Error {
 
   /** Revives an error that crossed HTTP or RPC as plain data. */
   static from(detail: ErrorDetail): SallyportError {
-    return new SallyportError(detail.code as ErrorCode, detail.message, detail.hint);
+    return new SallyportError(detail.code as ErrorCode, detail.message, detail.hint, detail.retry_after);
   }
 
   get detail(): ErrorDetail {
-    return { code: this.code, message: this.message, ...(this.hint && { hint: this.hint }) };
+    const { code, message, hint, retryAfter } = this;
+    return { code, message, ...(hint && { hint }), ...(retryAfter && { retry_after: retryAfter }) };
   }
 }
 

@@ -34,7 +34,7 @@ const ROUTES: OpenAPIHono<App>[] = [
 
 export const app = router();
 
-app.get("/healthz", (c) => c.json({ ok: true }));
+app.get("/healthz", (c) => c.json({ ok: true, version: VERSION }));
 
 app.use(async (c, next) => {
   c.set("deployment", await currentDeployment(c.env));

@@ -1,6 +1,9 @@
 import type { MiddlewareHandler } from "hono";
 import { SallyportError } from "#protocol/errors.ts";
+import { currentDeployment } from "../directory/deployment.ts";
 import type { Bearer } from "../directory/people.ts";
+import { isAudited } from "../ledger/entries.ts";
+import { audit } from "./audit.ts";
 import { requireOperator } from "#protocol/policy/caller.ts";
 import type { App, RequestContext } from "./router.ts";
 
@@ -21,7 +24,17 @@ export const authenticate: MiddlewareHandler<App> = async (c, next) => {
   if (bearer.kind !== "caller") throw new SallyportError("unauthorized", "A runner's token does not open the API.");
   c.set("caller", bearer.caller);
   await next();
+  const { error } = c;
+  if (error instanceof SallyportError && isAudited(error)) {
+    c.executionCtx.waitUntil(audit(c, c.var.caller, `refused.${error.code}`, `${c.req.method} ${c.req.path}: ${error.message}`));
+  }
 };
+
+/** For a request that stays open, whose token may be revoked meanwhile. */
+export async function isStillAuthorised(c: RequestContext): Promise<boolean> {
+  const { people, revision } = await currentDeployment(c.env);
+  return revision === c.var.deployment.revision || (await people.bearer(bearerToken(c))) !== undefined;
+}
 
 export const operatorOnly: MiddlewareHandler<App> = async (c, next) => {
   requireOperator(c.var.caller);

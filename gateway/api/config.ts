@@ -1,7 +1,10 @@
-import { createRoute } from "@hono/zod-openapi";
+import { createRoute, z } from "@hono/zod-openapi";
 import { configVersionSchema, gatewayConfigSchema } from "#protocol/config/config.ts";
+import { configHistorySchema, storedConfigSchema } from "#protocol/directory.ts";
+import { SallyportError } from "#protocol/errors.ts";
 import { refreshDeployment } from "../directory/deployment.ts";
 import { directoryOf } from "../objects.ts";
+import { audit } from "./audit.ts";
 import { operatorOnly } from "./auth.ts";
 import { json, jsonBody, refusals, router } from "./router.ts";
 
@@ -19,6 +22,34 @@ configRoutes.openapi(
   async (c) => {
     const pushed = await directoryOf(c.env).pushConfig(c.req.valid("json"), c.var.caller.id);
     await refreshDeployment(c.env);
+    if (pushed.changed) await audit(c, c.var.caller, "config.pushed", `version ${pushed.version}`);
     return c.json(pushed, 200);
   },
+);
+
+configRoutes.openapi(
+  createRoute({
+    method: "get",
+    path: "/api/config",
+    summary: "Read the config in force, or an earlier version",
+    middleware: operatorOnly,
+    request: { query: z.object({ version: z.coerce.number().int().optional() }) },
+    responses: { 200: json(storedConfigSchema, "The gateway's part of the config"), ...refusals },
+  }),
+  async (c) => {
+    const stored = await directoryOf(c.env).config(c.req.valid("query").version);
+    if (!stored) throw new SallyportError("not_found", "The gateway has no such version of the config.");
+    return c.json(stored, 200);
+  },
+);
+
+configRoutes.openapi(
+  createRoute({
+    method: "get",
+    path: "/api/config/versions",
+    summary: "List the versions of the config that are kept",
+    middleware: operatorOnly,
+    responses: { 200: json(configHistorySchema, "Newest first"), ...refusals },
+  }),
+  async (c) => c.json({ versions: await directoryOf(c.env).configHistory() }, 200),
 );

@@ -1,6 +1,7 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import { failedDeliveryListSchema } from "#protocol/delivery.ts";
 import { conversationOf, ledgerOf } from "../objects.ts";
+import { audit } from "./audit.ts";
 import { operatorOnly } from "./auth.ts";
 import { json, refusals, router } from "./router.ts";
 import { pageQuery } from "./runs.ts";
@@ -34,6 +35,7 @@ deliveryRoutes.openapi(
   async (c) => {
     const { id } = c.req.valid("param");
     await conversationOf(c.env, id).replay(id);
+    await audit(c, c.var.caller, "delivery.replayed", id);
     return c.json({ ok: true as const }, 202);
   },
 );

@@ -20,5 +20,9 @@ export function refusalFor(error: unknown, c: RequestContext): SallyportError {
 
 export function errorResponse(error: unknown, c: RequestContext): Response {
   const { status, detail } = refusalFor(error, c);
-  return Response.json({ error: detail }, { status, headers: status === 401 ? { "www-authenticate": "Bearer" } : {} });
+  const headers = {
+    ...(status === 401 && { "www-authenticate": "Bearer" }),
+    ...(detail.retry_after && { "retry-after": String(detail.retry_after) }),
+  };
+  return Response.json({ error: detail }, { status, headers });
 }

@@ -3,6 +3,7 @@ import { SallyportError } from "#protocol/errors.ts";
 import type { NumberedEvent } from "#protocol/events.ts";
 import type { RunView } from "../conversation/runs/view.ts";
 import { conversationOf } from "../objects.ts";
+import { isStillAuthorised } from "./auth.ts";
 import type { RequestContext } from "./router.ts";
 
 const MAX_BREAKS = 5;
@@ -20,6 +21,7 @@ export async function followRun(
   let seq = after;
   let breaks = 0;
   const listener = async (events: NumberedEvent[]): Promise<boolean> => {
+    if (!(await isStillAuthorised(c))) return false;
     // A repeated call starts from the place where the first did.
     const fresh = events.filter((event) => event.seq > seq);
     seq = fresh.at(-1)?.seq ?? seq;
@@ -29,7 +31,9 @@ export async function followRun(
   };
   for (;;) {
     try {
-      return await conversationOf(c.env, runId).follow(c.var.caller, runId, seq, listener);
+      const run = await conversationOf(c.env, runId).follow(c.var.caller, runId, seq, listener);
+      if (await isStillAuthorised(c)) return run;
+      throw new SallyportError("unauthorized", "The token is no longer valid.");
     } catch (error) {
       if (error instanceof SallyportError || ++breaks > MAX_BREAKS) throw error;
       await scheduler.wait(200 * breaks);

@@ -2,6 +2,7 @@ import { createRoute, z } from "@hono/zod-openapi";
 import { SallyportError } from "#protocol/errors.ts";
 import { runnerListSchema, type RunnerInfo } from "#protocol/link.ts";
 import { poolOf } from "../objects.ts";
+import { audit } from "./audit.ts";
 import { operatorOnly } from "./auth.ts";
 import { json, refusals, router, type RequestContext } from "./router.ts";
 
@@ -38,6 +39,7 @@ runnerRoutes.openapi(
   async (c) => {
     const told = await Promise.all(poolNames(c).map((name) => poolOf(c.env, name).drain(c.req.valid("param").id)));
     if (!told.includes(true)) throw new SallyportError("not_found", "No runner with that id is connected.");
+    await audit(c, c.var.caller, "runner.drained", c.req.valid("param").id);
     return c.json({ ok: true as const }, 202);
   },
 );

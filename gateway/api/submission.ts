@@ -1,4 +1,5 @@
 /** The one way in for every entrance but chat: authorise, store the files, and hand the turn to its conversation. */
+import type { GatewayAgent } from "#protocol/config/agent.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import type { RunRequest } from "#protocol/run.ts";
 import { apiSessionKey, shardKey } from "../conversation/ids.ts";
@@ -7,7 +8,8 @@ import type { RunView } from "../conversation/runs/view.ts";
 import { randomHex, sha256Hex } from "../crypto.ts";
 import type { Deployment } from "../directory/deployment.ts";
 import type { Env } from "../env.ts";
-import { conversationOf } from "../objects.ts";
+import { conversationOf, ledgerOf } from "../objects.ts";
+import { allowancesFor } from "../policy/budgets.ts";
 import type { Caller } from "#protocol/policy/caller.ts";
 import { grantedDestination } from "../policy/destinations.ts";
 import { routeFor } from "#protocol/policy/routing.ts";
@@ -40,6 +42,12 @@ export function entranceOf(c: RequestContext, source: string): Entrance {
   };
 }
 
+async function passBudgets({ env, deployment, caller }: Entrance, agent: GatewayAgent, key: string): Promise<Pick<Turn, "admission" | "warnings">> {
+  const allowances = allowancesFor(deployment.config, caller, agent);
+  if (allowances.length === 0) return {};
+  return { admission: key, warnings: await ledgerOf(env).admit({ key, identity: caller.id, agent: agent.id, allowances }) };
+}
+
 export async function submitRun(entrance: Entrance, request: RunRequest): Promise<RunView> {
   const { env, deployment, caller, idempotencyKey } = entrance;
   const { config } = deployment;
@@ -56,7 +64,11 @@ export async function submitRun(entrance: Entrance, request: RunRequest): Promis
   const conversation = await (session === undefined
     ? shardKey(caller.id, idempotencyKey)
     : apiSessionKey(caller.id, session));
+  // Without the caller's key, one of ours still makes the calls to objects safe to repeat.
+  const key = idempotencyKey === undefined ? randomHex(16) : await sha256Hex(idempotencyKey);
+  const budgeted = await passBudgets(entrance, agent, `${conversation} ${key}`);
   const turn: Turn = {
+    ...budgeted,
     conversation,
     identity: caller.id,
     source: entrance.source,
@@ -74,17 +86,7 @@ export async function submitRun(entrance: Entrance, request: RunRequest): Promis
     files,
     deliver,
   };
-  // Without the caller's key, one of ours still makes the call to the object safe to repeat.
-  if (idempotencyKey === undefined)
-    return conversationOf(env, conversation).submit({ turn, message, key: randomHex(16), fingerprint: null });
-  const asked = [
-    request.agent,
-    message,
-    model,
-    workspace,
-    request.deliver,
-    files.map(({ name, sha256 }) => [name, sha256]),
-  ];
-  const [key, fingerprint] = await Promise.all([sha256Hex(idempotencyKey), sha256Hex(JSON.stringify(asked))]);
+  const asked = [request.agent, message, model, workspace, request.deliver, files.map(({ name, sha256 }) => [name, sha256])];
+  const fingerprint = idempotencyKey === undefined ? null : await sha256Hex(JSON.stringify(asked));
   return conversationOf(env, conversation).submit({ turn, message, key, fingerprint });
 }

@@ -1,25 +1,37 @@
 /** Chat platforms' webhooks: verify, identify, store, and only then acknowledge. */
+import { pairingAnswerSchema } from "#protocol/directory.ts";
 import { SallyportError } from "#protocol/errors.ts";
+import type { Caller } from "#protocol/policy/caller.ts";
 import type { InboundMessage } from "../channels/channel.ts";
+import { parseCommand } from "../conversation/commands/commands.ts";
 import { chatKey } from "../conversation/ids.ts";
-import { log } from "../log.ts";
+import { settle } from "../durable/rpc.ts";
 import { conversationOf } from "../objects.ts";
 import { originOf, router, type RequestContext } from "./router.ts";
+import { acceptPairing, identifySender, meetStranger, tellChat } from "./senders.ts";
 
-async function admit(c: RequestContext, channel: string, message: InboundMessage): Promise<void> {
-  const { people, revision } = c.var.deployment;
-  const caller = people.sender(channel, message.sender.id);
-  // The log line is how an operator learns the id to put in an alias.
-  if (!caller) return log("info", "ignored an unknown sender", { channel, sender: message.sender.id });
-  const conversation = await chatKey({ channel, ...message.address });
-  await conversationOf(c.env, conversation).receive({
-    conversation,
-    channel,
-    caller,
-    origin: originOf(c),
-    revision,
-    message,
-  });
+/** Gives the answer to an operator's well-formed `!pair`, and nothing for any other message. */
+async function pairFromChat(c: RequestContext, caller: Caller, text: string): Promise<string | undefined> {
+  const command = caller.role === "operator" ? parseCommand(text) : undefined;
+  if (command?.name !== "!pair") return undefined;
+  const [code, identity, ...groups] = command.rest.split(/\s+/);
+  const answer = pairingAnswerSchema.safeParse({ identity, groups }).data;
+  if (!code || !answer) return undefined;
+  const result = await settle(() => acceptPairing(c, caller, code, answer));
+  return "value" in result ? `Paired as \`${result.value.id}\`.` : result.refusal.message;
+}
+
+/** Gives whether the sender will hear from us. */
+async function admit(c: RequestContext, channel: string, message: InboundMessage): Promise<boolean> {
+  const chat = { channel, ...message.address };
+  const caller = await identifySender(c, channel, message.sender);
+  if (!caller) return message.album?.addressed !== false && meetStranger(c, chat, message.sender.id);
+  const paired = await pairFromChat(c, caller, message.text);
+  if (paired) return tellChat(c, chat, caller.id, message.key, paired);
+  const conversation = await chatKey(chat);
+  const { revision } = c.var.deployment;
+  await conversationOf(c.env, conversation).receive({ conversation, channel, caller, origin: originOf(c), revision, message });
+  return true;
 }
 
 export const webhookRoutes = router();
@@ -32,7 +44,7 @@ webhookRoutes.all("/channels/:id/*", async (c) => {
   if (deployment.configVersion === 0) throw new SallyportError("not_configured", "This gateway has no config yet.");
   if (!channel) throw new SallyportError("not_found", "There is no such channel.");
   const { pathname, search } = new URL(c.req.url);
-  const { messages, ack } = await channel.receive({
+  const { messages, ack, ackIfIgnored } = await channel.receive({
     method: c.req.method,
     // Some platforms sign the URL, and they know only the public one.
     url: new URL(originOf(c) + pathname + search),
@@ -40,6 +52,7 @@ webhookRoutes.all("/channels/:id/*", async (c) => {
     headers: c.req.raw.headers,
     body: new Uint8Array(await c.req.arrayBuffer()),
   });
-  for (const message of messages) await admit(c, id, message);
-  return ack;
+  let answered = false;
+  for (const message of messages) answered = (await admit(c, id, message)) || answered;
+  return answered ? ack : (ackIfIgnored ?? ack);
 });

@@ -8,14 +8,16 @@ import { settle, type Settled } from "../durable/rpc.ts";
 import { Store } from "../durable/store.ts";
 import type { Env } from "../env.ts";
 import { mayApprove, ownsRun, type Caller } from "#protocol/policy/caller.ts";
+import type { ChatDestination } from "../policy/destinations.ts";
 import { answerApproval } from "./approvals/approvals.ts";
 import { approvalsOf, shownApproval } from "./approvals/store.ts";
 import type { Context, EffectKind } from "./context.ts";
 import { effectHandlers } from "./handlers.ts";
 import type { Arrival } from "./inbox/chat-turn.ts";
-import { receive } from "./inbox/receive.ts";
+import { receive, tellOnce } from "./inbox/receive.ts";
 import { submit, type Submission } from "./inbox/submit.ts";
 import { replayFailure } from "./outbox/failures.ts";
+import type { Author } from "./outbox/letters.ts";
 import { reviewRun, startAttempt, takeReport, type Standing, type StartedJob } from "./runs/attempts.ts";
 import { Followers, type Listener } from "./runs/followers.ts";
 import { cancelRun } from "./runs/lifecycle.ts";
@@ -45,6 +47,10 @@ export class Conversation extends DurableObject<Env> {
       const deployment = await currentDeployment(this.env, arrival.revision);
       this.#store.transact(() => receive(this.#context, deployment, arrival));
     });
+  }
+
+  tell(author: Author, chat: ChatDestination, key: string, markdown: string): Settled<boolean> {
+    return settle(() => this.#store.transact(() => tellOnce(this.#context, author, chat, key, markdown)));
   }
 
   submit(submission: Submission): Settled<RunView> {
@@ -95,8 +101,11 @@ export class Conversation extends DurableObject<Env> {
     return this.#change((context) => replayFailure(context, deliveryId));
   }
 
-  start(runId: string, request: StartRequest): Settled<StartedJob> {
-    return this.#change((context) => startAttempt(context, runId, request));
+  start(runId: string, request: StartRequest, onlyPool: string | undefined): Settled<StartedJob> {
+    return this.#change((context) => {
+      if (onlyPool !== undefined && findRun(context, runId)?.agent.pool !== onlyPool) throw noSuchRun();
+      return startAttempt(context, runId, request);
+    });
   }
 
   report(runId: string, attempt: number, report: Report): Settled<Directives> {

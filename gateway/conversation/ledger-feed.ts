@@ -1,5 +1,7 @@
 /** Keeps the ledger up to date, in batches and after the fact. A newer entry replaces an unsent older one. */
-import type { LedgerEntry } from "../ledger/entries.ts";
+import type { SallyportError } from "#protocol/errors.ts";
+import type { AuditRecord } from "#protocol/ledger.ts";
+import { auditEntry, isAudited, type LedgerEntry } from "../ledger/entries.ts";
 import { ledgerOf } from "../objects.ts";
 import { clip } from "../text.ts";
 import { pendingApprovals, shownApproval } from "./approvals/store.ts";
@@ -19,6 +21,14 @@ export function feed(context: Context, entry: LedgerEntry, delayMs = 0): void {
   context.effects.recordBy("feed_ledger", "", context.now() + delayMs);
 }
 
+export function feedAudit(context: Context, record: Omit<AuditRecord, "at">): void {
+  feed(context, auditEntry(record, context.now()));
+}
+
+export function feedRefusal(context: Context, identity: string, refusal: SallyportError): void {
+  if (isAudited(refusal)) feedAudit(context, { identity, action: `refused.${refusal.code}`, detail: refusal.message });
+}
+
 export function feedRun(context: Context, run: RunRecord): void {
   const waiting = run.waitingSince !== undefined;
   const over = run.phase === "ended";
@@ -28,6 +38,7 @@ export function feedRun(context: Context, run: RunRecord): void {
     view: viewOf(run, over ? clip(textOf(context, run.id, "reply"), LISTED_TEXT_CHARS) : ""),
     approvals: waiting ? pendingApprovals(context, run).map(shownApproval) : [],
     approvers: run.agent.approvers,
+    admission: run.admission,
     forgetAt: over ? context.now() + run.limits.run_retention_ms : undefined,
     filesExpireAt: run.createdAt + run.limits.file_retention_ms,
   };

@@ -1,4 +1,5 @@
-import type { ConfigVersion, GatewayConfig } from "#protocol/config/config.ts";
+import { gatewayConfigSchema, type ConfigVersion, type GatewayConfig } from "#protocol/config/config.ts";
+import type { ConfigRecord, StoredConfig } from "#protocol/directory.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import type { Database } from "../durable/database.ts";
 import { byteLength } from "../text.ts";
@@ -6,13 +7,33 @@ import { byteLength } from "../text.ts";
 const KEPT_VERSIONS = 50;
 const MAX_CONFIG_BYTES = 1_500_000;
 
-export interface StoredConfig {
+interface ConfigRow {
   version: number;
   record: string;
+  pushed_by: string;
+  at: number;
 }
 
-export function latestConfig(db: Database): StoredConfig | undefined {
-  return db.first<StoredConfig>("SELECT version, record FROM configs ORDER BY version DESC LIMIT 1");
+function rowOf(db: Database, version?: number): ConfigRow | undefined {
+  return db.first<ConfigRow>("SELECT * FROM configs WHERE version = coalesce(?, (SELECT max(version) FROM configs))", version ?? null);
+}
+
+function describe({ version, pushed_by, at }: Omit<ConfigRow, "record">): ConfigRecord {
+  return { version, by: pushed_by, created_at: new Date(at).toISOString() };
+}
+
+/** The latest, unless a version is given. Parsing fills in the defaults of keys that are newer than it. */
+export function findConfig(db: Database, version?: number): StoredConfig | undefined {
+  const row = rowOf(db, version);
+  return row && { ...describe(row), config: gatewayConfigSchema.parse(JSON.parse(row.record)) };
+}
+
+export function configInForce(db: Database): Pick<StoredConfig, "version" | "config"> {
+  return findConfig(db) ?? { version: 0, config: gatewayConfigSchema.parse({ agents: [] }) };
+}
+
+export function configHistory(db: Database): ConfigRecord[] {
+  return db.all<ConfigRow>("SELECT version, pushed_by, at FROM configs ORDER BY version DESC").map(describe);
 }
 
 export function storeConfig(db: Database, config: GatewayConfig, by: string, now: number): ConfigVersion {
@@ -20,7 +41,7 @@ export function storeConfig(db: Database, config: GatewayConfig, by: string, now
   if (byteLength(record) > MAX_CONFIG_BYTES) {
     throw new SallyportError("too_large", `The gateway's part of the config is over ${MAX_CONFIG_BYTES} bytes.`);
   }
-  const latest = latestConfig(db);
+  const latest = rowOf(db);
   if (latest?.record === record) return { version: latest.version, changed: false };
   const version = (latest?.version ?? 0) + 1;
   db.run("INSERT INTO configs VALUES (?, ?, ?, ?)", version, record, by, now);

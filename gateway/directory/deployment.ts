@@ -1,5 +1,5 @@
 /** The directory as this isolate last saw it, so that the `Directory` object is not on every request's path. */
-import { gatewayConfigSchema, type GatewayConfig } from "#protocol/config/config.ts";
+import type { GatewayConfig } from "#protocol/config/config.ts";
 import type { Channel } from "../channels/channel.ts";
 import { createChannel } from "../channels/registry.ts";
 import { secretsOf, type Env } from "../env.ts";
@@ -21,20 +21,19 @@ export interface Deployment {
 }
 
 /** A change to config or tokens reaches every isolate within this time. */
-const CACHE_MS = 4000;
+export const CACHE_MS = 4000;
 
 // Only settled values are kept: a promise belongs to the request that made it.
 let cached: { deployment: Deployment; askedAt: number } | undefined;
 
 async function build(snapshot: Snapshot, env: Env): Promise<Deployment> {
-  // Parsing fills in the defaults of keys that are newer than the stored config.
-  const config = gatewayConfigSchema.parse(snapshot.config ? JSON.parse(snapshot.config.record) : { agents: [] });
+  const { config } = snapshot;
   const secrets = secretsOf(env);
   return {
     revision: snapshot.revision,
-    configVersion: snapshot.config?.version ?? 0,
+    configVersion: snapshot.version,
     config,
-    people: await People.from(config, secrets),
+    people: await People.from(snapshot, secrets),
     channels: new Map(config.channels.map((channel) => [channel.id, createChannel(channel, secrets)])),
     signer: await Signer.from(snapshot.keys.hmac),
     keys: snapshot.keys,

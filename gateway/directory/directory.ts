@@ -1,21 +1,36 @@
 import { DurableObject } from "cloudflare:workers";
+import { ADMIN_ID, type Alias } from "#protocol/config/access.ts";
 import type { ConfigVersion, GatewayConfig } from "#protocol/config/config.ts";
+import type { ConfigRecord, IdentityInfo, IdentityRequest, Pairing, PairingAnswer, StoredConfig, TokenInfo } from "#protocol/directory.ts";
+import { SallyportError } from "#protocol/errors.ts";
+import type { Database } from "../durable/database.ts";
 import { settle, type Settled } from "../durable/rpc.ts";
 import { Store } from "../durable/store.ts";
 import type { Env } from "../env.ts";
-import { latestConfig, storeConfig, type StoredConfig } from "./configs.ts";
+import { poolOf } from "../objects.ts";
+import type { ChatDestination } from "../policy/destinations.ts";
+import { configHistory, configInForce, findConfig, storeConfig } from "./configs.ts";
+import { CACHE_MS } from "./deployment.ts";
+import { addIdentity, allIdentities, enrolIdentity, findIdentity, setDisabled } from "./identities.ts";
 import { deploymentKeys, type DeploymentKeys } from "./keys.ts";
+import { livePairings, openPairing, shownPairing, takePairing, type Applicant, type StoredPairing } from "./pairings.ts";
 import { DIRECTORY_MIGRATIONS } from "./schema.ts";
+import { allTokens, deleteToken, storeToken, type StoredToken } from "./tokens.ts";
 
 /** All that a Worker needs to judge a request without asking again. */
-export interface Snapshot {
+export interface Snapshot extends Pick<StoredConfig, "version" | "config"> {
   revision: number;
-  config: StoredConfig | undefined;
   keys: DeploymentKeys;
+  identities: IdentityInfo[];
+  tokens: StoredToken[];
 }
 
+/** A deployment's config, keys and people. */
 export class Directory extends DurableObject<Env> {
-  readonly #store = Store.of(this.ctx.storage, DIRECTORY_MIGRATIONS, {});
+  readonly #store: Store<"expire_token" | "expel_runners"> = Store.of(this.ctx.storage, DIRECTORY_MIGRATIONS, {
+    expire_token: (id) => void this.#revise((db) => this.#dropToken(db, id)),
+    expel_runners: (subject) => this.#expelRunners(subject),
+  });
 
   /** Nothing, if the caller's revision is still the latest. */
   snapshot(known: number | undefined): Settled<Snapshot | undefined> {
@@ -23,21 +38,97 @@ export class Directory extends DurableObject<Env> {
       const { db } = this.#store.open();
       const keys = await deploymentKeys(db);
       const revision = db.first<{ value: number }>("SELECT value FROM revision")?.value ?? 0;
-      return revision === known ? undefined : { revision, config: latestConfig(db), keys };
+      if (revision === known) return undefined;
+      return { revision, ...configInForce(db), keys, identities: allIdentities(db), tokens: allTokens(db) };
     });
   }
 
   pushConfig(config: GatewayConfig, by: string): Settled<ConfigVersion> {
-    return this.#revise(() => storeConfig(this.#store.db, config, by, this.#store.now()));
+    return settle(() => this.#revise((db) => storeConfig(db, config, by, this.#store.now())));
+  }
+
+  config(version: number | undefined): Settled<StoredConfig | undefined> {
+    return settle(() => findConfig(this.#store.open().db, version));
+  }
+
+  configHistory(): Settled<ConfigRecord[]> {
+    return settle(() => configHistory(this.#store.open().db));
+  }
+
+  createToken(token: StoredToken): Settled<void> {
+    const { id, identity, expires_at } = token.info;
+    return settle(() =>
+      this.#revise((db) => {
+        if (identity !== undefined && identity !== ADMIN_ID && !findIdentity(db, identity)) {
+          throw new SallyportError("not_found", `There is no identity ${identity}.`, "Add it to the config, or with `sallyport identities add`.");
+        }
+        storeToken(db, token);
+        if (expires_at) this.#store.effects.record("expire_token", id, Date.parse(expires_at));
+      }),
+    );
+  }
+
+  revokeToken(id: string): Settled<TokenInfo | undefined> {
+    return settle(() => this.#revise((db) => this.#dropToken(db, id)));
+  }
+
+  addIdentity(request: IdentityRequest): Settled<IdentityInfo> {
+    return settle(() => this.#revise((db) => addIdentity(db, request)));
+  }
+
+  setDisabled(id: string, disabled: boolean): Settled<IdentityInfo> {
+    return settle(() => this.#revise((db) => setDisabled(db, id, disabled)));
+  }
+
+  enrol(id: string, alias: Alias, group: string): Settled<void> {
+    return settle(() => this.#revise((db) => enrolIdentity(db, id, alias, group)));
+  }
+
+  openPairing(applicant: Applicant): Settled<StoredPairing | undefined> {
+    return settle(() => this.#store.transact(() => openPairing(this.#store.db, applicant, this.#store.now())));
+  }
+
+  pairings(): Settled<Pairing[]> {
+    return settle(() => livePairings(this.#store.open().db, this.#store.now()).map(shownPairing));
+  }
+
+  acceptPairing(code: string, { identity, groups }: PairingAnswer): Settled<{ identity: IdentityInfo; chat: ChatDestination }> {
+    return settle(() =>
+      this.#revise((db) => {
+        const { sender, chat, suggestedId } = takePairing(db, code, this.#store.now());
+        // Joining an existing identity gives all its powers, so the operator must name it.
+        if (identity === undefined && findIdentity(db, suggestedId)) {
+          throw new SallyportError("conflict", `There is already an identity ${suggestedId}. Name the one to use.`);
+        }
+        const aliases = [{ channel: chat.channel, id: sender }];
+        return { identity: addIdentity(db, { id: identity ?? suggestedId, groups, aliases }), chat };
+      }),
+    );
+  }
+
+  override alarm(): void {
+    this.#store.onAlarm();
+  }
+
+  #dropToken(db: Database, id: string): TokenInfo | undefined {
+    const token = deleteToken(db, id);
+    // A Worker whose cache still has the token may let a runner connect again, so the pool is told until then.
+    if (token?.pool) this.#store.effects.record("expel_runners", `${token.pool} ${id} ${this.#store.now() + CACHE_MS}`);
+    return token;
+  }
+
+  async #expelRunners(subject: string): Promise<number | undefined> {
+    const [pool = "", token = "", until] = subject.split(" ");
+    const cachesAreFresh = this.#store.now() > Number(until);
+    await poolOf(this.env, pool).expel(token);
+    return cachesAreFresh ? undefined : Number(until) + 1;
   }
 
   /** For every change that a snapshot shows. */
-  #revise<Value>(change: () => Value): Settled<Value> {
-    return settle(() =>
-      this.#store.open().db.transaction(() => {
-        this.#store.db.run("UPDATE revision SET value = value + 1");
-        return change();
-      }),
-    );
+  #revise<Value>(change: (db: Database) => Value): Value {
+    return this.#store.transact(() => {
+      this.#store.db.run("UPDATE revision SET value = value + 1");
+      return change(this.#store.db);
+    });
   }
 }

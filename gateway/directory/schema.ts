@@ -1,6 +1,12 @@
+import { EFFECTS_TABLE_V1 } from "../durable/effects.ts";
+
 export const DIRECTORY_MIGRATIONS = [
-  `CREATE TABLE configs (version INTEGER PRIMARY KEY, record TEXT NOT NULL, pushed_by TEXT NOT NULL, at INTEGER NOT NULL);
+  `${EFFECTS_TABLE_V1}
+   CREATE TABLE configs (version INTEGER PRIMARY KEY, record TEXT NOT NULL, pushed_by TEXT NOT NULL, at INTEGER NOT NULL);
    CREATE TABLE keys (record TEXT NOT NULL);
+   CREATE TABLE tokens (id TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
+   CREATE TABLE identities (id TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
+   CREATE TABLE pairings (code TEXT PRIMARY KEY, expires_at INTEGER NOT NULL, record TEXT NOT NULL) WITHOUT ROWID;
    CREATE TABLE revision (value INTEGER NOT NULL);
    INSERT INTO revision VALUES (1);`,
 ];

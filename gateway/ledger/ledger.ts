@@ -1,21 +1,25 @@
 import { DurableObject } from "cloudflare:workers";
 import type { ApprovalList } from "#protocol/approval.ts";
 import type { FailedDelivery } from "#protocol/delivery.ts";
+import type { AuditRecord, SpendRow } from "#protocol/ledger.ts";
 import { sweepFiles } from "../artifacts/sweep.ts";
 import type { RunView } from "../conversation/runs/view.ts";
 import { settle, type Settled } from "../durable/rpc.ts";
 import { Store } from "../durable/store.ts";
 import type { Env } from "../env.ts";
 import type { Caller } from "#protocol/policy/caller.ts";
+import { admit, type Admission } from "./admissions.ts";
+import { recordAudit } from "./audit.ts";
 import { indexDelivery } from "./deliveries.ts";
 import type { LedgerEntry } from "./entries.ts";
 import { pageOf, type Page, type PageRequest } from "./page.ts";
 import { indexRun, listApprovals, listRuns, type RunQuery } from "./runs.ts";
 import { LEDGER_MIGRATIONS } from "./schema.ts";
+import { listSpend } from "./spend.ts";
 
-const EXPIRING_TABLES = ["runs", "deliveries"];
+const EXPIRING_TABLES = ["runs", "deliveries", "audit"];
 
-/** What spans conversations. It is fed afterwards, so it may lag them by a moment, and no run waits for it. */
+/** What spans conversations. It is fed afterwards, so it may lag them by a moment, and only a run under a budget waits for it. */
 export class Ledger extends DurableObject<Env> {
   readonly #store: Store<"sweep_rows" | "sweep_files"> = Store.of(this.ctx.storage, LEDGER_MIGRATIONS, {
     sweep_rows: () => this.#sweepRows(),
@@ -28,7 +32,8 @@ export class Ledger extends DurableObject<Env> {
       this.#store.transact(() => {
         for (const entry of entries) {
           if (entry.kind === "run") indexRun(db, entry);
-          else indexDelivery(db, entry);
+          else if (entry.kind === "delivery") indexDelivery(db, entry);
+          else recordAudit(db, entry);
         }
         const rowsDue = Math.min(...entries.map((entry) => entry.forgetAt ?? Infinity));
         const filesDue = Math.min(...entries.map((entry) => (entry.kind === "run" ? entry.filesExpireAt : Infinity)));
@@ -53,6 +58,18 @@ export class Ledger extends DurableObject<Env> {
 
   deliveries(page: PageRequest): Settled<Page<FailedDelivery>> {
     return settle(() => pageOf<FailedDelivery>(this.#store.open().db, "deliveries", [], page));
+  }
+
+  admit(admission: Admission): Settled<string[]> {
+    return settle(() => this.#store.transact(() => admit(this.#store.db, admission, this.#store.now())));
+  }
+
+  spend(caller: Caller, days: number): Settled<SpendRow[]> {
+    return settle(() => listSpend(this.#store.open().db, caller, days, this.#store.now()));
+  }
+
+  audit(page: PageRequest): Settled<Page<AuditRecord>> {
+    return settle(() => pageOf<AuditRecord>(this.#store.open().db, "audit", [], page));
   }
 
   override alarm(): void {

@@ -4,8 +4,10 @@ import type { RunStatus } from "#protocol/run.ts";
 import type { RunView } from "../conversation/runs/view.ts";
 import { records, type Database } from "../durable/database.ts";
 import { mayApprove, ownsRun, type Caller } from "#protocol/policy/caller.ts";
+import { trackAdmission } from "./admissions.ts";
 import type { RunEntry } from "./entries.ts";
 import { pageOf, type Page, type PageRequest } from "./page.ts";
+import { addSpend } from "./spend.ts";
 
 const MAX_WAITING_RUNS = 200;
 
@@ -17,10 +19,11 @@ export interface RunQuery extends PageRequest {
 
 export function indexRun(db: Database, entry: RunEntry): void {
   const { created_at, identity, agent, status } = entry.view;
-  db.run(
+  // An ended run's row never changes again, which is what counts its spend once.
+  const changed = db.first(
     `INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?)
      ON CONFLICT DO UPDATE SET status = excluded.status, forget_at = excluded.forget_at, record = excluded.record
-     WHERE forget_at IS NULL`,
+     WHERE forget_at IS NULL RETURNING 1`,
     `${created_at}_${entry.id}`,
     identity,
     agent,
@@ -28,6 +31,9 @@ export function indexRun(db: Database, entry: RunEntry): void {
     entry.forgetAt ?? null,
     JSON.stringify(entry),
   );
+  const ended = entry.forgetAt !== undefined;
+  if (changed && ended) addSpend(db, entry.view);
+  if (entry.admission) trackAdmission(db, entry.admission, ended);
 }
 
 export function listRuns(db: Database, caller: Caller, query: RunQuery): Page<RunView> {

@@ -11,5 +11,18 @@ export const LEDGER_MIGRATIONS = [
    CREATE INDEX waiting_runs ON runs (place) WHERE status = 'waiting';
    CREATE INDEX runs_by_expiry ON runs (forget_at) WHERE forget_at IS NOT NULL;
    CREATE TABLE deliveries (id TEXT PRIMARY KEY, place TEXT NOT NULL, forget_at INTEGER NOT NULL, record TEXT NOT NULL);
-   CREATE INDEX deliveries_by_place ON deliveries (place);`,
+   CREATE INDEX deliveries_by_place ON deliveries (place);
+   CREATE TABLE audit (
+     id TEXT PRIMARY KEY, place TEXT NOT NULL, refusal INTEGER, forget_at INTEGER NOT NULL, record TEXT NOT NULL
+   ) WITHOUT ROWID;
+   CREATE INDEX audit_by_place ON audit (place);
+   CREATE INDEX audit_by_expiry ON audit (forget_at);
+   CREATE INDEX audit_refusals ON audit (refusal) WHERE refusal IS NOT NULL;
+   CREATE TABLE spend (
+     day TEXT, identity TEXT, agent TEXT, runs INTEGER, input_tokens INTEGER, output_tokens INTEGER, cost_usd REAL,
+     run_ms INTEGER, PRIMARY KEY (day, identity, agent)
+   ) WITHOUT ROWID;
+   CREATE TABLE admissions (
+     key TEXT PRIMARY KEY, identity TEXT NOT NULL, agent TEXT NOT NULL, at INTEGER NOT NULL, state TEXT NOT NULL
+   ) WITHOUT ROWID;`,
 ];

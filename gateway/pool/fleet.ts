@@ -13,6 +13,8 @@ type Presence = Omit<Extract<RunnerMessage, { type: "presence" }>, "type"> & { v
 /** Kept on the socket, where changing it writes no row. */
 export interface Attachment {
   pool: string;
+  /** The id of the token that it came with, if an operator created that. */
+  token?: string;
   id?: string;
   heardAt: number;
   warm: Record<string, number>;

@@ -2,6 +2,7 @@ import { DurableObject } from "cloudflare:workers";
 import { z } from "zod";
 import { messageOf } from "#protocol/errors.ts";
 import {
+  CLOSE_REVOKED,
   CLOSE_WRONG_PROTOCOL,
   PING,
   PONG,
@@ -38,10 +39,10 @@ export class Pool extends DurableObject<Env> {
   /** The Worker has checked the runner's token. */
   override fetch(request: Request): Response {
     const { 0: client, 1: server } = new WebSocketPair();
-    const pool = new URL(request.url).searchParams.get("pool") ?? "";
+    const { pool = "", token } = Object.fromEntries(new URL(request.url).searchParams);
     this.ctx.setWebSocketAutoResponse(new WebSocketRequestResponsePair(PING, PONG));
     this.ctx.acceptWebSocket(server);
-    server.serializeAttachment({ pool, heardAt: this.#store.now(), warm: {}, sessions: [] } satisfies Attachment);
+    server.serializeAttachment({ pool, token, heardAt: this.#store.now(), warm: {}, sessions: [] } satisfies Attachment);
     return new Response(null, { status: 101, webSocket: client });
   }
 
@@ -85,6 +86,16 @@ export class Pool extends DurableObject<Env> {
       this.#store.open();
       this.#fleet.send(runner, { type: "drain" });
       return this.#fleet.members.has(runner);
+    });
+  }
+
+  expel(token: string): Settled<void> {
+    return settle(() => {
+      for (const socket of this.ctx.getWebSockets()) {
+        if ((socket.deserializeAttachment() as Attachment).token !== token) continue;
+        socket.close(CLOSE_REVOKED, "The runner's token has been revoked or has expired.");
+        this.webSocketClose(socket);
+      }
     });
   }
 

@@ -2,8 +2,16 @@ import { z } from "zod";
 import { platformIdSchema } from "../run.ts";
 import { baseUrlSchema, envNameSchema, nameSchema } from "./fields.ts";
 
-function commonFields<Kind extends string>(kind: Kind): { kind: z.ZodLiteral<Kind>; id: z.ZodDefault<z.ZodString> } {
-  return { kind: z.literal(kind), id: nameSchema.default(kind) };
+/** Who may be let in without a block of their own in the config. */
+const admissionFields = {
+  /** An unknown sender gets a code, which an operator can accept. */
+  pairing: z.boolean().default(false),
+  /** Everyone whom the platform vouches for as a member of this Slack team or GitHub organisation is in `group`. */
+  enrol: z.strictObject({ organisation: z.string().trim().min(1), group: nameSchema }).optional(),
+};
+
+function commonFields<Kind extends string>(kind: Kind): { kind: z.ZodLiteral<Kind>; id: z.ZodDefault<z.ZodString> } & typeof admissionFields {
+  return { kind: z.literal(kind), id: nameSchema.default(kind), ...admissionFields };
 }
 
 function shaped(pattern: RegExp, example: string): z.ZodString {

@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { identitySchema, routingRuleSchema } from "./access.ts";
 import { agentSchema, gatewayAgentSchema, gatewayPartOfAgent } from "./agent.ts";
+import { budgetSchema } from "./budgets.ts";
 import { channelSchema } from "./channels.ts";
 import { baseUrlSchema } from "./fields.ts";
 import { limitsSchema } from "./limits.ts";
@@ -19,6 +20,7 @@ const sharedFields = {
   identities: z.array(identitySchema).default([]),
   routing: z.array(routingRuleSchema).default([]),
   channels: z.array(channelSchema).default([]),
+  budgets: z.array(budgetSchema).default([]),
 };
 
 export const configSchema = z.strictObject({

@@ -9,7 +9,7 @@ export interface Caller extends Pick<Identity, "id" | "role" | "groups"> {
 
 export const ADMIN: Caller = { id: ADMIN_ID, role: "operator", groups: [] };
 
-export function callerOf({ id, role, groups }: Identity): Caller {
+export function callerOf({ id, role, groups }: Caller): Caller {
   return { id, role, groups };
 }
 

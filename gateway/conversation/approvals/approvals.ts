@@ -6,6 +6,7 @@ import { randomHex } from "../../crypto.ts";
 import { mayApprove, type Caller } from "#protocol/policy/caller.ts";
 import { codeBlock, duration, inlineCode } from "../../text.ts";
 import type { Context } from "../context.ts";
+import { feedAudit } from "../ledger-feed.ts";
 import { postNotice } from "../outbox/post.ts";
 import { commitRun } from "../runs/lifecycle.ts";
 import type { RunRecord } from "../runs/record.ts";
@@ -93,7 +94,11 @@ export function openApproval(context: Context, run: RunRecord, request: Approval
 }
 
 function settleApprovals(context: Context, run: RunRecord, settled: ApprovalRecord[]): void {
-  for (const approval of settled) saveApproval(context, approval);
+  for (const approval of settled) {
+    saveApproval(context, approval);
+    const { by = run.identity, state, kind, subject } = approval;
+    feedAudit(context, { identity: by, action: `approval.${state}`, detail: `${kind}: ${subject}`, run_id: run.id });
+  }
   appendEvents(context, run, settled.map(approvalEvent));
   commitRun(context, withWaiting(run, pendingApprovals(context, run).length > 0, context.now()));
   context.effects.record("nudge", run.id);

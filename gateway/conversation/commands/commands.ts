@@ -1,8 +1,9 @@
 /** `!` is ours. Anything else, a `/command` included, is the agent's. */
+import { requireOperator } from "#protocol/policy/caller.ts";
 import { inlineCode } from "../../text.ts";
 import type { Visit } from "../inbox/chat-turn.ts";
 import { agents, btw, defaultAgent, model, switchAgent } from "./agents.ts";
-import type { Command } from "./command.ts";
+import { misuse, type Command } from "./command.ts";
 import { approve, deny, stop } from "./control.ts";
 import { cost, ping, status, whoami } from "./info.ts";
 import { clearContext, newSession, sessions } from "./sessions.ts";
@@ -13,6 +14,16 @@ const help: Command = {
   run: () => {
     const lines = COMMANDS.map(({ usage, summary }) => `- ${inlineCode(usage)}: ${summary}`);
     return `Write anything to send it to your agent, or use a command:\n${lines.join("\n")}`;
+  },
+};
+
+/** An operator's is carried out by the Worker, as it changes the directory, and never comes this far. */
+const pair: Command = {
+  usage: "!pair CODE [IDENTITY [GROUP…]]",
+  summary: "For operators: accept a sender's pairing code",
+  run({ caller }) {
+    requireOperator(caller);
+    throw misuse(this);
   },
 };
 
@@ -33,6 +44,7 @@ const COMMANDS: Command[] = [
   cost,
   whoami,
   ping,
+  pair,
 ];
 
 export interface Invocation {

@@ -3,6 +3,7 @@ import { SallyportError } from "#protocol/errors.ts";
 import type { InboundMessage } from "../../channels/channel.ts";
 import type { Deployment } from "../../directory/deployment.ts";
 import type { Caller } from "#protocol/policy/caller.ts";
+import { allowancesFor } from "../../policy/budgets.ts";
 import type { ChatDestination } from "../../policy/destinations.ts";
 import { routeFor, type Route } from "#protocol/policy/routing.ts";
 import { checkMessageSize, select } from "../../policy/selection.ts";
@@ -57,6 +58,7 @@ export function startTurn(visit: Visit, text: string, aside?: { agent: string | 
   const named = aside?.agent ?? switchedAgent(visit)?.id;
   const model = chosen(context, ["model", visit.caller.id, named ?? route.defaultAgent.id]);
   const { agent, rule, reason } = select(config, route, { agent: named, model });
+  const allowances = allowancesFor(config, visit.caller, agent);
   const mustFetch = message.files.length > 0 || deployment.channels.get(visit.channel)?.surroundings !== undefined;
   const turn = {
     ...seatOf(visit, agent),
@@ -68,7 +70,7 @@ export function startTurn(visit: Visit, text: string, aside?: { agent: string | 
     aside: aside !== undefined,
     model,
     files: [],
-    unfetched: mustFetch ? { files: message.files, first: lastPosition(context) === 0 } : undefined,
+    unprepared: mustFetch || allowances.length > 0 ? { allowances, files: message.files, first: lastPosition(context) === 0 } : undefined,
     chat: chatOf(visit),
     deliver: [],
   };

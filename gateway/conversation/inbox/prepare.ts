@@ -1,16 +1,21 @@
-/** Fetches what the platform holds for a turn. It happens after the ack, while the turn keeps its place in line. */
-import { messageOf } from "#protocol/errors.ts";
+/** Readies a chat's turn. It happens after the ack, while the turn keeps its place in line. */
+import { messageOf, SallyportError } from "#protocol/errors.ts";
 import { checkFileSize, checkFileTotals, storeFile, withSafeNames } from "../../artifacts/intake.ts";
 import type { StoredFile } from "../../artifacts/keys.ts";
 import type { Channel, RemoteFile, Surroundings } from "../../channels/channel.ts";
 import { currentDeployment } from "../../directory/deployment.ts";
+import { settle } from "../../durable/rpc.ts";
 import { log } from "../../log.ts";
+import { ledgerOf } from "../../objects.ts";
+import type { Allowance } from "../../policy/budgets.ts";
 import { clip, inlineCode } from "../../text.ts";
 import type { Context } from "../context.ts";
+import { feedRefusal } from "../ledger-feed.ts";
 import { postNotice } from "../outbox/post.ts";
-import { abandonRun, dispatchIfDue } from "../runs/lifecycle.ts";
+import { abandonRun, commitRun, dispatchIfDue, endRun } from "../runs/lifecycle.ts";
 import type { RunRecord } from "../runs/record.ts";
 import { findRun, saveRun, saveText, textOf } from "../runs/store.ts";
+import { addNotices } from "../runs/transcript.ts";
 import { quoteBlock } from "../sessions/prompt.ts";
 
 const EARLIER_MESSAGES = 20;
@@ -67,7 +72,7 @@ function finishPreparing(
   saveText(context, run.id, "preamble", preamble);
   const ready: RunRecord = {
     ...run,
-    unfetched: undefined,
+    unprepared: undefined,
     files: withSafeNames(files),
     workspace: workspace && run.agent.repos.includes(workspace.repo) ? workspace : undefined,
   };
@@ -75,16 +80,35 @@ function finishPreparing(
   dispatchIfDue(context, ready);
 }
 
+async function passBudgets(context: Context, run: RunRecord, allowances: Allowance[]): Promise<boolean> {
+  if (allowances.length === 0) return true;
+  const admission = { key: run.id, identity: run.identity, agent: run.agent.id, allowances };
+  const verdict = await settle(() => ledgerOf(context.env).admit(admission));
+  return context.transact(() => {
+    const current = findRun(context, run.id);
+    if (current?.phase !== "lined_up") return false;
+    if ("refusal" in verdict) {
+      feedRefusal(context, run.identity, SallyportError.from(verdict.refusal));
+      endRun(context, current, { error: verdict.refusal, artifacts: [], rejectedArtifacts: [] }, "");
+      return false;
+    }
+    addNotices(context, current, verdict.value);
+    commitRun(context, { ...current, admission: run.id });
+    return true;
+  });
+}
+
 export async function prepareRun(context: Context, runId: string): Promise<void> {
   const { channels } = await currentDeployment(context.env);
   const run = findRun(context, runId);
-  if (!run?.unfetched || !run.chat || run.phase !== "lined_up") return;
+  if (!run?.unprepared || !run.chat || run.phase !== "lined_up") return;
+  if (!(await passBudgets(context, run, run.unprepared.allowances))) return;
   const channel = channels.get(run.chat.channel);
-  const fetched = await fetchFiles(context, channel, run, run.unfetched.files);
+  const fetched = await fetchFiles(context, channel, run, run.unprepared.files);
   let surroundings: Surroundings | undefined;
   let problem: string | undefined;
   try {
-    surroundings = await channel?.surroundings?.(run.chat, run.unfetched.first);
+    surroundings = await channel?.surroundings?.(run.chat, run.unprepared.first);
   } catch (error) {
     problem = messageOf(error);
     log("warn", "could not read the thread", { run: runId, error: problem });
@@ -92,7 +116,7 @@ export async function prepareRun(context: Context, runId: string): Promise<void>
   context.transact(() => {
     const current = findRun(context, runId);
     if (current?.phase !== "lined_up") return;
-    if (problem) current.notices.push(`The rest of this thread could not be read: ${problem}`);
+    if (problem) addNotices(context, current, [`The rest of this thread could not be read: ${problem}`]);
     finishPreparing(context, current, fetched, surroundings ?? {});
   });
 }

@@ -2,8 +2,11 @@
 import { SallyportError } from "#protocol/errors.ts";
 import { currentDeployment, type Deployment } from "../../directory/deployment.ts";
 import { records } from "../../durable/database.ts";
+import type { ChatDestination } from "../../policy/destinations.ts";
 import { parseCommand, runCommand } from "../commands/commands.ts";
 import type { Context } from "../context.ts";
+import { feedRefusal } from "../ledger-feed.ts";
+import type { Author } from "../outbox/letters.ts";
 import { postNotice } from "../outbox/post.ts";
 import { chatOf, startTurn, type Arrival, type Visit } from "./chat-turn.ts";
 import { findKey, rememberKey } from "./dedupe.ts";
@@ -25,6 +28,7 @@ function act(visit: Visit): string | undefined {
     });
   } catch (error) {
     if (!(error instanceof SallyportError)) throw error;
+    feedRefusal(visit.context, visit.caller.id, error);
     return [error.message, error.hint].filter(Boolean).join(" ");
   }
 }
@@ -73,4 +77,12 @@ export function receive(context: Context, deployment: Deployment, arrival: Arriv
   // What the sender says next must not overtake their album.
   closeAlbums(context, deployment, "identity", arrival.caller.id);
   answer(context, deployment, arrival);
+}
+
+/** For what the Worker has to say by itself. */
+export function tellOnce(context: Context, author: Author, chat: ChatDestination, key: string, markdown: string): boolean {
+  if (findKey(context, key)) return false;
+  rememberKey(context, key, author.limits);
+  postNotice(context, author, chat, markdown);
+  return true;
 }

@@ -4,7 +4,8 @@ import type { Context } from "../context.ts";
 import { findRun } from "./store.ts";
 import { eventsAfter } from "./transcript.ts";
 
-export const KEEP_ALIVE_MS = 10_000;
+/** Also how soon a follower notices that its token has been revoked. */
+const KEEP_ALIVE_MS = 5000;
 
 /** Gets each batch of events, or an empty one as a sign of life. It answers whether to go on. */
 export type Listener = (events: NumberedEvent[]) => Promise<boolean>;

@@ -6,12 +6,12 @@ import { duration } from "../../text.ts";
 import { closePendingApprovals } from "../approvals/store.ts";
 import type { Context } from "../context.ts";
 import { newId, SHARDS_PER_IDENTITY } from "../ids.ts";
-import { feedRun } from "../ledger-feed.ts";
+import { feedAudit, feedRun } from "../ledger-feed.ts";
 import { postAnswer } from "../outbox/answer.ts";
 import { enterSession } from "../sessions/sessions.ts";
 import type { Ending, RunRecord, Turn } from "./record.ts";
 import { countUnfinished, deleteRun, findRun, insertRun, nextInLine, saveRun, saveText } from "./store.ts";
-import { appendEvents } from "./transcript.ts";
+import { addNotices, appendEvents } from "./transcript.ts";
 import { cancelAsked, created, dispatched, ended, repeated } from "./transitions.ts";
 
 /** Stores a run whose phase or deadline has changed. */
@@ -36,9 +36,10 @@ export function createRun(context: Context, turn: Turn, message: string): RunRec
   checkRoom(context, turn);
   const run = created(turn, newId("run", turn.conversation), context.now());
   if (!turn.aside) run.session = enterSession(context, turn);
+  addNotices(context, run, turn.warnings ?? []);
   insertRun(context, run);
   saveText(context, run.id, "message", message);
-  if (run.unfetched) context.effects.record("prepare", run.id);
+  if (run.unprepared) context.effects.record("prepare", run.id);
   if (!dispatchIfDue(context, run)) feedRun(context, run);
   return run;
 }
@@ -82,6 +83,9 @@ export function abandonRun(context: Context, run: RunRecord, code: ErrorCode, me
 }
 
 export function cancelRun(context: Context, run: RunRecord, by: string): void {
+  if (by !== run.identity && run.phase !== "ended") {
+    feedAudit(context, { identity: by, action: "run.stopped", detail: `a run of ${run.identity}`, run_id: run.id });
+  }
   if (run.phase !== "started") return abandonRun(context, run, "cancelled", `Stopped by ${by}.`);
   const asked = cancelAsked(run, by, context.now());
   if (!asked) return;

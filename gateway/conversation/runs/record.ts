@@ -6,6 +6,7 @@ import type { SandboxFacts } from "#protocol/receipt.ts";
 import type { RejectedFile, Usage, WorkspaceRequest } from "#protocol/run.ts";
 import type { StoredFile } from "../../artifacts/keys.ts";
 import type { RemoteFile } from "../../channels/channel.ts";
+import type { Allowance } from "../../policy/budgets.ts";
 import type { ChatDestination, Destination } from "../../policy/destinations.ts";
 
 /** What every entrance makes of a request, once it is authorised. It pins all the config that its run will need. */
@@ -28,8 +29,11 @@ export interface Turn {
   workspace?: WorkspaceRequest;
   metadata?: Record<string, unknown>;
   files: StoredFile[];
-  /** Present until what the platform holds for this turn has been fetched. */
-  unfetched?: { files: RemoteFile[]; first: boolean };
+  /** What is left to do for a chat's turn after the ack: to pass its budgets, and fetch what the platform holds. */
+  unprepared?: { allowances: Allowance[]; files: RemoteFile[]; first: boolean };
+  /** The key under which its budgets admitted it, and what they warned of. */
+  admission?: string;
+  warnings?: string[];
   /** Where the sender is. It gets the answer, and also progress, notices and approvals. */
   chat?: ChatDestination;
   /** Further places for the answer. */

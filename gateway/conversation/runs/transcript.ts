@@ -45,3 +45,9 @@ export function eventsAfter(context: Context, runId: string, seq: number): Numbe
     .filter((event) => event.seq > seq)
     .map((event) => (event.type === "result" ? { ...event, text: textOf(context, runId, "reply") } : event));
 }
+
+/** Tells the sender something in the transcript and before the answer. The caller saves the run. */
+export function addNotices(context: Context, run: RunRecord, messages: string[]): void {
+  run.notices.push(...messages);
+  appendEvents(context, run, messages.map((message) => ({ type: "status", message, notice: true })));
+}

@@ -26,7 +26,7 @@ export function created(turn: Turn, id: string, now: number): RunRecord {
 }
 
 export function dispatched(run: RunRecord, waitingSince: number): RunRecord | undefined {
-  if (run.phase !== "lined_up" || run.unfetched) return undefined;
+  if (run.phase !== "lined_up" || run.unprepared) return undefined;
   return { ...run, phase: "dispatched", deadline: waitingSince + run.limits.runner_wait_ms };
 }
 

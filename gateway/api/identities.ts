@@ -1,0 +1,91 @@
+import { createRoute, z } from "@hono/zod-openapi";
+import { nameSchema } from "#protocol/config/fields.ts";
+import { meSchema } from "#protocol/diagnostics.ts";
+import { identityInfoSchema, identityListSchema, identityRequestSchema, pairingAnswerSchema, pairingListSchema } from "#protocol/directory.ts";
+import { callerOf } from "#protocol/policy/caller.ts";
+import { refreshDeployment } from "../directory/deployment.ts";
+import { directoryOf } from "../objects.ts";
+import { audit } from "./audit.ts";
+import { operatorOnly } from "./auth.ts";
+import { json, jsonBody, refusals, router } from "./router.ts";
+import { acceptPairing } from "./senders.ts";
+
+export const identityRoutes = router();
+
+identityRoutes.openapi(
+  createRoute({ method: "get", path: "/api/me", summary: "Read who the token stands for", responses: { 200: json(meSchema, "The caller"), ...refusals } }),
+  (c) => c.json(callerOf(c.var.caller), 200),
+);
+
+identityRoutes.openapi(
+  createRoute({
+    method: "get",
+    path: "/api/identities",
+    summary: "List identities, from the config and from run time",
+    middleware: operatorOnly,
+    responses: { 200: json(identityListSchema, "Every identity"), ...refusals },
+  }),
+  async (c) => c.json({ identities: (await refreshDeployment(c.env)).people.identities }, 200),
+);
+
+identityRoutes.openapi(
+  createRoute({
+    method: "post",
+    path: "/api/identities",
+    summary: "Add an identity, or add groups and aliases to one",
+    middleware: operatorOnly,
+    request: { body: jsonBody(identityRequestSchema) },
+    responses: { 200: json(identityInfoSchema, "The identity"), ...refusals },
+  }),
+  async (c) => {
+    const identity = await directoryOf(c.env).addIdentity(c.req.valid("json"));
+    await refreshDeployment(c.env);
+    await audit(c, c.var.caller, "identity.added", JSON.stringify(c.req.valid("json")));
+    return c.json(identity, 200);
+  },
+);
+
+for (const [action, summary] of [
+  ["disable", "Shut an identity out of chat, and stop its tokens, hooks and schedules"],
+  ["enable", "Let a disabled identity in again"],
+] as const) {
+  identityRoutes.openapi(
+    createRoute({
+      method: "post",
+      path: `/api/identities/{id}/${action}`,
+      summary,
+      middleware: operatorOnly,
+      request: { params: z.object({ id: nameSchema }) },
+      responses: { 200: json(identityInfoSchema, "The identity"), ...refusals },
+    }),
+    async (c) => {
+      const identity = await directoryOf(c.env).setDisabled(c.req.valid("param").id, action === "disable");
+      await refreshDeployment(c.env);
+      await audit(c, c.var.caller, `identity.${action}d`, identity.id);
+      return c.json(identity, 200);
+    },
+  );
+}
+
+identityRoutes.openapi(
+  createRoute({
+    method: "get",
+    path: "/api/pairings",
+    summary: "List the unknown senders who wait to be accepted",
+    middleware: operatorOnly,
+    responses: { 200: json(pairingListSchema, "Oldest first"), ...refusals },
+  }),
+  async (c) => c.json({ pairings: await directoryOf(c.env).pairings() }, 200),
+);
+
+identityRoutes.openapi(
+  createRoute({
+    method: "post",
+    path: "/api/pairings/{code}/accept",
+    summary: "Accept a sender, as a new identity or as one that exists",
+    middleware: operatorOnly,
+    request: { params: z.object({ code: z.string() }), body: jsonBody(pairingAnswerSchema) },
+    responses: { 200: json(identityInfoSchema, "The sender's identity"), ...refusals },
+  }),
+  async (c) => c.json(await acceptPairing(c, c.var.caller, c.req.valid("param").code, c.req.valid("json")), 200),
+);

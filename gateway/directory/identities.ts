@@ -1,0 +1,81 @@
+/** Identities from the config, with what has been added to them and beside them at run time. */
+import { ADMIN_ID, type Alias } from "#protocol/config/access.ts";
+import type { IdentityInfo, IdentityRequest } from "#protocol/directory.ts";
+import { SallyportError } from "#protocol/errors.ts";
+import { records, type Database } from "../durable/database.ts";
+import { configInForce } from "./configs.ts";
+
+/** Every Worker holds them all in memory. */
+const MAX_STORED = 10_000;
+
+/** With the source `config` it only adds to an identity of the config, and counts for nothing once that is removed. */
+type StoredIdentity = IdentityInfo;
+
+export function aliasKey({ channel, id }: Alias): string {
+  return `${channel}:${id}`;
+}
+
+function joined(base: IdentityInfo, added: Pick<IdentityInfo, "groups" | "aliases">): IdentityInfo {
+  const aliases = new Map([...base.aliases, ...added.aliases].map((alias) => [aliasKey(alias), alias]));
+  return { ...base, groups: [...new Set([...base.groups, ...added.groups])], aliases: [...aliases.values()] };
+}
+
+export function allIdentities(db: Database): IdentityInfo[] {
+  const stored = new Map(records<StoredIdentity>(db, "SELECT record FROM identities").map((identity) => [identity.id, identity]));
+  const configured = configInForce(db).config.identities.map(({ id, role, groups, aliases }) => {
+    const extra = stored.get(id);
+    stored.delete(id);
+    const identity: IdentityInfo = { id, role, groups, aliases, source: "config", disabled: extra?.disabled ?? false };
+    // An enrolled alias holds only while the platform vouches for it, so it must not become one of the config's.
+    return extra && extra.source !== "enrolled" ? joined(identity, extra) : identity;
+  });
+  return [...configured, ...stored.values().filter(({ source }) => source !== "config")];
+}
+
+export function findIdentity(db: Database, id: string): IdentityInfo | undefined {
+  return allIdentities(db).find((identity) => identity.id === id);
+}
+
+function amend(db: Database, id: string, source: IdentityInfo["source"], change: (stored: StoredIdentity) => StoredIdentity): IdentityInfo {
+  const [stored] = records<StoredIdentity>(db, "SELECT record FROM identities WHERE id = ?", id);
+  if (!stored && db.first("SELECT 1 FROM identities LIMIT 1 OFFSET ?", MAX_STORED - 1)) {
+    throw new SallyportError("conflict", `There are already ${MAX_STORED} stored identities.`);
+  }
+  const blank: StoredIdentity = { id, role: "member", groups: [], aliases: [], source, disabled: false };
+  const isLeftover = stored?.source === "config" && source !== "config";
+  const changed = change(stored && !isLeftover ? stored : blank);
+  db.run("INSERT OR REPLACE INTO identities VALUES (?, ?)", id, JSON.stringify(changed));
+  return findIdentity(db, id) ?? changed;
+}
+
+export function addIdentity(db: Database, request: IdentityRequest): IdentityInfo {
+  const { id, role, aliases } = request;
+  const all = allIdentities(db);
+  const existing = all.find((identity) => identity.id === id);
+  if (id === ADMIN_ID) throw new SallyportError("conflict", `The name ${ADMIN_ID} is reserved.`);
+  if (existing?.source === "config" && role && role !== existing.role) {
+    throw new SallyportError("conflict", `The role of ${id} is set in the config.`);
+  }
+  const channels = configInForce(db).config.channels.map((channel) => channel.id);
+  for (const alias of aliases) {
+    if (!channels.includes(alias.channel)) throw new SallyportError("invalid_request", `There is no channel ${alias.channel}.`);
+    const holds = (other: IdentityInfo): boolean => other.source !== "enrolled" && other.aliases.some((held) => aliasKey(held) === aliasKey(alias));
+    const holder = all.find((other) => other.id !== id && holds(other));
+    if (holder) throw new SallyportError("conflict", `${aliasKey(alias)} already belongs to ${holder.id}.`);
+  }
+  const source = existing?.source === "config" ? "config" : "added";
+  return amend(db, id, source, (stored) => ({ ...joined(stored, request), role: role ?? stored.role, source }));
+}
+
+export function setDisabled(db: Database, id: string, disabled: boolean): IdentityInfo {
+  const identity = findIdentity(db, id);
+  if (!identity) throw new SallyportError("not_found", `There is no identity ${JSON.stringify(id)}.`);
+  return amend(db, id, identity.source, (stored) => ({ ...stored, disabled }));
+}
+
+/** Records a member on first sight, so that operators can list and disable them. A name that is taken stays as it is. */
+export function enrolIdentity(db: Database, id: string, alias: Alias, group: string): void {
+  const existing = findIdentity(db, id);
+  if (existing && existing.source !== "enrolled") return;
+  amend(db, id, "enrolled", (stored) => ({ ...stored, groups: [group], aliases: existing?.aliases ?? [alias] }));
+}

@@ -1,0 +1,92 @@
+/** Holds each run that a budget applies to against its caps and rates, before it starts. */
+import { SallyportError } from "#protocol/errors.ts";
+import type { Database } from "../durable/database.ts";
+import type { Allowance } from "../policy/budgets.ts";
+import { recordAudit } from "./audit.ts";
+import { auditEntry } from "./entries.ts";
+import { DAY_MS, dayOf } from "./spend.ts";
+
+const MINUTE_MS = 60_000;
+/** An admission counts as a run for this long, or until its run is heard of. */
+const UNHEARD_MS = 10_000;
+const BUSY_RETRY_S = 5;
+
+export interface Admission {
+  /** A request that comes again has the same key, and is not counted again. */
+  key: string;
+  identity: string;
+  agent: string;
+  allowances: Allowance[];
+}
+
+const COUNTED = "identity = coalesce(?, identity) AND agent = coalesce(?, agent)";
+
+function holder({ identity, agent }: Allowance): string {
+  return identity && agent ? `${identity} with ${agent}` : (identity ?? `the agent ${agent}`);
+}
+
+function periodAround(period: Allowance["period"], now: number): { firstDay: string; endsAt: number } {
+  if (period === "day") return { firstDay: dayOf(now), endsAt: (Math.floor(now / DAY_MS) + 1) * DAY_MS };
+  const date = new Date(now);
+  return { firstDay: `${dayOf(now).slice(0, 8)}01`, endsAt: Date.UTC(date.getUTCFullYear(), date.getUTCMonth() + 1) };
+}
+
+const UNITS = { usd: "US dollars", tokens: "tokens", run_minutes: "run minutes" } as const;
+
+/** Gives the warnings that nobody has been given yet in this period. */
+function checkCaps(db: Database, allowance: Allowance, identity: string, now: number): string[] {
+  const { firstDay, endsAt } = periodAround(allowance.period, now);
+  const used = db.first<Record<keyof typeof UNITS, number>>(
+    `SELECT total(cost_usd) AS usd, total(input_tokens + output_tokens) AS tokens, total(run_ms) / 60000 AS run_minutes
+     FROM spend WHERE day >= ? AND ${COUNTED}`,
+    firstDay,
+    allowance.identity ?? null,
+    allowance.agent ?? null,
+  );
+  return (Object.keys(UNITS) as (keyof typeof UNITS)[]).flatMap((unit) => {
+    const cap = allowance[unit];
+    const share = cap && used ? used[unit] / cap : 0;
+    const budget = `The budget of ${cap} ${UNITS[unit]} a ${allowance.period} for ${holder(allowance)}`;
+    if (share >= 1) throw new SallyportError("over_budget", `${budget} is used up.`, undefined, Math.ceil((endsAt - now) / 1000));
+    if (share < allowance.warn_at) return [];
+    const detail = `${budget} is ${Math.floor(share * 100)}% used.`;
+    const id = `${firstDay} ${identity} ${budget}`;
+    return recordAudit(db, { ...auditEntry({ identity, action: "budget.warning", detail }, now), id }) ? [detail] : [];
+  });
+}
+
+function checkRates(db: Database, allowance: Allowance, now: number): void {
+  const { requests_per_minute: perMinute, concurrent_runs: atOnce } = allowance;
+  const nth = (condition: string, since: number, count: number): { at: number } | undefined =>
+    db.first(
+      `SELECT at FROM admissions WHERE ${COUNTED} AND (${condition}) ORDER BY at DESC LIMIT 1 OFFSET ?`,
+      allowance.identity ?? null,
+      allowance.agent ?? null,
+      since,
+      count - 1,
+    );
+  const oldest = perMinute && nth("at > ?", now - MINUTE_MS, perMinute);
+  if (oldest) {
+    const seconds = Math.ceil((oldest.at + MINUTE_MS - now) / 1000);
+    const message = `The limit for ${holder(allowance)} is ${perMinute} requests a minute.`;
+    throw new SallyportError("rate_limited", message, `Try again in ${seconds} s.`, seconds);
+  }
+  if (atOnce && nth("state = 'running' OR (state = 'admitted' AND at > ?)", now - UNHEARD_MS, atOnce)) {
+    const message = `The limit for ${holder(allowance)} is ${atOnce} unfinished runs at once.`;
+    throw new SallyportError("rate_limited", message, "Try again when one has ended.", BUSY_RETRY_S);
+  }
+}
+
+/** Throws the refusal, or gives any warnings. */
+export function admit(db: Database, { key, identity, agent, allowances }: Admission, now: number): string[] {
+  if (db.first("SELECT 1 FROM admissions WHERE key = ?", key)) return [];
+  db.run("DELETE FROM admissions WHERE at <= ? AND state != 'running'", now - MINUTE_MS);
+  const warnings = allowances.flatMap((allowance) => checkCaps(db, allowance, identity, now));
+  for (const allowance of allowances) checkRates(db, allowance, now);
+  db.run("INSERT INTO admissions VALUES (?, ?, ?, ?, 'admitted')", key, identity, agent, now);
+  return warnings;
+}
+
+export function trackAdmission(db: Database, key: string, ended: boolean): void {
+  db.run("UPDATE admissions SET state = ? WHERE key = ? AND state != 'ended'", ended ? "ended" : "running", key);
+}
