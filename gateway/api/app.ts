@@ -8,14 +8,18 @@ import { callerBodyBytes, limitBody } from "./body-limits.ts";
 import { channelRoutes } from "./channels.ts";
 import { configRoutes } from "./config.ts";
 import { deliveryRoutes } from "./deliveries.ts";
+import { diagnosticRoutes } from "./diagnostics.ts";
 import { errorResponse } from "./errors.ts";
 import { fileRoutes } from "./files.ts";
+import { identityRoutes } from "./identities.ts";
+import { ledgerRoutes } from "./ledger.ts";
 import { receiptRoutes } from "./receipts.ts";
 import { router, type App } from "./router.ts";
 import { runnerAttemptRoutes } from "./runner-attempt.ts";
 import { runnerLinkRoutes } from "./runner-link.ts";
 import { runnerRoutes } from "./runners.ts";
 import { runRoutes } from "./runs.ts";
+import { tokenRoutes } from "./tokens.ts";
 import { webhookRoutes } from "./webhooks.ts";
 
 const ROUTES: OpenAPIHono<App>[] = [
@@ -26,6 +30,10 @@ const ROUTES: OpenAPIHono<App>[] = [
   deliveryRoutes,
   runnerRoutes,
   configRoutes,
+  tokenRoutes,
+  identityRoutes,
+  ledgerRoutes,
+  diagnosticRoutes,
   channelRoutes,
   webhookRoutes,
   runnerLinkRoutes,

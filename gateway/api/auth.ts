@@ -26,7 +26,9 @@ export const authenticate: MiddlewareHandler<App> = async (c, next) => {
   await next();
   const { error } = c;
   if (error instanceof SallyportError && isAudited(error)) {
-    c.executionCtx.waitUntil(audit(c, c.var.caller, `refused.${error.code}`, `${c.req.method} ${c.req.path}: ${error.message}`));
+    c.executionCtx.waitUntil(
+      audit(c, c.var.caller, `refused.${error.code}`, `${c.req.method} ${c.req.path}: ${error.message}`),
+    );
   }
 };
 

@@ -1,6 +1,12 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import { capabilitySchema } from "#protocol/config/kinds.ts";
-import { agentListSchema, diagnosticsSchema, dryRunSchema, healthSchema, type AgentList } from "#protocol/diagnostics.ts";
+import {
+  agentListSchema,
+  diagnosticsSchema,
+  dryRunSchema,
+  healthSchema,
+  type AgentList,
+} from "#protocol/diagnostics.ts";
 import { findRoute, routeFor } from "#protocol/policy/routing.ts";
 import { runRequestSchema } from "#protocol/run.ts";
 import { VERSION } from "#protocol/version.ts";
@@ -15,7 +21,10 @@ import { allRunners } from "./runners.ts";
 async function callersAgents(c: RequestContext): Promise<AgentList> {
   const route = findRoute(c.var.deployment.config, c.var.caller);
   const runners = await allRunners(c);
-  return { agents: route?.agents.map((agent) => describeAgent(agent, runners)) ?? [], default_agent: route?.defaultAgent.id ?? null };
+  return {
+    agents: route?.agents.map((agent) => describeAgent(agent, runners)) ?? [],
+    default_agent: route?.defaultAgent.id ?? null,
+  };
 }
 
 export const diagnosticRoutes = router();
@@ -31,7 +40,10 @@ diagnosticRoutes.openapi(
   async (c) => {
     const { capability } = c.req.valid("query");
     const list = await callersAgents(c);
-    return c.json({ ...list, agents: list.agents.filter((agent) => !capability || agent.capabilities.includes(capability)) }, 200);
+    return c.json(
+      { ...list, agents: list.agents.filter((agent) => !capability || agent.capabilities.includes(capability)) },
+      200,
+    );
   },
 );
 
@@ -40,7 +52,10 @@ diagnosticRoutes.openapi(
     method: "post",
     path: "/api/agents/{id}/dry-run",
     summary: "See what a request to an agent would come to, without starting anything",
-    request: { params: z.object({ id: z.string() }), body: { ...jsonBody(runRequestSchema.partial()), required: false } },
+    request: {
+      params: z.object({ id: z.string() }),
+      body: { ...jsonBody(runRequestSchema.partial()), required: false },
+    },
     responses: { 200: json(dryRunSchema, "The agent that would run"), ...refusals },
   }),
   async (c) => {
@@ -48,7 +63,10 @@ diagnosticRoutes.openapi(
     const request = { ...c.req.valid("json"), agent: c.req.valid("param").id };
     const { agent, reason, rule } = select(config, routeFor(config, c.var.caller), request);
     const described = describeAgent(agent, await allRunners(c));
-    return c.json({ agent: described, selection_reason: reason, routing_rule: rule, model: request.model ?? agent.model }, 200);
+    return c.json(
+      { agent: described, selection_reason: reason, routing_rule: rule, model: request.model ?? agent.model },
+      200,
+    );
   },
 );
 

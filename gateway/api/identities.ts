@@ -1,7 +1,13 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import { nameSchema } from "#protocol/config/fields.ts";
 import { meSchema } from "#protocol/diagnostics.ts";
-import { identityInfoSchema, identityListSchema, identityRequestSchema, pairingAnswerSchema, pairingListSchema } from "#protocol/directory.ts";
+import {
+  identityInfoSchema,
+  identityListSchema,
+  identityRequestSchema,
+  pairingAnswerSchema,
+  pairingListSchema,
+} from "#protocol/directory.ts";
 import { callerOf } from "#protocol/policy/caller.ts";
 import { refreshDeployment } from "../directory/deployment.ts";
 import { directoryOf } from "../objects.ts";
@@ -13,7 +19,12 @@ import { acceptPairing } from "./senders.ts";
 export const identityRoutes = router();
 
 identityRoutes.openapi(
-  createRoute({ method: "get", path: "/api/me", summary: "Read who the token stands for", responses: { 200: json(meSchema, "The caller"), ...refusals } }),
+  createRoute({
+    method: "get",
+    path: "/api/me",
+    summary: "Read who the token stands for",
+    responses: { 200: json(meSchema, "The caller"), ...refusals },
+  }),
   (c) => c.json(callerOf(c.var.caller), 200),
 );
 

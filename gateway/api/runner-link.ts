@@ -30,7 +30,8 @@ runnerLinkRoutes.get("/runner/link", async (c) => {
   if (pool === undefined || c.req.header("upgrade")?.toLowerCase() !== "websocket") {
     throw new SallyportError("invalid_request", "This route takes a WebSocket, with the pool's name as `pool`.");
   }
-  if (token && token.pool !== pool) throw new SallyportError("unauthorized", `This token is for the pool ${token.pool}.`);
+  if (token && token.pool !== pool)
+    throw new SallyportError("unauthorized", `This token is for the pool ${token.pool}.`);
   const query = new URLSearchParams({ pool, ...(token && { token: token.id }) });
   return c.env.POOL.getByName(pool).fetch(`https://pool/?${query.toString()}`, { headers: { upgrade: "websocket" } });
 });

@@ -20,7 +20,11 @@ async function nameFor(channel: string, sender: string): Promise<string> {
   return name === plain ? name : `${name}-${(await sha256Hex(sender)).slice(0, 8)}`;
 }
 
-export async function identifySender(c: RequestContext, channel: string, sender: InboundMessage["sender"]): Promise<Caller | undefined> {
+export async function identifySender(
+  c: RequestContext,
+  channel: string,
+  sender: InboundMessage["sender"],
+): Promise<Caller | undefined> {
   const { people, config, channels } = c.var.deployment;
   const holder = people.holderOf(channel, sender.id);
   if (holder && holder.source !== "enrolled") return people.identity(holder.id);
@@ -29,7 +33,11 @@ export async function identifySender(c: RequestContext, channel: string, sender:
   if (!enrol || sender.organisation?.toLowerCase() !== enrol.organisation.toLowerCase()) return undefined;
   if (!holder && (await channels.get(channel)?.isFullMember?.(sender.id)) === false) return undefined;
   if (!holder?.groups.includes(enrol.group)) {
-    await directoryOf(c.env).enrol(holder?.id ?? (await nameFor(channel, sender.id)), { channel, id: sender.id }, enrol.group);
+    await directoryOf(c.env).enrol(
+      holder?.id ?? (await nameFor(channel, sender.id)),
+      { channel, id: sender.id },
+      enrol.group,
+    );
     c.set("deployment", await refreshDeployment(c.env));
   }
   const latest = c.var.deployment.people;
@@ -37,7 +45,13 @@ export async function identifySender(c: RequestContext, channel: string, sender:
 }
 
 /** Says something in a chat, once for each key. Gives whether this was the time. */
-export async function tellChat(c: RequestContext, chat: ChatDestination, identity: string, key: string, markdown: string): Promise<boolean> {
+export async function tellChat(
+  c: RequestContext,
+  chat: ChatDestination,
+  identity: string,
+  key: string,
+  markdown: string,
+): Promise<boolean> {
   const conversation = await chatKey(chat);
   const author = { conversation, identity, origin: originOf(c), limits: c.var.deployment.config.limits };
   return conversationOf(c.env, conversation).tell(author, chat, key, markdown);
@@ -50,7 +64,11 @@ export async function meetStranger(c: RequestContext, chat: ChatDestination, sen
   log("info", "ignored an unknown sender", { channel: chat.channel, sender });
   const invited = config.channels.find(({ id }) => id === chat.channel)?.pairing;
   if (!invited || people.holderOf(chat.channel, sender)?.disabled) return false;
-  const pairing = await directoryOf(c.env).openPairing({ sender, chat, suggestedId: await nameFor(chat.channel, sender) });
+  const pairing = await directoryOf(c.env).openPairing({
+    sender,
+    chat,
+    suggestedId: await nameFor(chat.channel, sender),
+  });
   if (!pairing) return false;
   const { code } = pairing;
   const markdown =
@@ -59,10 +77,21 @@ export async function meetStranger(c: RequestContext, chat: ChatDestination, sen
   return tellChat(c, pairing.chat, "unknown", `pairing:${code}`, markdown);
 }
 
-export async function acceptPairing(c: RequestContext, operator: Caller, code: string, answer: PairingAnswer): Promise<IdentityInfo> {
+export async function acceptPairing(
+  c: RequestContext,
+  operator: Caller,
+  code: string,
+  answer: PairingAnswer,
+): Promise<IdentityInfo> {
   const { identity, chat } = await directoryOf(c.env).acceptPairing(code, answer);
   await refreshDeployment(c.env);
   await audit(c, operator, "identity.paired", `${identity.id} on ${chat.channel}`);
-  await tellChat(c, chat, identity.id, `paired:${code}`, `You are paired as \`${identity.id}\`. Send your message again, or \`!help\`.`);
+  await tellChat(
+    c,
+    chat,
+    identity.id,
+    `paired:${code}`,
+    `You are paired as \`${identity.id}\`. Send your message again, or \`!help\`.`,
+  );
   return identity;
 }

@@ -42,10 +42,17 @@ export function entranceOf(c: RequestContext, source: string): Entrance {
   };
 }
 
-async function passBudgets({ env, deployment, caller }: Entrance, agent: GatewayAgent, key: string): Promise<Pick<Turn, "admission" | "warnings">> {
+async function passBudgets(
+  { env, deployment, caller }: Entrance,
+  agent: GatewayAgent,
+  key: string,
+): Promise<Pick<Turn, "admission" | "warnings">> {
   const allowances = allowancesFor(deployment.config, caller, agent);
   if (allowances.length === 0) return {};
-  return { admission: key, warnings: await ledgerOf(env).admit({ key, identity: caller.id, agent: agent.id, allowances }) };
+  return {
+    admission: key,
+    warnings: await ledgerOf(env).admit({ key, identity: caller.id, agent: agent.id, allowances }),
+  };
 }
 
 export async function submitRun(entrance: Entrance, request: RunRequest): Promise<RunView> {
@@ -86,7 +93,14 @@ export async function submitRun(entrance: Entrance, request: RunRequest): Promis
     files,
     deliver,
   };
-  const asked = [request.agent, message, model, workspace, request.deliver, files.map(({ name, sha256 }) => [name, sha256])];
+  const asked = [
+    request.agent,
+    message,
+    model,
+    workspace,
+    request.deliver,
+    files.map(({ name, sha256 }) => [name, sha256]),
+  ];
   const fingerprint = idempotencyKey === undefined ? null : await sha256Hex(JSON.stringify(asked));
   return conversationOf(env, conversation).submit({ turn, message, key, fingerprint });
 }

@@ -1,5 +1,11 @@
 import { createRoute, z } from "@hono/zod-openapi";
-import { createdTokenSchema, tokenInfoSchema, tokenListSchema, tokenRequestSchema, type TokenInfo } from "#protocol/directory.ts";
+import {
+  createdTokenSchema,
+  tokenInfoSchema,
+  tokenListSchema,
+  tokenRequestSchema,
+  type TokenInfo,
+} from "#protocol/directory.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { isCalled } from "#protocol/policy/routing.ts";
 import { randomHex, sha256Hex } from "../crypto.ts";

@@ -30,7 +30,14 @@ async function admit(c: RequestContext, channel: string, message: InboundMessage
   if (paired) return tellChat(c, chat, caller.id, message.key, paired);
   const conversation = await chatKey(chat);
   const { revision } = c.var.deployment;
-  await conversationOf(c.env, conversation).receive({ conversation, channel, caller, origin: originOf(c), revision, message });
+  await conversationOf(c.env, conversation).receive({
+    conversation,
+    channel,
+    caller,
+    origin: originOf(c),
+    revision,
+    message,
+  });
   return true;
 }
 

@@ -10,7 +10,11 @@ const BEST_FIRST: AgentInfo["state"][] = ["ready", "preparing", "needs_credentia
 function standingAt(runner: RunnerInfo, agent: GatewayAgent): Standing[] {
   const offering = runner.pool === agent.pool && runner.agents.find(({ id }) => id === agent.id);
   if (!offering || runner.silent || runner.state === "draining") return [];
-  return [runner.problem === undefined ? { state: offering.state, detail: offering.detail } : { state: "unreachable", detail: runner.problem }];
+  return [
+    runner.problem === undefined
+      ? { state: offering.state, detail: offering.detail }
+      : { state: "unreachable", detail: runner.problem },
+  ];
 }
 
 export function describeAgent(agent: GatewayAgent, runners: RunnerInfo[]): AgentInfo {

@@ -20,7 +20,15 @@ export function checkAgent({ id, state, detail }: AgentInfo): Check {
 }
 
 export function checkSecrets({ config, configVersion }: Deployment, secrets: Secrets): Check[] {
-  if (configVersion === 0) return [{ subject: "config", status: "error", message: "The gateway has no config.", fix: "Run `sallyport config push`." }];
+  if (configVersion === 0)
+    return [
+      {
+        subject: "config",
+        status: "error",
+        message: "The gateway has no config.",
+        fix: "Run `sallyport config push`.",
+      },
+    ];
   const missing = secretNames(config).filter((name) => !secrets(name));
   if (missing.length === 0) return [{ subject: "gateway secrets", status: "ok", message: "All are set." }];
   return missing.map((name) => ({
@@ -35,5 +43,10 @@ export async function checkChannel(id: string, channel: Channel): Promise<Check>
   const subject = `channel ${id}`;
   const { ok, detail } = await channel.check().catch((error: unknown) => ({ ok: false, detail: messageOf(error) }));
   if (ok) return { subject, status: "ok", message: detail };
-  return { subject, status: "error", message: detail, fix: `Check its credentials, then run \`sallyport channels setup ${id}\`.` };
+  return {
+    subject,
+    status: "error",
+    message: detail,
+    fix: `Check its credentials, then run \`sallyport channels setup ${id}\`.`,
+  };
 }

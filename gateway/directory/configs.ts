@@ -15,7 +15,10 @@ interface ConfigRow {
 }
 
 function rowOf(db: Database, version?: number): ConfigRow | undefined {
-  return db.first<ConfigRow>("SELECT * FROM configs WHERE version = coalesce(?, (SELECT max(version) FROM configs))", version ?? null);
+  return db.first<ConfigRow>(
+    "SELECT * FROM configs WHERE version = coalesce(?, (SELECT max(version) FROM configs))",
+    version ?? null,
+  );
 }
 
 function describe({ version, pushed_by, at }: Omit<ConfigRow, "record">): ConfigRecord {

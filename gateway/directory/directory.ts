@@ -1,7 +1,15 @@
 import { DurableObject } from "cloudflare:workers";
 import { ADMIN_ID, type Alias } from "#protocol/config/access.ts";
 import type { ConfigVersion, GatewayConfig } from "#protocol/config/config.ts";
-import type { ConfigRecord, IdentityInfo, IdentityRequest, Pairing, PairingAnswer, StoredConfig, TokenInfo } from "#protocol/directory.ts";
+import type {
+  ConfigRecord,
+  IdentityInfo,
+  IdentityRequest,
+  Pairing,
+  PairingAnswer,
+  StoredConfig,
+  TokenInfo,
+} from "#protocol/directory.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import type { Database } from "../durable/database.ts";
 import { settle, type Settled } from "../durable/rpc.ts";
@@ -13,7 +21,14 @@ import { configHistory, configInForce, findConfig, storeConfig } from "./configs
 import { CACHE_MS } from "./deployment.ts";
 import { addIdentity, allIdentities, enrolIdentity, findIdentity, setDisabled } from "./identities.ts";
 import { deploymentKeys, type DeploymentKeys } from "./keys.ts";
-import { livePairings, openPairing, shownPairing, takePairing, type Applicant, type StoredPairing } from "./pairings.ts";
+import {
+  livePairings,
+  openPairing,
+  shownPairing,
+  takePairing,
+  type Applicant,
+  type StoredPairing,
+} from "./pairings.ts";
 import { DIRECTORY_MIGRATIONS } from "./schema.ts";
 import { allTokens, deleteToken, storeToken, type StoredToken } from "./tokens.ts";
 
@@ -60,7 +75,11 @@ export class Directory extends DurableObject<Env> {
     return settle(() =>
       this.#revise((db) => {
         if (identity !== undefined && identity !== ADMIN_ID && !findIdentity(db, identity)) {
-          throw new SallyportError("not_found", `There is no identity ${identity}.`, "Add it to the config, or with `sallyport identities add`.");
+          throw new SallyportError(
+            "not_found",
+            `There is no identity ${identity}.`,
+            "Add it to the config, or with `sallyport identities add`.",
+          );
         }
         storeToken(db, token);
         if (expires_at) this.#store.effects.record("expire_token", id, Date.parse(expires_at));
@@ -92,7 +111,10 @@ export class Directory extends DurableObject<Env> {
     return settle(() => livePairings(this.#store.open().db, this.#store.now()).map(shownPairing));
   }
 
-  acceptPairing(code: string, { identity, groups }: PairingAnswer): Settled<{ identity: IdentityInfo; chat: ChatDestination }> {
+  acceptPairing(
+    code: string,
+    { identity, groups }: PairingAnswer,
+  ): Settled<{ identity: IdentityInfo; chat: ChatDestination }> {
     return settle(() =>
       this.#revise((db) => {
         const { sender, chat, suggestedId } = takePairing(db, code, this.#store.now());

@@ -21,7 +21,9 @@ function joined(base: IdentityInfo, added: Pick<IdentityInfo, "groups" | "aliase
 }
 
 export function allIdentities(db: Database): IdentityInfo[] {
-  const stored = new Map(records<StoredIdentity>(db, "SELECT record FROM identities").map((identity) => [identity.id, identity]));
+  const stored = new Map(
+    records<StoredIdentity>(db, "SELECT record FROM identities").map((identity) => [identity.id, identity]),
+  );
   const configured = configInForce(db).config.identities.map(({ id, role, groups, aliases }) => {
     const extra = stored.get(id);
     stored.delete(id);
@@ -36,7 +38,12 @@ export function findIdentity(db: Database, id: string): IdentityInfo | undefined
   return allIdentities(db).find((identity) => identity.id === id);
 }
 
-function amend(db: Database, id: string, source: IdentityInfo["source"], change: (stored: StoredIdentity) => StoredIdentity): IdentityInfo {
+function amend(
+  db: Database,
+  id: string,
+  source: IdentityInfo["source"],
+  change: (stored: StoredIdentity) => StoredIdentity,
+): IdentityInfo {
   const [stored] = records<StoredIdentity>(db, "SELECT record FROM identities WHERE id = ?", id);
   if (!stored && db.first("SELECT 1 FROM identities LIMIT 1 OFFSET ?", MAX_STORED - 1)) {
     throw new SallyportError("conflict", `There are already ${MAX_STORED} stored identities.`);
@@ -58,8 +65,10 @@ export function addIdentity(db: Database, request: IdentityRequest): IdentityInf
   }
   const channels = configInForce(db).config.channels.map((channel) => channel.id);
   for (const alias of aliases) {
-    if (!channels.includes(alias.channel)) throw new SallyportError("invalid_request", `There is no channel ${alias.channel}.`);
-    const holds = (other: IdentityInfo): boolean => other.source !== "enrolled" && other.aliases.some((held) => aliasKey(held) === aliasKey(alias));
+    if (!channels.includes(alias.channel))
+      throw new SallyportError("invalid_request", `There is no channel ${alias.channel}.`);
+    const holds = (other: IdentityInfo): boolean =>
+      other.source !== "enrolled" && other.aliases.some((held) => aliasKey(held) === aliasKey(alias));
     const holder = all.find((other) => other.id !== id && holds(other));
     if (holder) throw new SallyportError("conflict", `${aliasKey(alias)} already belongs to ${holder.id}.`);
   }

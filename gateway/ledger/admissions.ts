@@ -47,7 +47,8 @@ function checkCaps(db: Database, allowance: Allowance, identity: string, now: nu
     const cap = allowance[unit];
     const share = cap && used ? used[unit] / cap : 0;
     const budget = `The budget of ${cap} ${UNITS[unit]} a ${allowance.period} for ${holder(allowance)}`;
-    if (share >= 1) throw new SallyportError("over_budget", `${budget} is used up.`, undefined, Math.ceil((endsAt - now) / 1000));
+    if (share >= 1)
+      throw new SallyportError("over_budget", `${budget} is used up.`, undefined, Math.ceil((endsAt - now) / 1000));
     if (share < allowance.warn_at) return [];
     const detail = `${budget} is ${Math.floor(share * 100)}% used.`;
     const id = `${firstDay} ${identity} ${budget}`;

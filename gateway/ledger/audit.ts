@@ -7,7 +7,8 @@ const KEPT_REFUSALS = 50_000;
 /** Gives false if a record with this id is there already. */
 export function recordAudit(db: Database, { id, record, forgetAt }: AuditEntry): boolean {
   const refusal = record.action.startsWith("refused.")
-    ? (db.first<{ last: number | null }>("SELECT max(refusal) AS last FROM audit WHERE refusal IS NOT NULL")?.last ?? 0) + 1
+    ? (db.first<{ last: number | null }>("SELECT max(refusal) AS last FROM audit WHERE refusal IS NOT NULL")?.last ??
+        0) + 1
     : null;
   if (refusal) db.run("DELETE FROM audit WHERE refusal <= ?", refusal - KEPT_REFUSALS);
   const query = "INSERT OR IGNORE INTO audit VALUES (?, ?, ?, ?, ?) RETURNING id";

@@ -44,7 +44,12 @@ export type LedgerEntry = RunEntry | DeliveryEntry | AuditEntry;
 
 export function auditEntry(record: Omit<AuditRecord, "at">, now: number): AuditEntry {
   const at = new Date(now).toISOString();
-  return { kind: "audit", id: randomHex(8), record: { at, ...record, detail: clip(record.detail, 2000) }, forgetAt: now + AUDIT_RETENTION_MS };
+  return {
+    kind: "audit",
+    id: randomHex(8),
+    record: { at, ...record, detail: clip(record.detail, 2000) },
+    forgetAt: now + AUDIT_RETENTION_MS,
+  };
 }
 
 /** Refusals by policy are recorded. Mere mistakes are not. */

@@ -34,6 +34,10 @@ export function addSpend(db: Database, { identity, agent, usage, started_at, end
 export function listSpend(db: Database, caller: Caller, days: number, now: number): SpendRow[] {
   const identity = caller.role === "operator" ? null : caller.id;
   return db
-    .all<SpendRow>("SELECT * FROM spend WHERE day > ? AND identity = coalesce(?, identity) ORDER BY day", dayOf(now - days * DAY_MS), identity)
+    .all<SpendRow>(
+      "SELECT * FROM spend WHERE day > ? AND identity = coalesce(?, identity) ORDER BY day",
+      dayOf(now - days * DAY_MS),
+      identity,
+    )
     .filter(({ agent }) => caller.agents?.includes(agent) ?? true);
 }

@@ -42,7 +42,13 @@ export class Pool extends DurableObject<Env> {
     const { pool = "", token } = Object.fromEntries(new URL(request.url).searchParams);
     this.ctx.setWebSocketAutoResponse(new WebSocketRequestResponsePair(PING, PONG));
     this.ctx.acceptWebSocket(server);
-    server.serializeAttachment({ pool, token, heardAt: this.#store.now(), warm: {}, sessions: [] } satisfies Attachment);
+    server.serializeAttachment({
+      pool,
+      token,
+      heardAt: this.#store.now(),
+      warm: {},
+      sessions: [],
+    } satisfies Attachment);
     return new Response(null, { status: 101, webSocket: client });
   }
 

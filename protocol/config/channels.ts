@@ -10,7 +10,9 @@ const admissionFields = {
   enrol: z.strictObject({ organisation: z.string().trim().min(1), group: nameSchema }).optional(),
 };
 
-function commonFields<Kind extends string>(kind: Kind): { kind: z.ZodLiteral<Kind>; id: z.ZodDefault<z.ZodString> } & typeof admissionFields {
+function commonFields<Kind extends string>(
+  kind: Kind,
+): { kind: z.ZodLiteral<Kind>; id: z.ZodDefault<z.ZodString> } & typeof admissionFields {
   return { kind: z.literal(kind), id: nameSchema.default(kind), ...admissionFields };
 }
 

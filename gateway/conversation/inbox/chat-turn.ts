@@ -70,7 +70,10 @@ export function startTurn(visit: Visit, text: string, aside?: { agent: string | 
     aside: aside !== undefined,
     model,
     files: [],
-    unprepared: mustFetch || allowances.length > 0 ? { allowances, files: message.files, first: lastPosition(context) === 0 } : undefined,
+    unprepared:
+      mustFetch || allowances.length > 0
+        ? { allowances, files: message.files, first: lastPosition(context) === 0 }
+        : undefined,
     chat: chatOf(visit),
     deliver: [],
   };

@@ -80,7 +80,13 @@ export function receive(context: Context, deployment: Deployment, arrival: Arriv
 }
 
 /** For what the Worker has to say by itself. */
-export function tellOnce(context: Context, author: Author, chat: ChatDestination, key: string, markdown: string): boolean {
+export function tellOnce(
+  context: Context,
+  author: Author,
+  chat: ChatDestination,
+  key: string,
+  markdown: string,
+): boolean {
   if (findKey(context, key)) return false;
   rememberKey(context, key, author.limits);
   postNotice(context, author, chat, markdown);

@@ -49,5 +49,9 @@ export function eventsAfter(context: Context, runId: string, seq: number): Numbe
 /** Tells the sender something in the transcript and before the answer. The caller saves the run. */
 export function addNotices(context: Context, run: RunRecord, messages: string[]): void {
   run.notices.push(...messages);
-  appendEvents(context, run, messages.map((message) => ({ type: "status", message, notice: true })));
+  appendEvents(
+    context,
+    run,
+    messages.map((message) => ({ type: "status", message, notice: true })),
+  );
 }

@@ -15,7 +15,9 @@ const spendOf = async (name: string) => (await as(name).request<{ spend: SpendRo
 
 beforeAll(async () => {
   telegram = await new FakeTelegram().start();
-  const identities = NAMES.map((id, n) => `{ id = "${id}", token_env = "${id}", aliases = [{ channel = "telegram", id = ${n + 1} }] }`);
+  const identities = NAMES.map(
+    (id, n) => `{ id = "${id}", token_env = "${id}", aliases = [{ channel = "telegram", id = ${n + 1} }] }`,
+  );
   const config = `
     identities = [${identities.join(", ")}]
     routing = [{ default_agent = "one", allowed_agents = ["*"] }]
@@ -27,10 +29,15 @@ beforeAll(async () => {
       { agent = "dear", tokens = 100 },
     ]
     ${telegram.config()}`;
-  gateway = await startGateway({ config, env: { ...telegram.env, ...Object.fromEntries(NAMES.map((name) => [name, name])) } });
+  gateway = await startGateway({
+    config,
+    env: { ...telegram.env, ...Object.fromEntries(NAMES.map((name) => [name, name])) },
+  });
   telegram.gatewayUrl = gateway.url;
   const usage = { input_tokens: 70, output_tokens: 30, cost_usd: 0.6 };
-  runner = await FakeRunner.start(gateway, { onJob: ({ job }) => (job.message === "hold" ? undefined : { text: "done", usage }) });
+  runner = await FakeRunner.start(gateway, {
+    onJob: ({ job }) => (job.message === "hold" ? undefined : { text: "done", usage }),
+  });
 });
 afterAll(async () => {
   runner.stop();
@@ -44,7 +51,10 @@ test("a budget warns, then stops API and chat alike, and touches nobody else", a
   await expect.poll(() => telegram.textIn("1")).toMatch(/1 US dollars a month for spender is 60% used\.\s+done/);
   await expect.poll(() => spendOf("spender")).toMatchObject([{ runs: 2, cost_usd: 1.2 }]);
 
-  await expect(as("spender").createRun({ message: "third" })).rejects.toMatchObject({ code: "over_budget", status: 429 });
+  await expect(as("spender").createRun({ message: "third" })).rejects.toMatchObject({
+    code: "over_budget",
+    status: 429,
+  });
   await telegram.say({ from: "1", text: "third" });
   await expect.poll(() => telegram.textIn("1")).toContain("is used up");
   expect(runner.jobs.filter(({ message }) => message === "third")).toEqual([]);
@@ -55,7 +65,9 @@ test("a budget warns, then stops API and chat alike, and touches nobody else", a
 test("an agent's budget is shared by all who use it", async () => {
   await as("other").createRun({ agent: "dear", message: "x", wait: true });
   await expect.poll(async () => (await spendOf("other")).map(({ agent }) => agent)).toContain("dear");
-  await expect(gateway.client.createRun({ agent: "dear", message: "x" })).rejects.toThrow("100 tokens a month for the agent dear");
+  await expect(gateway.client.createRun({ agent: "dear", message: "x" })).rejects.toThrow(
+    "100 tokens a month for the agent dear",
+  );
 });
 
 test("a rate is answered with Retry-After, and a repeated request is not counted again", async () => {
@@ -74,5 +86,14 @@ test("a limit on runs at once holds against simultaneous requests, and frees as 
   const tries = await Promise.allSettled([1, 2, 3, 4].map(() => as("parallel").createRun({ message: "hold" })));
   expect(tries.filter(({ status }) => status === "fulfilled")).toHaveLength(2);
   await (await runner.attemptFor("hold")).finish();
-  await expect.poll(() => as("parallel").createRun({ message: "x" }).then(() => "taken", ({ code }) => code)).toBe("taken");
+  await expect
+    .poll(() =>
+      as("parallel")
+        .createRun({ message: "x" })
+        .then(
+          () => "taken",
+          ({ code }) => code,
+        ),
+    )
+    .toBe("taken");
 });

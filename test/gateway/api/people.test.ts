@@ -32,7 +32,9 @@ beforeAll(async () => {
     ${telegram.config({ pairing: true })}`;
   gateway = await startGateway({ config, env: { ...telegram.env, ADA: "ada-token" } });
   telegram.gatewayUrl = gateway.url;
-  runner = await FakeRunner.start(gateway, { onJob: ({ job }) => (job.message === "hold" ? undefined : `got ${job.message}`) });
+  runner = await FakeRunner.start(gateway, {
+    onJob: ({ job }) => (job.message === "hold" ? undefined : `got ${job.message}`),
+  });
 });
 afterAll(async () => {
   runner.stop();
@@ -52,23 +54,37 @@ describe("tokens", () => {
   });
 
   test("a scoped one reaches only its agents, and has no operator's powers", async () => {
-    const outside = await as((await createToken({ identity: "olga" })).token).createRun({ agent: "one", message: "x", wait: true });
+    const outside = await as((await createToken({ identity: "olga" })).token).createRun({
+      agent: "one",
+      message: "x",
+      wait: true,
+    });
     const scoped = as((await createToken({ identity: "olga", agents: ["two"] })).token);
     expect((await scoped.createRun({ message: "x", wait: true })).agent).toBe("two");
     await expect(scoped.createRun({ agent: "one", message: "x" })).rejects.toMatchObject({ code: "agent_not_allowed" });
     await expect(scoped.getRun(outside.id)).rejects.toMatchObject({ code: "not_found" });
-    await expect(scoped.request("POST", "/api/tokens", { json: { identity: "olga" } })).rejects.toMatchObject({ code: "forbidden" });
+    await expect(scoped.request("POST", "/api/tokens", { json: { identity: "olga" } })).rejects.toMatchObject({
+      code: "forbidden",
+    });
   });
 
   test("one expires", async () => {
     const { token } = await createToken({ identity: "ada", expires_in_ms: 1 });
-    await expect.poll(() => as(token).listRuns().catch(({ code }) => code)).toBe("unauthorized");
+    await expect
+      .poll(() =>
+        as(token)
+          .listRuns()
+          .catch(({ code }) => code),
+      )
+      .toBe("unauthorized");
   });
 
   test("revoking one ends the streams that it holds open", async () => {
     const { id, token } = await createToken({ identity: "ada" });
     const run = await as(token).createRun({ message: "hold" });
-    const stream = await fetch(`${gateway.url}/api/runs/${run.id}/events`, { headers: { authorization: `Bearer ${token}` } });
+    const stream = await fetch(`${gateway.url}/api/runs/${run.id}/events`, {
+      headers: { authorization: `Bearer ${token}` },
+    });
     await gateway.client.request("DELETE", `/api/tokens/${id}`);
     await (await runner.attemptFor(run.id)).finish({ text: "for the token's holder" });
     expect(await stream.text()).not.toContain("holder");
@@ -80,7 +96,9 @@ describe("tokens", () => {
     const headers = { authorization: `Bearer ${token}` };
     const elsewhere = await gateway.client.createRun({ agent: "one", message: "x", wait: true });
     const body = JSON.stringify({ runner_id: "r", offer: "o", timeout_ms: 1000 });
-    expect((await fetch(`${gateway.url}/runner/runs/${elsewhere.id}/start`, { method: "POST", headers, body })).status).toBe(404);
+    expect(
+      (await fetch(`${gateway.url}/runner/runs/${elsewhere.id}/start`, { method: "POST", headers, body })).status,
+    ).toBe(404);
     const far = await FakeRunner.start(gateway, { pool: "far", token });
     expect((await gateway.client.createRun({ agent: "far", message: "x", wait: true })).status).toBe("succeeded");
     await gateway.client.request("DELETE", `/api/tokens/${id}`);
@@ -130,7 +148,8 @@ test("a disabled identity loses its chat and every token, until it is enabled", 
   const { token } = await createToken({ identity: "ada" });
   await post("/api/identities/ada/disable");
   await telegram.say({ from: "2", text: "while disabled" });
-  for (const held of [token, "ada-token"]) await expect(as(held).listRuns()).rejects.toMatchObject({ code: "unauthorized" });
+  for (const held of [token, "ada-token"])
+    await expect(as(held).listRuns()).rejects.toMatchObject({ code: "unauthorized" });
   await post("/api/identities/ada/enable");
   await telegram.say({ from: "2", text: "enabled again" });
   await expect.poll(() => telegram.textIn("2")).toContain("got enabled again");
@@ -139,8 +158,20 @@ test("a disabled identity loses its chat and every token, until it is enabled", 
 });
 
 test("the audit log has the refusals and the operators' actions", async () => {
-  const actions = async () => (await gateway.client.request<AuditList>("GET", "/api/audit?limit=200")).records.map((r) => `${r.identity} ${r.action}`);
-  await expect.poll(actions).toEqual(
-    expect.arrayContaining(["admin config.pushed", "admin token.revoked", "olga refused.agent_not_allowed", "ada refused.forbidden", "olga identity.paired", "admin identity.disabled"]),
-  );
+  const actions = async () =>
+    (await gateway.client.request<AuditList>("GET", "/api/audit?limit=200")).records.map(
+      (r) => `${r.identity} ${r.action}`,
+    );
+  await expect
+    .poll(actions)
+    .toEqual(
+      expect.arrayContaining([
+        "admin config.pushed",
+        "admin token.revoked",
+        "olga refused.agent_not_allowed",
+        "ada refused.forbidden",
+        "olga identity.paired",
+        "admin identity.disabled",
+      ]),
+    );
 });
