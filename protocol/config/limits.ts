@@ -29,6 +29,8 @@ export const limitsSchema = z.strictObject({
   runner_grace_ms: amount.default(5 * MINUTE_MS),
   /** How long a run lasts before its chat gets a progress message. */
   progress_after_ms: amount.default(8000),
+  /** How long a plain OpenAI call holds its headers back, so that a failure can still have a status. */
+  header_wait_ms: amount.default(45_000),
   approval_wait_ms: amount.default(15 * MINUTE_MS),
   /** How long a message that the platform will not take yet is tried again. */
   delivery_retry_ms: amount.default(DAY_MS),

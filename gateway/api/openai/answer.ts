@@ -1,0 +1,100 @@
+/** Starts the run that answers a request, and follows it to its end. */
+import { SallyportError } from "#protocol/errors.ts";
+import { allowedAgent, routeFor } from "#protocol/policy/routing.ts";
+import type { GatewayAgent } from "#protocol/config/agent.ts";
+import type { Run, RunRequest, Usage } from "#protocol/run.ts";
+import { randomHex } from "../../crypto.ts";
+import { conversationOf } from "../../objects.ts";
+import { followRun, waitForEnd } from "../following.ts";
+import { LiveReply, type Piece } from "../live-reply.ts";
+import type { RequestContext } from "../router.ts";
+import { shownRun } from "../runs.ts";
+import { entranceOf, submitRun } from "../submission.ts";
+import { replyWithFiles } from "./reply.ts";
+
+export interface Finished {
+  text: string;
+  usage?: Usage;
+}
+
+export type PieceListener = (piece: Piece) => Promise<void>;
+
+export interface Answer {
+  /** The run's id, where there is a run. */
+  id: string;
+  model: string;
+  /** In seconds. */
+  created: number;
+  /** Throws if the run fails. The pieces of kind `reply` add up to the text. */
+  finish(onPiece?: PieceListener): Promise<Finished>;
+  /** The client has gone. */
+  abandon(): Promise<void>;
+}
+
+export function readyAnswer(model: string | undefined, text: string): Answer {
+  return {
+    id: randomHex(12),
+    model: model ?? "",
+    created: Math.floor(Date.now() / 1000),
+    async finish(onPiece) {
+      await onPiece?.({ kind: "reply", text });
+      return { text };
+    },
+    abandon: () => Promise.resolve(),
+  };
+}
+
+export interface Target {
+  agent: GatewayAgent;
+  /** What follows the agent's id in `agent/model`. */
+  model: string | undefined;
+}
+
+export function targetOf(c: RequestContext, name: string | undefined): Target {
+  const { config, configVersion } = c.var.deployment;
+  if (configVersion === 0) throw new SallyportError("not_configured", "This gateway has no config yet.");
+  const route = routeFor(config, c.var.caller);
+  const [agent, ...model] = (name ?? "").split("/");
+  return {
+    agent: agent ? allowedAgent(config, route, agent) : route.defaultAgent,
+    model: model.join("/") || undefined,
+  };
+}
+
+function succeeded(run: Run): Run {
+  if (run.status === "succeeded") return run;
+  const { code, message, hint } = run.error ?? { code: "cancelled", message: "The client left before the end." };
+  throw SallyportError.from({ code, message: `${run.agent} failed (${code}): ${message}`, hint });
+}
+
+export async function startAnswer(
+  c: RequestContext,
+  { agent, model }: Target,
+  request: Pick<RunRequest, "message" | "files" | "session" | "metadata">,
+): Promise<Answer> {
+  const entrance = entranceOf(c, "openai");
+  const { id, created_at } = await submitRun(entrance, { ...request, agent: agent.id, model });
+  c.header("x-sallyport-run-id", id);
+  return {
+    id,
+    model: model ? `${agent.id}/${model}` : agent.id,
+    created: Math.floor(Date.parse(created_at) / 1000),
+    async finish(onPiece) {
+      const live = new LiveReply(agent, c.var.deployment.config.limits);
+      const view = await (onPiece
+        ? followRun(c, id, 0, async (events) => {
+            for (const piece of events.flatMap((event) => live.take(event) ?? [])) await onPiece(piece);
+          })
+        : waitForEnd(c, id));
+      const run = succeeded(await shownRun(c, view));
+      const text = replyWithFiles(run);
+      const rest = live.rest(text);
+      if (rest) await onPiece?.({ kind: "reply", text: rest });
+      return { text, usage: run.usage };
+    },
+    async abandon() {
+      // A caller who sent a key can come back for the answer.
+      if (entrance.idempotencyKey === undefined) await conversationOf(c.env, id).cancel(c.var.caller, id);
+    },
+  };
+}

@@ -1,0 +1,36 @@
+/** Failures in OpenAI's shape. */
+import { SallyportError } from "#protocol/errors.ts";
+import { refusalFor } from "../errors.ts";
+import type { RequestContext } from "../router.ts";
+
+export interface OpenAiError {
+  message: string;
+  type: string;
+  param: null;
+  code: string;
+}
+
+function typeOf(status: number): string {
+  if (status === 401) return "authentication_error";
+  if (status === 403) return "permission_error";
+  if (status === 429) return "rate_limit_error";
+  return status < 500 ? "invalid_request_error" : "server_error";
+}
+
+/** Clients show the message alone, so the hint goes into it. */
+export function openAiError({ message, hint, status, code }: SallyportError): OpenAiError {
+  return { message: hint ? `${message} ${hint}` : message, type: typeOf(status), param: null, code };
+}
+
+/** For a request that started nothing. Clients try a 429 or a 503 again, which is then safe. */
+export function openAiRefusal(error: unknown, c: RequestContext): Response {
+  const refusal = refusalFor(error, c);
+  const { status } = refusal;
+  const headers = new Headers({ "x-should-retry": String(status === 429 || status === 503) });
+  if (status === 401) headers.set("www-authenticate", "Bearer");
+  return Response.json({ error: openAiError(refusal) }, { status, headers });
+}
+
+export function invalid(message: string, hint?: string): SallyportError {
+  return new SallyportError("invalid_request", message, hint);
+}

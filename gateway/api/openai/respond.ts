@@ -1,0 +1,54 @@
+/**
+ * Sends an answer whose run has started. From here on no failure may have a status that a client would try again,
+ * since that would be a second run, and none may look like a short answer.
+ */
+import { refusalFor } from "../errors.ts";
+import { EVENT_STREAM_HEADERS, keptOpen, type Write } from "../kept-open.ts";
+import type { RequestContext } from "../router.ts";
+import type { Answer, Finished } from "./answer.ts";
+import { openAiError, type OpenAiError } from "./errors.ts";
+
+/** The only status that none of the common clients retries. */
+const FAILED_RUN_STATUS = 400;
+
+export function failureOf(error: unknown, c: RequestContext): OpenAiError {
+  return openAiError(refusalFor(error, c));
+}
+
+/**
+ * The headers wait for a while, so that most failures get a status. Then they go out as a 200, followed by white space,
+ * which JSON allows. A failure after that is a body with `error` and no answer in it.
+ */
+export async function respondPlain(
+  c: RequestContext,
+  answer: Answer,
+  bodyOf: (finished: Finished) => object,
+): Promise<Response> {
+  const body = answer.finish().then(
+    (finished) => ({ failed: false, json: bodyOf(finished) }),
+    (error: unknown) => ({ failed: true, json: { error: failureOf(error, c) } }),
+  );
+  let timer: ReturnType<typeof setTimeout> | null = null;
+  const patience = new Promise<undefined>((resolve) => {
+    timer = setTimeout(() => resolve(undefined), c.var.deployment.config.limits.header_wait_ms);
+  });
+  const early = await Promise.race([body, patience]);
+  clearTimeout(timer);
+  if (early)
+    return early.failed ? c.json(early.json, FAILED_RUN_STATUS, { "x-should-retry": "false" }) : c.json(early.json);
+  const headers = { "content-type": "application/json", "cache-control": "no-transform" };
+  return keptOpen(c, headers, { filler: "\n", onLeave: () => answer.abandon() }, async (write) => {
+    await write("\n");
+    await write(JSON.stringify((await body).json));
+  });
+}
+
+export function respondStreamed(
+  c: RequestContext,
+  answer: Answer,
+  produce: (write: Write) => Promise<void>,
+  emptyFrame = "",
+): Response {
+  const liveness = { filler: `: keep-alive\n\n${emptyFrame}`, onLeave: () => answer.abandon() };
+  return keptOpen(c, EVENT_STREAM_HEADERS, liveness, produce);
+}
