@@ -4,7 +4,7 @@ import type { Attachment } from "./channel.ts";
 
 export const MIB = 1024 * 1024;
 
-function sizeInWords(bytes: number): string {
+export function sizeInWords(bytes: number): string {
   if (bytes < 1024) return `${bytes} B`;
   return bytes < MIB ? `${(bytes / 1024).toFixed(1)} KiB` : `${(bytes / MIB).toFixed(1)} MiB`;
 }
