@@ -13,8 +13,11 @@ import { errorResponse } from "./errors.ts";
 import { fileRoutes } from "./files.ts";
 import { identityRoutes } from "./identities.ts";
 import { ledgerRoutes } from "./ledger.ts";
+import { hookRoutes } from "./hooks/routes.ts";
+import { openAiRefusal } from "./openai/errors.ts";
+import { openAiRoutes } from "./openai/routes.ts";
 import { receiptRoutes } from "./receipts.ts";
-import { router, type App } from "./router.ts";
+import { router, type App, type RequestContext } from "./router.ts";
 import { runnerAttemptRoutes } from "./runner-attempt.ts";
 import { runnerLinkRoutes } from "./runner-link.ts";
 import { runnerRoutes } from "./runners.ts";
@@ -35,6 +38,8 @@ const ROUTES: OpenAPIHono<App>[] = [
   ledgerRoutes,
   diagnosticRoutes,
   channelRoutes,
+  openAiRoutes,
+  hookRoutes,
   webhookRoutes,
   runnerLinkRoutes,
   runnerAttemptRoutes,
@@ -66,5 +71,9 @@ app.doc31("/api/openapi.json", {
   security: [{ token: [] }],
 });
 
-app.notFound((c) => errorResponse(new SallyportError("not_found", `There is no route for ${c.req.method} here.`), c));
-app.onError(errorResponse);
+function refuse(error: unknown, c: RequestContext): Response {
+  return c.req.path.startsWith("/v1/") ? openAiRefusal(error, c) : errorResponse(error, c);
+}
+
+app.notFound((c) => refuse(new SallyportError("not_found", `There is no route for ${c.req.method} here.`), c));
+app.onError(refuse);
