@@ -13,9 +13,9 @@ function play(events: RunEvent[], reply: string, capabilities: Capability[] = []
 
 const text = (value: string): RunEvent => ({ type: "text", text: value });
 
-test("however stdout is cut into events, the pieces add up to the trimmed reply", () => {
+test("however stdout is cut into events, the pieces add up to the trimmed reply", async () => {
   const piece = fc.string({ unit: fc.constantFrom(" ", "\n", "a", "é", "🌍") });
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(piece, { maxLength: 20 }), (pieces) => {
       const whole = pieces.join("").trim();
       const reply = whole.length > 44 ? `${whole.slice(0, 44)} [cut]` : whole;
