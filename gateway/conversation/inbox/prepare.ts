@@ -111,7 +111,7 @@ export async function prepareRun(context: Context, runId: string): Promise<void>
     surroundings = await channel?.surroundings?.(run.chat, run.unprepared.first);
   } catch (error) {
     problem = messageOf(error);
-    log("warn", "could not read the thread", { run: runId, error: problem });
+    log("warn", "could not read the thread", { run_id: runId, error: problem });
   }
   context.transact(() => {
     const current = findRun(context, runId);

@@ -2,6 +2,7 @@
 import { messageOf } from "#protocol/errors.ts";
 import type { SendOutcome } from "../../channels/channel.ts";
 import { currentDeployment, type Deployment } from "../../directory/deployment.ts";
+import { log } from "../../log.ts";
 import type { Context } from "../context.ts";
 import { findRun, saveRun } from "../runs/store.ts";
 import { callbackCourier } from "./callback-courier.ts";
@@ -80,8 +81,10 @@ export async function deliverNext(context: Context, lane: string): Promise<numbe
   const outcome: SendOutcome = courier
     ? await tryPart(context, courier, queued)
     : { kind: "failed", reason: "The channel is no longer in the config." };
-  context.transact(() =>
-    settlePart(context, queued, judge(letter, outcome, courier?.idempotent ?? false, context.now())),
-  );
+  const verdict = judge(letter, outcome, courier?.idempotent ?? false, context.now());
+  context.transact(() => settlePart(context, queued, verdict));
+  if (verdict.state === "pending" && "reason" in outcome) {
+    log("info", "delivery will be tried again", { run_id: letter.author.id, reason: outcome.reason });
+  }
   return context.now();
 }

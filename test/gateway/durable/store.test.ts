@@ -1,0 +1,91 @@
+import { setImmediate as settled } from "node:timers/promises";
+import { describe, expect, test, vi } from "vitest";
+import { EFFECTS_TABLE_V1, type EffectHandler } from "#gateway/durable/effects.ts";
+import { migrate, schemaVersion } from "#gateway/durable/migrate.ts";
+import { Store } from "#gateway/durable/store.ts";
+import { memoryDatabase } from "#test/support/sqlite.ts";
+
+describe("migrations", () => {
+  const FIRST = "CREATE TABLE notes (text TEXT); INSERT INTO notes VALUES ('kept')";
+  const SECOND = "ALTER TABLE notes ADD COLUMN author TEXT DEFAULT 'nobody'";
+
+  test("carry data forward, once each", () => {
+    const db = memoryDatabase();
+    for (const known of [[FIRST], [FIRST, SECOND], [FIRST, SECOND]]) migrate(db, known);
+    expect(db.all("SELECT * FROM notes")).toEqual([{ text: "kept", author: "nobody" }]);
+  });
+
+  test("leave the old format whole if one fails", () => {
+    const db = memoryDatabase();
+    migrate(db, [FIRST]);
+    expect(() => migrate(db, [FIRST, SECOND, "not sql"])).toThrow("syntax error");
+    expect([schemaVersion(db), db.all("SELECT * FROM notes")]).toEqual([1, [{ text: "kept" }]]);
+  });
+
+  test("refuse newer state, and leave it as it is", () => {
+    const db = memoryDatabase();
+    migrate(db, [FIRST, SECOND]);
+    expect(() => migrate(db, [FIRST])).toThrow("has format 2, and this release reads up to format 1");
+    expect(schemaVersion(db)).toBe(2);
+  });
+});
+
+describe("effects", () => {
+  function world(handler: EffectHandler) {
+    const db = memoryDatabase();
+    const clock = {
+      time: 0,
+      alarm: undefined as number | undefined,
+      now: () => clock.time,
+      setAlarm: (at: number) => (clock.alarm = at),
+    };
+    const boot = () => new Store(db, clock, [EFFECTS_TABLE_V1], { work: handler });
+    const state = { store: boot() };
+    return {
+      clock,
+      record: () => state.store.transact(() => state.store.effects.record("work", "a:b")),
+      crash: () => (state.store = boot()),
+      ring: async () => {
+        [clock.time, clock.alarm] = [clock.alarm!, undefined];
+        state.store.onAlarm();
+        await settled();
+      },
+    };
+  }
+
+  test("one that fails is retried with growing waits until it is done, and then the object rests", async () => {
+    vi.spyOn(console, "warn").mockImplementation(() => undefined);
+    const times: number[] = [];
+    const { clock, record, ring } = world(() => {
+      if (times.push(clock.time) < 5) throw new Error("not yet");
+    });
+    record();
+    await settled();
+    for (let rings = 0; clock.alarm !== undefined && rings < 50; rings++) await ring();
+    expect(times).toEqual([0, 1000, 3000, 7000, 15_000]);
+    expect(clock.alarm).toBeUndefined();
+  });
+
+  test("one that a crash cut short is run again by the alarm, but never twice at once", async () => {
+    const handler = vi.fn(() => new Promise<void>(() => undefined));
+    const { record, crash, ring } = world(handler);
+    record();
+    await ring();
+    expect(handler.mock.calls).toEqual([["a:b"]]);
+    crash();
+    await ring();
+    expect(handler).toHaveBeenCalledTimes(2);
+  });
+
+  test("one that is recorded again while under way runs again", async () => {
+    const { promise, resolve } = Promise.withResolvers<void>();
+    const handler = vi.fn(() => promise);
+    const { record } = world(handler);
+    record();
+    await settled();
+    record();
+    resolve();
+    await settled();
+    expect(handler).toHaveBeenCalledTimes(2);
+  });
+});
