@@ -8,7 +8,8 @@ import { requireOperator } from "#protocol/policy/caller.ts";
 import type { App, RequestContext } from "./router.ts";
 
 export function bearerToken(c: RequestContext): string {
-  const token = /^Bearer +(\S+)$/i.exec(c.req.header("authorization") ?? "")?.[1];
+  const openClawToken = c.req.path === "/hooks/agent" ? c.req.header("x-openclaw-token") : undefined;
+  const token = /^Bearer +(\S+)$/i.exec(c.req.header("authorization") ?? "")?.[1] ?? openClawToken;
   if (!token) throw new SallyportError("unauthorized", "This route needs a token.");
   return token;
 }

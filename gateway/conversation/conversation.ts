@@ -64,6 +64,11 @@ export class Conversation extends DurableObject<Env> {
     return settle(() => this.#view(caller, runId));
   }
 
+  /** The run with the message that it answers. */
+  exchange(caller: Caller, runId: string): Settled<{ run: RunView; message: string }> {
+    return settle(() => ({ run: this.#view(caller, runId), message: textOf(this.#context, runId, "message") }));
+  }
+
   /** Gives the run as it is when following stops. */
   follow(caller: Caller, runId: string, after: number, listener: Listener): Settled<RunView> {
     return settle(async () => {

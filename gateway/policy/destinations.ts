@@ -1,5 +1,6 @@
 import type { DeliveryGrant } from "#protocol/config/access.ts";
 import { SallyportError } from "#protocol/errors.ts";
+import { findGrant } from "#protocol/policy/routing.ts";
 import type { Delivery } from "#protocol/run.ts";
 import type { ChatAddress } from "../channels/channel.ts";
 
@@ -15,13 +16,9 @@ export interface CallbackDestination {
 export type Destination = ChatDestination | CallbackDestination;
 
 export function grantedDestination(grants: DeliveryGrant[], wanted: Delivery): Destination {
-  for (const grant of grants) {
-    if ("url" in grant) {
-      if ("url" in wanted && new URL(wanted.url).href === new URL(grant.url).href) return grant;
-    } else if ("channel" in wanted && wanted.channel === grant.channel && (grant.chat ?? wanted.chat) === wanted.chat) {
-      return wanted;
-    }
-  }
+  const grant = findGrant(grants, wanted);
+  if (grant && "url" in grant) return grant;
+  if (grant && "channel" in wanted) return wanted;
   throw new SallyportError(
     "forbidden",
     `You may not have answers delivered to ${describeDestination(wanted)}.`,

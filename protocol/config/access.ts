@@ -15,6 +15,19 @@ export const identitySchema = z.strictObject({
   groups: z.array(nameSchema).default([]),
   aliases: z.array(aliasSchema).default([]),
   token_env: envNameSchema.optional(),
+  /** Another name by which a token that acts for them may call them. */
+  email: z.string().trim().toLowerCase().max(254).optional(),
+  /** On the OpenAI routes, its tokens may act for the member of `group` whom a header names. */
+  acts_for: z
+    .strictObject({
+      group: nameSchema,
+      header: z
+        .string()
+        .trim()
+        .regex(/^[\w-]+$/, "must be the name of a header")
+        .optional(),
+    })
+    .optional(),
 });
 export type Identity = z.infer<typeof identitySchema>;
 

@@ -5,6 +5,7 @@ import { agentSchema, gatewayAgentSchema, gatewayPartOfAgent } from "./agent.ts"
 import { budgetSchema } from "./budgets.ts";
 import { channelSchema } from "./channels.ts";
 import { baseUrlSchema } from "./fields.ts";
+import { hookSchema } from "./hooks.ts";
 import { limitsSchema } from "./limits.ts";
 import { runnerSettingsSchema } from "./runner.ts";
 
@@ -20,6 +21,7 @@ const sharedFields = {
   identities: z.array(identitySchema).default([]),
   routing: z.array(routingRuleSchema).default([]),
   channels: z.array(channelSchema).default([]),
+  hooks: z.array(hookSchema).default([]),
   budgets: z.array(budgetSchema).default([]),
 };
 

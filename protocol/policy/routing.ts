@@ -3,6 +3,7 @@ import { ADMIN_ID, type DeliveryGrant, type RoutingRule } from "../config/access
 import type { GatewayAgent } from "../config/agent.ts";
 import type { GatewayConfig } from "../config/config.ts";
 import { SallyportError } from "../errors.ts";
+import type { Delivery } from "../run.ts";
 import { inTokenScope, type Caller } from "./caller.ts";
 
 /** Absent for API callers, whom a rule with a channel or a chat never matches. */
@@ -68,4 +69,12 @@ export function allowedAgent(config: GatewayConfig, route: Route, name: string):
   throw config.agents.some((candidate) => isCalled(candidate, name))
     ? new SallyportError("agent_not_allowed", `You may not use the agent ${quoted}.`)
     : new SallyportError("unknown_agent", `There is no agent ${quoted}.`);
+}
+
+export function findGrant(grants: DeliveryGrant[], wanted: Delivery): DeliveryGrant | undefined {
+  return grants.find((grant) =>
+    "url" in grant
+      ? "url" in wanted && new URL(wanted.url).href === new URL(grant.url).href
+      : "channel" in wanted && wanted.channel === grant.channel && (grant.chat ?? wanted.chat) === wanted.chat,
+  );
 }

@@ -1,7 +1,9 @@
 import { authenticate } from "../auth.ts";
 import { router } from "../router.ts";
 import { agentHook } from "./agent-hook.ts";
+import { namedHook } from "./named-hook.ts";
 
 export const hookRoutes = router();
 
 hookRoutes.post("/hooks/agent", authenticate, agentHook);
+hookRoutes.post("/hooks/:name", (c, next) => (c.req.param("name") === "reply" ? next() : namedHook(c)));

@@ -2,7 +2,9 @@ import type { GatewayAgent } from "#protocol/config/agent.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { findRoute, isCalled } from "#protocol/policy/routing.ts";
 import { router, type RequestContext } from "../router.ts";
+import { actForMember } from "./acting.ts";
 import { chatCompletion } from "./chat.ts";
+import { createResponse } from "./responses.ts";
 
 function agentsOf(c: RequestContext): GatewayAgent[] {
   return findRoute(c.var.deployment.config, c.var.caller)?.agents ?? [];
@@ -14,6 +16,8 @@ function asModel({ id, description }: GatewayAgent): object {
 
 export const openAiRoutes = router();
 
+openAiRoutes.use("/v1/*", actForMember);
+
 openAiRoutes.get("/v1/models", (c) => c.json({ object: "list", data: agentsOf(c).map(asModel) }));
 
 openAiRoutes.get("/v1/models/:id", (c) => {
@@ -23,3 +27,4 @@ openAiRoutes.get("/v1/models/:id", (c) => {
 });
 
 openAiRoutes.post("/v1/chat/completions", chatCompletion);
+openAiRoutes.post("/v1/responses", createResponse);

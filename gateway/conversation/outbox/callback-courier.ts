@@ -1,9 +1,9 @@
 /** Posts the finished run to a URL from the config, signed as Standard Webhooks describes. */
-import { Webhook } from "standardwebhooks";
 import type { SendOutcome } from "../../channels/channel.ts";
 import type { Signer } from "../../directory/signer.ts";
 import { secretsOf } from "../../env.ts";
 import type { CallbackDestination } from "../../policy/destinations.ts";
+import { standardWebhook } from "../../standard-webhook.ts";
 import type { Context } from "../context.ts";
 import { findRun, textOf } from "../runs/store.ts";
 import { viewOf, withLinks } from "../runs/view.ts";
@@ -32,12 +32,11 @@ export function callbackCourier(context: Context, signer: Signer, letter: Letter
       const data = await withLinks(viewOf(run, textOf(context, run.id, "reply")), signer, run.origin);
       const body = JSON.stringify({ type: `run.${data.status}`, timestamp: data.ended_at, data });
       const now = new Date(context.now());
-      const webhook = new Webhook(secret, secret.startsWith("whsec_") ? undefined : { format: "raw" });
       const headers = {
         "content-type": "application/json",
         "webhook-id": key,
         "webhook-timestamp": String(Math.floor(now.getTime() / 1000)),
-        "webhook-signature": webhook.sign(key, now, body),
+        "webhook-signature": standardWebhook(secret).sign(key, now, body),
       };
       const signal = AbortSignal.timeout(TIMEOUT_MS);
       const response = await fetch(to.url, { method: "POST", headers, body, redirect: "manual", signal }).catch(

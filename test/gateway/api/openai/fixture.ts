@@ -6,7 +6,9 @@ import { startGateway, type TestGateway } from "#test/support/gateway.ts";
 const CONFIG = `
 limits = { header_wait_ms = 1500 }
 identities = [
-  { id = "ada", token_env = "ADA" },
+  { id = "ada", token_env = "ADA", role = "operator", groups = ["staff"], email = "Ada@example.com" },
+  { id = "cy", groups = ["staff"] },
+  { id = "webui", token_env = "WEBUI", acts_for = { group = "staff", header = "X-OpenWebUI-User-Email" } },
   { id = "bob", token_env = "BOB" },
 ]
 routing = [
@@ -32,7 +34,10 @@ export function useGateway() {
     },
   };
   beforeAll(async () => {
-    fixture.gateway = await startGateway({ config: CONFIG, env: { ADA: "ada-token", BOB: "bob-token" } });
+    fixture.gateway = await startGateway({
+      config: CONFIG,
+      env: { ADA: "ada-token", BOB: "bob-token", WEBUI: "webui-token" },
+    });
     fixture.runner = await FakeRunner.start(fixture.gateway);
     fixture.baseURL = `${fixture.gateway.url}/v1`;
   });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { FAILURE, useGateway } from "./openai/fixture.ts";
+import { FAILURE, useGateway } from "../openai/fixture.ts";
 
 const t = useGateway();
 
@@ -45,7 +45,7 @@ test("an idempotency key counts in the body and in either header", async () => {
   const answers = [
     await hook({ ...body, idempotencyKey: "k" }),
     await hook({ ...body, idempotencyKey: "other" }, { authorization, "x-openclaw-idempotency-key": "k" }),
-    await hook(body, { authorization, "idempotency-key": "k" }),
+    await hook(body, { "x-openclaw-token": "ada-token", "idempotency-key": "k" }),
   ];
   expect(new Set(answers.map((answer) => answer.body.runId)).size).toBe(1);
   expect(t.runner.jobs).toHaveLength(1);

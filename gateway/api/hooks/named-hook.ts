@@ -1,0 +1,58 @@
+/** `POST /hooks/{name}`: verify, filter, store the run, and only then acknowledge. */
+import type { Hook } from "#protocol/config/hooks.ts";
+import { SallyportError } from "#protocol/errors.ts";
+import { bodyText } from "../../channels/webhook.ts";
+import { secretsOf } from "../../env.ts";
+import { clip } from "../../text.ts";
+import type { RequestContext } from "../router.ts";
+import { entranceOf, submitRun, type Entrance } from "../submission.ts";
+import { fill, jsonTextOf, parsePayload, passes, valuesAt } from "./payload.ts";
+import { SCHEMES } from "./verify.ts";
+
+const MAX_SESSION_CHARS = 256;
+
+function hookOf(c: RequestContext): Hook {
+  const { config, configVersion } = c.var.deployment;
+  if (configVersion === 0) throw new SallyportError("not_configured", "This gateway has no config yet.");
+  const hook = config.hooks.find(({ id }) => id === c.req.param("name")?.toLowerCase());
+  if (!hook) throw new SallyportError("not_found", "There is no such hook.");
+  return hook;
+}
+
+async function verifiedBody(c: RequestContext, hook: Hook): Promise<string> {
+  const body = new Uint8Array(await c.req.arrayBuffer());
+  const secret = secretsOf(c.env)(hook.secret_env);
+  if (secret && (await SCHEMES[hook.signature].verify(c.req.raw.headers, body, secret))) return bodyText(body);
+  throw new SallyportError("bad_signature", "The request's signature or secret is wrong, stale or not configured.");
+}
+
+function isWanted(c: RequestContext, hook: Hook, payload: unknown): boolean {
+  const event = hook.signature === "github" ? c.req.header("x-github-event") : valuesAt(payload, "type")[0];
+  if (hook.signature === "github" && event === "ping") return false;
+  return (hook.events?.some((name) => name === event) ?? true) && passes(hook.filter ?? {}, payload);
+}
+
+function entranceFor(c: RequestContext, hook: Hook, deliveryId: string | undefined): Entrance {
+  const caller = c.var.deployment.people.identity(hook.identity);
+  if (!caller) throw new SallyportError("forbidden", "This hook's identity is disabled.");
+  c.set("caller", caller);
+  const source = `hook:${hook.id}`;
+  return { ...entranceOf(c, source), idempotencyKey: deliveryId ? `${source}:${deliveryId}` : undefined };
+}
+
+export async function namedHook(c: RequestContext): Promise<Response> {
+  const hook = hookOf(c);
+  const text = jsonTextOf(await verifiedBody(c, hook));
+  const payload = parsePayload(text);
+  // A sender takes any other status for a failure, and tries again or gives the hook up.
+  if (!isWanted(c, hook, payload)) return c.json({ ok: true, skipped: true });
+  const entrance = entranceFor(c, hook, c.req.header(SCHEMES[hook.signature].idHeader));
+  const session = hook.session && clip(fill(hook.session, payload), MAX_SESSION_CHARS);
+  const { id } = await submitRun(entrance, {
+    agent: hook.agent,
+    message: hook.message === undefined ? text : fill(hook.message, payload),
+    session: session || undefined,
+    deliver: hook.deliver,
+  });
+  return c.json({ ok: true, runId: id });
+}

@@ -1,0 +1,72 @@
+/** `POST /v1/responses`. */
+import { z } from "zod";
+import { invalidRequest, readJson, type RequestContext } from "../router.ts";
+import { readyAnswer, startAnswer, targetOf, type Answer } from "./answer.ts";
+import { choreAnswer } from "./chores.ts";
+import { continuation, referencedMessage } from "./earlier.ts";
+import { invalid } from "./errors.ts";
+import { messageSchema, readMessage, textMessage, type Message } from "./messages.ts";
+import { promptOf } from "./prompt.ts";
+import { respondPlain } from "./respond.ts";
+import { completedResponse, streamResponse } from "./response-events.ts";
+import { sessionOf } from "./session.ts";
+
+/** Each is a call to a Durable Object. */
+const MAX_REFERENCES = 500;
+
+const idSchema = z.string().min(1).max(256);
+
+const itemSchema = z.looseObject({ type: z.string().nullish(), id: idSchema.nullish(), role: z.unknown().optional() });
+type Item = z.infer<typeof itemSchema>;
+
+const requestSchema = z.object({
+  model: z.string().max(512).optional(),
+  input: z.preprocess(
+    (input) => (typeof input === "string" ? [{ role: "user", content: input }] : input),
+    z.array(itemSchema).min(1),
+  ),
+  instructions: z.string().nullish(),
+  previous_response_id: idSchema.nullish(),
+  conversation: z.union([idSchema, z.object({ id: idSchema }).transform(({ id }) => id)]).nullish(),
+  metadata: z.record(z.string(), z.string()).nullish(),
+  stream: z.boolean().nullish(),
+  background: z.literal(false, "is not offered: use `POST /api/runs`").nullish(),
+});
+type ResponseRequest = z.infer<typeof requestSchema>;
+
+function isReference({ type, id, role }: Item): boolean {
+  return type === "item_reference" || (!type && role === undefined && typeof id === "string");
+}
+
+/** Reasoning and tool items, which only another provider can have made, are passed over. */
+async function readItem(c: RequestContext, item: Item): Promise<Message[]> {
+  if (isReference(item)) return [await referencedMessage(c, item.id ?? "")];
+  if (item.type && item.type !== "message") return [];
+  const message = messageSchema.safeParse(item);
+  if (!message.success) throw invalidRequest(message.error);
+  return [readMessage(message.data)];
+}
+
+async function begin(c: RequestContext, request: ResponseRequest): Promise<Answer> {
+  const { model, input, instructions, previous_response_id, conversation } = request;
+  if (input.filter(isReference).length > MAX_REFERENCES) throw invalid(`input has over ${MAX_REFERENCES} references.`);
+  const items = (await Promise.all(input.map((item) => readItem(c, item)))).flat();
+  const messages = instructions ? [textMessage("system", instructions), ...items] : items;
+  const chore = choreAnswer(model, messages);
+  if (chore !== undefined) return readyAnswer(model, chore);
+
+  const target = targetOf(c, model);
+  const earlier = previous_response_id ? await continuation(c, previous_response_id) : undefined;
+  const session = sessionOf(c, target.agent) ?? conversation ?? earlier?.session;
+  const inSession = session !== undefined;
+  const carried = inSession && session === earlier?.session ? "" : earlier?.history;
+  const { message, files, history } = promptOf(messages, inSession, carried);
+  return startAnswer(c, target, { message, files, session, metadata: { ...request.metadata, history_span: history } });
+}
+
+export async function createResponse(c: RequestContext): Promise<Response> {
+  const request = await readJson(c, requestSchema);
+  const answer = await begin(c, request);
+  if (request.stream) return streamResponse(c, answer);
+  return respondPlain(c, answer, (finished) => completedResponse(answer, finished));
+}

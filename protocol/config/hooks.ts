@@ -1,0 +1,39 @@
+/** Runs that start with nobody at a keyboard: named webhooks. */
+import { z } from "zod";
+import { deliverySchema } from "../run.ts";
+import { envNameSchema, nameSchema } from "./fields.ts";
+
+const RESERVED_IDS = ["agent", "reply"];
+
+/** Who such a run acts as, and where its answer goes. Routing judges it as that identity's own request. */
+export const automationFields = {
+  identity: nameSchema,
+  agent: nameSchema.optional(),
+  deliver: z.array(deliverySchema).max(8).default([]),
+};
+
+const scalarSchema = z.union([z.string(), z.number(), z.boolean()]);
+
+export interface Filter {
+  [key: string]: z.infer<typeof scalarSchema> | z.infer<typeof scalarSchema>[] | Filter;
+}
+
+/** TOML makes tables of dotted keys, and keeps quoted ones whole. Both mean the same path. */
+const filterSchema: z.ZodType<Filter> = z.record(
+  z.string(),
+  z.union([scalarSchema, z.array(scalarSchema), z.lazy(() => filterSchema)]),
+);
+
+export const hookSchema = z.strictObject({
+  id: nameSchema.refine((id) => !RESERVED_IDS.includes(id), "is the name of a built-in route. Choose another"),
+  ...automationFields,
+  signature: z.enum(["standard", "github", "bearer"]).default("standard"),
+  secret_env: envNameSchema,
+  /** GitHub's event names, or the `type` of the payload. All, if absent. */
+  events: z.array(z.string().trim()).optional(),
+  filter: filterSchema.optional(),
+  /** Mustache, over the payload. Without `message`, the agent gets the payload itself. */
+  message: z.string().min(1).optional(),
+  session: z.string().min(1).optional(),
+});
+export type Hook = z.infer<typeof hookSchema>;
