@@ -1,5 +1,6 @@
 import type { HttpClient } from "./http-client.ts";
 import type { Outbound } from "./outbound.ts";
+import { Refusal } from "./refusal.ts";
 import type { Traffic } from "./traffic.ts";
 
 /** What the proxy and the brokers of one run share. */
@@ -10,4 +11,22 @@ export interface RunContext {
   /** Aborts when the run ends. */
   signal: AbortSignal;
   usedSecrets: Set<string>;
+  limited: Limited;
+}
+
+type Limited = <Result>(work: () => Promise<Result>) => Promise<Result>;
+
+/** Questions, lookups and dials outlast an agent that hangs up on them, so the cap on its connections does not bound them. */
+export function limitTo(most: number): Limited {
+  let pending = 0;
+  return async (work) => {
+    if (pending >= most)
+      throw new Refusal(429, `this run is already opening ${most} connections (network.max_connections)`);
+    pending++;
+    try {
+      return await work();
+    } finally {
+      pending--;
+    }
+  };
 }

@@ -3,7 +3,7 @@ import { Agent, type ClientRequestArgs, type IncomingHttpHeaders, type IncomingM
 import type { Duplex, Readable } from "node:stream";
 import { formatDestination } from "#protocol/hosts.ts";
 import { proxyAuthorization } from "./host-proxy.ts";
-import { defaultPort, type Outbound, type Route } from "./outbound.ts";
+import { defaultPort, type Route } from "./outbound.ts";
 
 /** Below the 5 s after which many servers close an idle connection, so that none is reused as it closes. */
 const IDLE_MS = 4000;
@@ -38,9 +38,8 @@ class RoutedAgent extends Agent {
 export class HttpClient {
   readonly #agent: Agent;
 
-  /** `lifetime` closes every connection when it aborts. */
-  constructor(outbound: Outbound, lifetime: AbortSignal, maxConnections: number) {
-    this.#agent = new RoutedAgent((route) => outbound.connectHttp(route, lifetime), maxConnections);
+  constructor(connect: (route: Route) => Promise<Duplex>, maxConnections: number) {
+    this.#agent = new RoutedAgent(connect, maxConnections);
   }
 
   send(route: Route, head: RequestHead, body: Readable | Buffer, signal: AbortSignal): Promise<IncomingMessage> {

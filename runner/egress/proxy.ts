@@ -56,17 +56,17 @@ export class Proxy {
 
   /** Rejects only before `announce`, while the client can still be answered in HTTP. */
   async connect(client: Duplex, destination: Destination, announce?: () => void): Promise<void> {
-    const { outbound, traffic, signal } = this.#run;
+    const { outbound, traffic, signal, limited } = this.#run;
     let carrying: Promise<void>;
     try {
-      traffic.checkLimit();
-      const route = await this.#gate.admit(destination, "https");
+      const route = await this.#admit(destination, "https");
+      if (client.destroyed) return;
       if (secretsFor(this.#secrets, destination).length > 0) {
         announce?.();
         carrying = this.#open(client, destination);
       } else {
         const meter = traffic.allow(destination);
-        const server = await outbound.connect(route, signal);
+        const server = await limited(() => outbound.connect(route, signal));
         announce?.();
         carrying = tunnel(client, server, meter, () => checkOpening(client, destination.host));
       }
@@ -77,6 +77,11 @@ export class Proxy {
       if (traffic.refuse(destination, error) instanceof TlsRefusal) hangUp(client, TLS_ACCESS_DENIED);
       else client.destroy();
     });
+  }
+
+  #admit(destination: Destination, scheme: Scheme): Promise<Route> {
+    this.#run.traffic.checkLimit();
+    return this.#run.limited(() => this.#gate.admit(destination, scheme));
   }
 
   /** Takes the server's place in a tunnel to a host that has a secret. */
@@ -113,8 +118,7 @@ export class Proxy {
 
   async #pass(exchange: Exchange, destination: Destination, scheme: Scheme, path: string): Promise<void> {
     try {
-      this.#run.traffic.checkLimit();
-      await this.#forward(exchange, await this.#gate.admit(destination, scheme), path);
+      await this.#forward(exchange, await this.#admit(destination, scheme), path);
     } catch (error) {
       throw this.#run.traffic.refuse(destination, error);
     }

@@ -9,7 +9,7 @@ import type { Authority } from "./authority.ts";
 import { Brokers } from "./brokers/brokers.ts";
 import type { Tokens } from "./brokers/usage.ts";
 import { connectionOver } from "./connection.ts";
-import type { RunContext } from "./context.ts";
+import { limitTo, type RunContext } from "./context.ts";
 import type { Door } from "./doors.ts";
 import { type Ask, Gate } from "./gate.ts";
 import { HttpClient } from "./http-client.ts";
@@ -49,12 +49,14 @@ export class RunEgress {
     const { network, outbound } = setup;
     const { signal } = this.#ended;
     setMaxListeners(0, signal);
+    const limited = limitTo(network.max_connections);
     this.#setup = setup;
     this.#context = {
       outbound,
       signal,
+      limited,
       // As many again may be idle.
-      http: new HttpClient(outbound, signal, network.max_connections * 2),
+      http: new HttpClient((route) => limited(() => outbound.connectHttp(route, signal)), network.max_connections * 2),
       traffic: new Traffic(network.max_mb, (event) => signal.aborted || hooks.emit(event)),
       usedSecrets: new Set(),
     };
@@ -115,11 +117,12 @@ export class RunEgress {
   }
 
   async #forward(client: Duplex, destination: Destination): Promise<void> {
-    const { outbound, traffic, signal } = this.#context;
+    const { outbound, traffic, signal, limited } = this.#context;
     try {
       traffic.checkLimit();
       const meter = traffic.allow(destination);
-      await tunnel(client, await outbound.connect(await outbound.route(destination, "tcp"), signal), meter);
+      const server = await limited(async () => outbound.connect(await outbound.route(destination, "tcp"), signal));
+      await tunnel(client, server, meter);
     } catch (error) {
       traffic.refuse(destination, error);
       client.destroy();

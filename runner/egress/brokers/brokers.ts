@@ -57,13 +57,13 @@ export class Brokers {
   }
 
   async handle(broker: Broker, exchange: Exchange): Promise<void> {
-    const { outbound, traffic, usedSecrets } = this.#run;
+    const { outbound, traffic, usedSecrets, limited } = this.#run;
     const { request, signal } = exchange;
     const { destination, scheme } = endpointOf(new URL(broker.config.url));
     try {
       traffic.checkLimit();
       checkPath(broker.config.paths, request.method ?? "", request.url ?? "");
-      const route = await outbound.route(destination, scheme);
+      const route = await limited(() => outbound.route(destination, scheme));
       const head = upstreamHead(request, broker.config);
       for (const variable of broker.credentials.variables) usedSecrets.add(variable);
       await forward(exchange, traffic.allow(destination), (body) =>

@@ -97,7 +97,7 @@ export class CodexLogins {
     const { destination, scheme } = endpointOf(url);
     const headers = { "content-type": "application/json", connection: "close" };
     const grant = { client_id: CLIENT_ID, grant_type: "refresh_token", refresh_token: refreshToken };
-    const answer = await new HttpClient(this.#outbound, signal, 1).send(
+    const answer = await new HttpClient((route) => this.#outbound.connectHttp(route, signal), 1).send(
       await this.#outbound.route(destination, scheme),
       { method: "POST", path: url.pathname + url.search, headers },
       Buffer.from(JSON.stringify(grant)),

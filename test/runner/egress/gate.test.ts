@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { sandboxFactsSchema } from "#protocol/receipt.ts";
 import { MAX_QUESTIONS } from "#runner/egress/gate.ts";
-import { PUBLIC, startRun } from "./harness.ts";
-import { webServer } from "./servers.ts";
+import { startRun } from "./harness.ts";
+import { PUBLIC, webServer } from "./servers.ts";
 
 const web = await webServer();
 const servers = { 80: web, 443: web, 8080: web };

@@ -2,7 +2,6 @@
 import { once } from "node:events";
 import http from "node:http";
 import http2 from "node:http2";
-import net from "node:net";
 import type { Duplex } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { setImmediate } from "node:timers/promises";
@@ -12,16 +11,12 @@ import { egressConfigSchema } from "#protocol/config/egress.ts";
 import type { AgentEvent, ApprovalRequest } from "#protocol/events.ts";
 import { connectionOver } from "#runner/egress/connection.ts";
 import { Egress, type RunHooks } from "#runner/egress/egress.ts";
-import { internetCaFile, listen } from "./servers.ts";
-
-export const PUBLIC = "93.184.215.14";
+import { type Dns, fakeInternet, internetCaFile, listen, type Servers } from "./servers.ts";
 
 interface Options {
   env?: Record<string, string | undefined>;
-  /** Names that are not here resolve to `PUBLIC`. */
-  dns?: Record<string, string[] | (() => string[])>;
-  /** From the port that is dialled, or `address:port`, to the test's server that answers. */
-  servers?: Record<string, { port: number }>;
+  dns?: Dns;
+  servers?: Servers;
   ask?: RunHooks["ask"];
 }
 
@@ -43,28 +38,13 @@ export async function send(socket: Duplex, path: string, request?: Request) {
 }
 
 export async function startRun(config: object, { env, dns = {}, servers = {}, ask }: Options = {}) {
-  const lookups: string[] = [];
-  const dials: string[] = [];
+  const { network, lookups, dials } = fakeInternet(servers, dns);
   const events: AgentEvent[] = [];
   const questions: ApprovalRequest[] = [];
   const refusedKeys: string[] = [];
   const egress = new Egress({
     env: { NODE_EXTRA_CA_CERTS: internetCaFile, ...env },
-    network: {
-      async resolve(name) {
-        lookups.push(name);
-        const answer = dns[name] ?? [PUBLIC];
-        return typeof answer === "function" ? answer() : answer;
-      },
-      async dial(address, port) {
-        dials.push(`${address}:${port}`);
-        const server = servers[`${address}:${port}`] ?? servers[port];
-        if (!server) throw new Error("connection refused");
-        const socket = net.connect(server.port, "127.0.0.1");
-        await once(socket, "connect");
-        return socket;
-      },
-    },
+    network,
   });
   const plan = await egress.plan(egressConfigSchema.parse(config), "/run/test");
   const run = plan.open({

@@ -4,8 +4,8 @@ import net from "node:net";
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
-import { begin, PUBLIC, send, startRun } from "./harness.ts";
-import { echo, internetCa, listen, tcpServer, webServer } from "./servers.ts";
+import { begin, send, startRun } from "./harness.ts";
+import { echo, internetCa, listen, tcpServer, PUBLIC, webServer } from "./servers.ts";
 
 const MIB = 2 ** 20;
 const network = { allow: ["example.com", "example.com:22"] };
@@ -148,15 +148,15 @@ test.each([
   ["a tunnel", {}],
   ["an opened and masked connection", { S: { from_env: "S", hosts: ["example.com"] } }],
 ])("%s takes from the server only as fast as the agent reads", async (_name, secrets) => {
-  const { server, progress } = await download(100, "example.com");
+  const { server, progress } = await download(64, "example.com");
   const { secure } = await startRun({ network, secrets }, { servers: { 443: server }, env: { S: "made-up-value" } });
   const response = await begin(await secure("example.com:443"), "/", { headers: { host: "example.com" } });
   let before = -1;
   await expect.poll(() => before === (before = progress.sent), { interval: 200 }).toBe(true);
-  expect(progress.sent).toBeLessThan(40);
+  expect(progress.sent).toBeLessThan(32);
   let size = 0;
   for await (const chunk of response) size += chunk.length;
-  expect(size).toBe(100 * MIB);
+  expect(size).toBe(64 * MIB);
 });
 
 test("the machine's own proxy and its exemptions are honoured, after the run's own checks", async () => {
@@ -190,4 +190,18 @@ test("the machine's own proxy and its exemptions are honoured, after the run's o
     "GET http://example.com/a ada:p@ss",
     "CONNECT b.example:443 ada:p@ss",
   ]);
+});
+
+test("hanging up on a connection that is still being opened does not get round the cap", async () => {
+  const { door, connect, questions } = await startRun(
+    { network: { unlisted: "ask", max_connections: 2 } },
+    { ask: () => new Promise(() => {}) },
+  );
+  for (const count of [1, 2]) {
+    const socket = door("HTTP_PROXY");
+    socket.write(`CONNECT h${count}.example:443 HTTP/1.1\r\n\r\n`);
+    await expect.poll(() => questions.length).toBe(count);
+    socket.destroy();
+  }
+  await expect.poll(async () => (await connect("h3.example:443")).reason).toContain("already opening 2");
 });

@@ -9,6 +9,7 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { afterAll } from "vitest";
 import { createAuthority } from "#runner/egress/authority.ts";
+import type { Network } from "#runner/egress/egress.ts";
 
 export interface Seen {
   method: string;
@@ -60,4 +61,33 @@ export const echo: Handler = ({ url, headers, body }, response) =>
 
 export function tcpServer(onSocket: (socket: net.Socket) => unknown) {
   return listen(net.createServer({ allowHalfOpen: true }, onSocket));
+}
+
+export const PUBLIC = "93.184.215.14";
+
+/** Names that are not here resolve to `PUBLIC`. */
+export type Dns = Record<string, string[] | (() => string[])>;
+/** From the port that is dialled, or `address:port`, to the test's server that answers. */
+export type Servers = Record<string, { port: number }>;
+
+/** Whatever address is asked for, only one of the test's own servers is ever dialled. */
+export function fakeInternet(servers: Servers, dns: Dns = {}) {
+  const lookups: string[] = [];
+  const dials: string[] = [];
+  const network: Network = {
+    async resolve(name) {
+      lookups.push(name);
+      const answer = dns[name] ?? [PUBLIC];
+      return typeof answer === "function" ? answer() : answer;
+    },
+    async dial(address, port) {
+      dials.push(`${address}:${port}`);
+      const server = servers[`${address}:${port}`] ?? servers[port];
+      if (!server) throw new Error("connection refused");
+      const socket = net.connect(server.port, "127.0.0.1");
+      await once(socket, "connect");
+      return socket;
+    },
+  };
+  return { network, lookups, dials };
 }
