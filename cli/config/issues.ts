@@ -1,5 +1,6 @@
 /** Puts the schema's findings into the words of someone who edits TOML. */
 import type { z } from "zod";
+import { adviceForValue } from "./calciforge.ts";
 import { didYouMean, valueAt, type KeyPath, type Problem } from "./problems.ts";
 
 const TYPE_WORDS: Record<string, string> = {
@@ -12,16 +13,18 @@ const TYPE_WORDS: Record<string, string> = {
   record: "a table",
 };
 
-function oneOf(value: unknown, known: readonly unknown[]): string {
+function oneOf(path: KeyPath, value: unknown, known: readonly unknown[]): string {
   const words = known.map(String);
   if (value === undefined) return `is missing. Set it to one of: ${words.join(", ")}.`;
+  const advice = typeof value === "string" && adviceForValue(path, value);
+  if (advice) return advice;
   const suggestion = typeof value === "string" && words.length > 1 ? didYouMean(value, words) : "";
   return `must be ${words.length > 1 ? "one of: " : ""}${words.join(", ")}.${suggestion}`;
 }
 
 function wording(issue: z.core.$ZodIssue, path: KeyPath, value: unknown): string {
-  if (issue.code === "invalid_value") return oneOf(value, issue.values);
-  if (issue.code === "invalid_union" && "options" in issue && issue.options) return oneOf(value, issue.options);
+  if (issue.code === "invalid_value") return oneOf(path, value, issue.values);
+  if (issue.code === "invalid_union" && "options" in issue && issue.options) return oneOf(path, value, issue.options);
   if (value === undefined && issue.code !== "custom") return "is missing. Add it.";
   if (issue.code === "invalid_type") {
     const section = path.length === 1 && issue.expected === "array";

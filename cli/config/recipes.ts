@@ -1,8 +1,10 @@
 /** Merges each agent's recipe into it, and makes its paths absolute. */
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import path from "node:path";
 import { PACKAGE_ROOT } from "../host/package-root.ts";
+import { adoptAgent } from "./calciforge.ts";
 import { didYouMean, isTable, type Table } from "./problems.ts";
+import { readTextFile } from "./text-file.ts";
 import { parseToml } from "./toml.ts";
 
 const SHIPPED = path.join(PACKAGE_ROOT, "recipes");
@@ -51,7 +53,7 @@ function readRecipe(name: unknown, dir: string, report: Report): Table | undefin
   const shippedName = name.trim().toLowerCase();
   const folder = shipped.includes(shippedName) ? path.join(SHIPPED, shippedName) : path.resolve(dir, name.trim());
   const file = path.join(folder, RECIPE_FILE);
-  if (existsSync(file)) return resolvePaths(parseToml(readFileSync(file, "utf8"), file), folder, report);
+  if (existsSync(file)) return resolvePaths(parseToml(readTextFile(file), file), folder, report);
   const suggestion = name.includes("/") ? "" : didYouMean(name, shipped);
   report("recipe", `"${name}" is not a shipped recipe, and there is no ${file}.${suggestion}`);
   return undefined;
@@ -59,7 +61,7 @@ function readRecipe(name: unknown, dir: string, report: Report): Table | undefin
 
 /** Nothing is returned if the recipe cannot be read. */
 export function resolveAgent(agent: Table, dir: string, report: Report): Table | undefined {
-  const { recipe: name, ...own } = resolvePaths(agent, dir, report);
+  const { recipe: name, ...own } = resolvePaths(adoptAgent(agent), dir, report);
   if (name === undefined) return own;
   const recipe = readRecipe(name, dir, report);
   if (!recipe) return undefined;

@@ -1,12 +1,11 @@
 /** Starts and stops the process that hosts the Worker. */
 import { fork } from "node:child_process";
 import { once } from "node:events";
-import { connect } from "node:net";
 import path from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { SallyportError } from "#protocol/errors.ts";
-import { LOOPBACK, type HostReport, type HostRequest } from "./messages.ts";
+import type { HostReport, HostRequest } from "./messages.ts";
 import { PACKAGE_ROOT } from "./package-root.ts";
+import { waitUntilFree } from "./ports.ts";
 
 export type LogListener = (level: string, message: string) => void;
 
@@ -20,27 +19,6 @@ export interface WorkerProcess {
 
 /** Secrets travel over the IPC channel, and only those that the Worker needs. */
 const INHERITED_VARIABLES = ["PATH", "TMPDIR", "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"];
-
-async function isListening(port: number): Promise<boolean> {
-  const socket = connect(port, LOOPBACK);
-  try {
-    await once(socket, "connect");
-    return true;
-  } catch {
-    return false;
-  } finally {
-    socket.destroy();
-  }
-}
-
-/** The system closes a killed process's sockets a moment after the signal. */
-async function waitUntilFree(port: number): Promise<boolean> {
-  for (let tries = 0; tries < 50; tries++) {
-    if (!(await isListening(port))) return true;
-    await sleep(20);
-  }
-  return false;
-}
 
 function killGroup(leader: number | undefined): void {
   try {

@@ -1,0 +1,26 @@
+import type { Command } from "commander";
+import { secretNames } from "#protocol/config/config.ts";
+import { loadConfig, openProject } from "../project/project.ts";
+import { answer, note, print } from "../terminal/output.ts";
+import { subcommand, type CommonOptions } from "./define.ts";
+
+function check(options: CommonOptions): void {
+  const project = openProject(options);
+  const config = loadConfig(project, { localFiles: true });
+  // Only a warning: the gateway's secrets and the runner's are often on different machines.
+  const unset = secretNames(config).filter((name) => !project.env[name]);
+  answer(options, { ok: true, unset_variables: unset, config }, () => {
+    print(`${options.config} is valid.`);
+    for (const section of ["agents", "identities", "channels"] as const) {
+      print(`  ${section}: ${config[section].map((each) => each.id).join(", ") || "none"}`);
+    }
+    for (const name of unset) note(`warning: ${name} is not set here. Add it to .env, or to the environment.`);
+  });
+}
+
+export function addConfig(program: Command): void {
+  const config = program.command("config").description("Check the config, and manage the gateway's copy");
+  subcommand(config, "check", "Find every mistake in the config", ["config check", "config check --json"]).action(
+    check,
+  );
+}

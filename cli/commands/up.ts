@@ -1,0 +1,14 @@
+import type { Command } from "commander";
+import { portOption, subcommand, type CommonOptions } from "./define.ts";
+
+export function addUp(program: Command): void {
+  subcommand(program, "up", "Run a gateway and a runner on this machine", [
+    "up",
+    "up --port 9000 --state /var/lib/sallyport",
+  ])
+    .addOption(portOption())
+    .action(async (options: CommonOptions & { port: number }) => {
+      const { serve } = await import("../serve/serve.ts");
+      await serve(options, { port: options.port, runner: true });
+    });
+}

@@ -1,0 +1,35 @@
+/** The config that `init` writes. */
+export const STARTER_AGENT = "brief";
+
+export const STARTER_CONFIG = `# Sallyport's config. After an edit, run \`sallyport config check\`.
+# Secrets go in .env beside this file. Keys that end in _env name them.
+version = 1
+
+# Makes a cover, a jingle and a brief from your words. Needs no network and no key.
+[[agents]]
+id = "${STARTER_AGENT}"
+recipe = "media-brief-demo"
+
+# Any program can be an agent: the task comes on stdin, stdout is the reply, and files in {artifact_dir} go back.
+[[agents]]
+id = "shout"
+kind = "artifact-cli"
+command = "sh"
+args = ["-c", "tr a-z A-Z | tee {artifact_dir}/shout.txt"]
+
+# The admin token may use every agent. Anyone else needs an identity, and a rule that matches it.
+[[identities]]
+id = "me"
+role = "operator"
+# aliases = [{ channel = "telegram", id = "1001" }]
+
+[[routing]]
+identity = "me"
+default_agent = "${STARTER_AGENT}"
+allowed_agents = ["*"]
+
+# [[channels]]
+# kind = "telegram"
+# bot_token_env = "TELEGRAM_BOT_TOKEN"
+# webhook_secret_env = "TELEGRAM_WEBHOOK_SECRET"
+`;

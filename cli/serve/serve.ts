@@ -1,0 +1,89 @@
+/** The life of `up`, `gateway` and `runner`: start, reload on SIGHUP, drain on the first signal, stop on the second. */
+import type { Logger } from "pino";
+import { messageOf } from "#protocol/errors.ts";
+import type { CommonOptions } from "../commands/define.ts";
+import { runnerConnection } from "../project/connection.ts";
+import { loadConfig, openProject } from "../project/project.ts";
+import { GatewayService } from "./gateway-service.ts";
+import { createLogger } from "./log.ts";
+import { RunnerService } from "./runner-service.ts";
+import type { Settings } from "./service.ts";
+import { listenForSignals } from "./signals.ts";
+
+export interface Services {
+  gateway?: GatewayService;
+  runner?: RunnerService;
+}
+
+export interface Plan {
+  /** Without a port, there is no gateway. */
+  port?: number;
+  runner: boolean;
+  logger?: Logger;
+  /** Called once all is ready. */
+  onReady?: (services: Services, stop: () => void) => Promise<void>;
+}
+
+function readSettings(options: CommonOptions, plan: Plan): Settings {
+  const project = openProject(options);
+  return { project, config: loadConfig(project, { localFiles: plan.runner }) };
+}
+
+async function start(services: Services, settings: Settings, plan: Plan, logger: Logger): Promise<void> {
+  const gateway = plan.port === undefined ? undefined : await GatewayService.start(settings, plan.port, logger);
+  services.gateway = gateway;
+  if (gateway) logger.info({ url: gateway.url }, "The gateway is listening");
+  if (!plan.runner) return;
+  const locate = gateway ? () => ({ url: gateway.url, token: gateway.runnerToken }) : runnerConnection;
+  services.runner = await RunnerService.start(settings, locate, logger);
+}
+
+export async function serve(options: CommonOptions, plan: Plan): Promise<void> {
+  const logger = plan.logger ?? createLogger(options.json === true);
+  const services: Services = {};
+  const starting = start(services, readSettings(options, plan), plan, logger);
+
+  await new Promise<void>((finish, fail) => {
+    const stop = async (count: number): Promise<void> => {
+      await starting;
+      if (count === 1 && services.runner) logger.info("Letting runs finish. Signal again to cancel them");
+      await (count === 1 ? services.runner?.drain() : services.runner?.stop());
+      finish();
+    };
+    const reload = async (): Promise<void> => {
+      let settings: Settings;
+      try {
+        settings = readSettings(options, plan);
+      } catch (error) {
+        logger.error(`The config stays as it was. ${messageOf(error)}`);
+        return;
+      }
+      await services.gateway?.reload(settings);
+      await services.runner?.reload(settings);
+      logger.info("Reloaded the config");
+    };
+    const watch = async (): Promise<void> => {
+      await starting;
+      const { gateway, runner } = services;
+      gateway?.ended.catch(fail);
+      // An operator may drain the runner of `up`. The gateway goes on, for other runners.
+      runner?.ended.then(() => gateway ?? finish(), fail);
+      await runner?.ready;
+      logger.info({ url: gateway?.url, runner_id: runner?.id }, "Ready");
+      await plan.onReady?.(services, finish);
+    };
+
+    let reloads = starting.catch(() => {});
+    listenForSignals({
+      onStop: (count) => (count > 2 ? process.exit(1) : void stop(count).catch(fail)),
+      onReload: () => (reloads = reloads.then(reload).catch(fail)),
+    });
+    watch().catch(fail);
+  }).finally(async () => {
+    try {
+      await services.runner?.stop();
+    } finally {
+      await services.gateway?.stop();
+    }
+  });
+}
