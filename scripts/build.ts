@@ -12,7 +12,7 @@ interface Bundle extends BuildOptions {
   entryPoints: Record<string, string>;
 }
 
-const ON_NODE: BuildOptions = { platform: "node", target: "node22", packages: "external" };
+const ON_NODE: BuildOptions = { platform: "node", target: "node22", packages: "external", external: ["#runner/*"] };
 
 const BUNDLES: Bundle[] = [
   {

@@ -46,8 +46,9 @@ export function checkKeys(written: Table, dir: string): { document: Table; probl
 
 /** Paths in the text are relative to `file`, which need not exist. */
 export function parseConfig(text: string, file: string, options: ParseOptions = {}): Config {
-  const { document, config, problems } = checkKeys(parseToml(text, file), path.dirname(path.resolve(file)));
-  const all = [...problems, ...referenceProblems(document), ...(options.localFiles ? localFileProblems(document) : [])];
+  const dir = path.dirname(path.resolve(file));
+  const { document, config, problems } = checkKeys(parseToml(text, file), dir);
+  const all = [...problems, ...referenceProblems(document), ...(options.localFiles ? localFileProblems(document, dir) : [])];
   if (!config || all.length > 0) throw new ConfigError(file, all, document);
   return config;
 }

@@ -2,28 +2,29 @@
 import { existsSync } from "node:fs";
 import path from "node:path";
 import { isTable, type Problem, type Table } from "./problems.ts";
+import { copyEntry } from "./recipes.ts";
 
 /** Where programs are in the base image, once `copy` has added to it. */
 const IN_BASE_IMAGE = /^(\/recipe\/|(\/usr)?\/s?bin\/|\/usr\/local\/bin\/(node|npm|npx)$)/;
 
-function commandProblem({ command, image, build }: Table): string | undefined {
+function commandProblem({ command, image, build }: Table, dir: string): string | undefined {
   if (typeof command !== "string" || !command.includes("/")) return undefined;
   const ownImage = image !== undefined || build !== undefined;
   if (IN_BASE_IMAGE.test(command) || (ownImage && !command.startsWith("~"))) return undefined;
   const [program = command] = command.split(" ");
   if (program !== command && !existsSync(command)) return "must be the program alone. Put its arguments in args.";
-  const inside = path.posix.join("/recipe", /^(\/|~|\.\.)/.test(command) ? path.basename(command) : command);
+  const inside = copyEntry(command, dir).to;
   return (
     "is a path on this machine, which a container cannot see. Copy the file in: " +
     `copy = [${JSON.stringify(command)}] and command = ${JSON.stringify(inside)}.`
   );
 }
 
-function agentProblems(agent: Table, at: number): Problem[] {
+function agentProblems(agent: Table, at: number, dir: string): Problem[] {
   const problems: Problem[] = [];
   const report = (message: string, ...key: PropertyKey[]): number =>
     problems.push({ path: ["agents", at, ...key], message });
-  const command = commandProblem(agent);
+  const command = commandProblem(agent, dir);
   if (command) report(command, "command");
   if (typeof agent.build === "string" && !existsSync(path.join(agent.build, "Dockerfile"))) {
     report(`there is no Dockerfile in ${agent.build}. Name the folder that has one.`, "build");
@@ -36,6 +37,6 @@ function agentProblems(agent: Table, at: number): Problem[] {
 }
 
 /** Takes agents whose paths have been resolved. */
-export function localFileProblems({ agents }: Table): Problem[] {
-  return Array.isArray(agents) ? agents.flatMap((agent, at) => (isTable(agent) ? agentProblems(agent, at) : [])) : [];
+export function localFileProblems({ agents }: Table, dir: string): Problem[] {
+  return Array.isArray(agents) ? agents.flatMap((agent, at) => (isTable(agent) ? agentProblems(agent, at, dir) : [])) : [];
 }

@@ -1,5 +1,6 @@
 /** Merges each agent's recipe into it, and makes its paths absolute. */
 import { existsSync, readdirSync } from "node:fs";
+import { homedir } from "node:os";
 import path from "node:path";
 import { PACKAGE_ROOT } from "../host/package-root.ts";
 import { adoptAgent } from "./calciforge.ts";
@@ -26,9 +27,13 @@ function merge(base: Table, override: Table): Table {
   return { ...base, ...Object.fromEntries(merged) };
 }
 
+function locate(listed: string, dir: string): string {
+  return path.resolve(dir, listed.trim().replace(/^~(?=\/)/, homedir));
+}
+
 /** A file outside the folder has no relative path to keep, so it keeps its name. */
-function copyEntry(listed: string, dir: string): { from: string; to: string } {
-  const from = path.resolve(dir, listed);
+export function copyEntry(listed: string, dir: string): { from: string; to: string } {
+  const from = locate(listed, dir);
   const relative = path.relative(dir, from);
   const outside = relative.split(path.sep)[0] === "..";
   return { from, to: path.posix.join("/recipe", outside ? path.basename(from) : relative) };
@@ -36,7 +41,7 @@ function copyEntry(listed: string, dir: string): { from: string; to: string } {
 
 function resolvePaths(agent: Table, dir: string, report: Report): Table {
   const resolved = { ...agent };
-  if (typeof agent.build === "string") resolved.build = path.resolve(dir, agent.build);
+  if (typeof agent.build === "string") resolved.build = locate(agent.build, dir);
   if (agent.copy === undefined) return resolved;
   const listed: unknown[] = Array.isArray(agent.copy) ? agent.copy : [undefined];
   const paths = listed.filter((entry) => typeof entry === "string");
@@ -51,7 +56,7 @@ function readRecipe(name: unknown, dir: string, report: Report): Table | undefin
   }
   const shipped = shippedRecipes();
   const shippedName = name.trim().toLowerCase();
-  const folder = shipped.includes(shippedName) ? path.join(SHIPPED, shippedName) : path.resolve(dir, name.trim());
+  const folder = shipped.includes(shippedName) ? path.join(SHIPPED, shippedName) : locate(name, dir);
   const file = path.join(folder, RECIPE_FILE);
   if (existsSync(file)) return resolvePaths(parseToml(readTextFile(file), file), folder, report);
   const suggestion = name.includes("/") ? "" : didYouMean(name, shipped);

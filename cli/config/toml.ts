@@ -1,13 +1,24 @@
 import { parse, TomlError } from "smol-toml";
 import { ConfigError, type Table } from "./problems.ts";
 
+/** The usual causes, by what the faulty line holds. */
+const CAUSES: [RegExp, string][] = [
+  [/[“”‘’]/, "It has curly quotes: type straight ones."],
+  [/[\u00a0\u200b\ufeff]/, "It has an invisible character, as text pasted from a page may: type its spaces again."],
+  [/"[^"]*\\/, "For text with backslashes, use single quotes."],
+  [/=\s*[^\s"'[{]/, "Text needs quotes; true and false are in lower case."],
+];
+
 /** Chat platforms' ids can pass 2^53. The faulty line is not quoted, since it may hold a pasted secret. */
 export function parseToml(text: string, file: string): Table {
   try {
     return parse(text, { integersAsBigInt: "asNeeded" });
   } catch (error) {
     if (!(error instanceof TomlError)) throw error;
-    const cause = error.message.split("\n")[0]?.replace("Invalid TOML document: ", "");
-    throw new ConfigError(file, [{ path: [], message: `line ${error.line}, column ${error.column}: ${cause}.` }]);
+    const fault = error.message.split("\n")[0]?.replace("Invalid TOML document: ", "") ?? "";
+    const line = text.split("\n")[error.line - 1] ?? "";
+    const cause = fault.includes("redefine") ? undefined : CAUSES.find(([sign]) => sign.test(line))?.[1];
+    const message = `line ${error.line}, column ${error.column}: ${fault}.${cause ? ` ${cause}` : ""}`;
+    throw new ConfigError(file, [{ path: [], message }]);
   }
 }
