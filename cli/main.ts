@@ -2,6 +2,7 @@
 import { Command, CommanderError } from "commander";
 import { VERSION } from "#protocol/version.ts";
 import { addConfig } from "./commands/config.ts";
+import { addDeploy } from "./commands/deploy.ts";
 import { addGateway } from "./commands/gateway.ts";
 import { addInit } from "./commands/init.ts";
 import { addRun } from "./commands/run.ts";
@@ -9,7 +10,7 @@ import { addRunner } from "./commands/runner.ts";
 import { addUp } from "./commands/up.ts";
 import { EXIT, reportFailure } from "./terminal/failure.ts";
 
-const COMMANDS = [addInit, addUp, addGateway, addRunner, addRun, addConfig];
+const COMMANDS = [addInit, addUp, addGateway, addRunner, addRun, addConfig, addDeploy];
 
 const HELP = `
 To begin:

@@ -1,6 +1,7 @@
-/** Builds everything that the package ships into dist/. */
+/** Builds everything that the package ships into dist/. Type declarations are slower, and made only with `--types`. */
+import { execFileSync } from "node:child_process";
 import { existsSync } from "node:fs";
-import { mkdir, readFile, rename, writeFile } from "node:fs/promises";
+import { mkdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { build, type BuildOptions, type OutputFile } from "esbuild";
 
@@ -12,7 +13,7 @@ interface Bundle extends BuildOptions {
   entryPoints: Record<string, string>;
 }
 
-const ON_NODE: BuildOptions = { platform: "node", target: "node22", packages: "external", external: ["#runner/*"] };
+const ON_NODE: BuildOptions = { platform: "node", target: "node22", packages: "external" };
 
 const BUNDLES: Bundle[] = [
   {
@@ -32,6 +33,7 @@ const BUNDLES: Bundle[] = [
   // Split, so that a command loads only the libraries that it uses.
   { ...ON_NODE, entryPoints: { "cli/main": "cli/main.ts" }, splitting: true, chunkNames: "cli/[name]-[hash]" },
   { ...ON_NODE, entryPoints: { "cli/host": "cli/host/child.ts" } },
+  { ...ON_NODE, entryPoints: { "client/index": "client/index.ts" } },
 ];
 
 /** A running gateway or test may be reading dist/, so a file is replaced whole, and only if it differs. */
@@ -50,5 +52,16 @@ async function bundle(options: Bundle): Promise<void> {
   await Promise.all(outputFiles.map(publish));
 }
 
+async function declareTypes(): Promise<void> {
+  execFileSync(path.join(ROOT, "node_modules/.bin/tsc"), ["-p", path.join(ROOT, "tsconfig.exports.json")]);
+  // The declarations import as the sources do, and the sources are not shipped.
+  const scope = { type: "module", imports: { "#protocol/*.ts": "./protocol/*.d.ts" } };
+  await writeFile(path.join(DIST, "types/package.json"), JSON.stringify(scope));
+}
+
+// A package is packed from a clean dist/, since chunks of earlier builds would ship too.
+if (process.env.npm_command === "pack" || process.env.npm_command === "publish")
+  await rm(DIST, { recursive: true, force: true });
 await Promise.all(BUNDLES.map(bundle));
+if (process.argv.includes("--types")) await declareTypes();
 await writeFile(path.join(DIST, ".built"), "");

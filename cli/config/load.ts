@@ -48,7 +48,11 @@ export function checkKeys(written: Table, dir: string): { document: Table; probl
 export function parseConfig(text: string, file: string, options: ParseOptions = {}): Config {
   const dir = path.dirname(path.resolve(file));
   const { document, config, problems } = checkKeys(parseToml(text, file), dir);
-  const all = [...problems, ...referenceProblems(document), ...(options.localFiles ? localFileProblems(document, dir) : [])];
+  const all = [
+    ...problems,
+    ...referenceProblems(document),
+    ...(options.localFiles ? localFileProblems(document, dir) : []),
+  ];
   if (!config || all.length > 0) throw new ConfigError(file, all, document);
   return config;
 }

@@ -38,5 +38,7 @@ function agentProblems(agent: Table, at: number, dir: string): Problem[] {
 
 /** Takes agents whose paths have been resolved. */
 export function localFileProblems({ agents }: Table, dir: string): Problem[] {
-  return Array.isArray(agents) ? agents.flatMap((agent, at) => (isTable(agent) ? agentProblems(agent, at, dir) : [])) : [];
+  return Array.isArray(agents)
+    ? agents.flatMap((agent, at) => (isTable(agent) ? agentProblems(agent, at, dir) : []))
+    : [];
 }

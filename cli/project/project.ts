@@ -22,6 +22,12 @@ export interface Project {
   env: Env;
 }
 
+/** What the files said when they were last read. */
+export interface Settings {
+  project: Project;
+  config: Config;
+}
+
 export function openProject(options: ProjectOptions): Project {
   const dir = path.dirname(options.config);
   const variables = [...Object.entries(readEnvFile(path.join(dir, ".env"))), ...Object.entries(process.env)];

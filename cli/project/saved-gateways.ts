@@ -2,7 +2,7 @@
 import { randomBytes } from "node:crypto";
 import { mkdirSync, renameSync, writeFileSync } from "node:fs";
 import path from "node:path";
-import { ADMIN_TOKEN, RUNNER_TOKEN, type Env } from "../host/secrets.ts";
+import { TOKENS, type Env } from "../host/secrets.ts";
 import { readEnvFile } from "./env-file.ts";
 import type { Project } from "./project.ts";
 
@@ -30,7 +30,7 @@ export function save(project: Project, place: Place, values: Env): void {
 /** The project's variables with both tokens. One that is unset is made once, and kept; one that is set is not stored. */
 export function envWithTokens(project: Project, place: Place): Env {
   const env = { ...readSaved(project, place), ...project.env };
-  const unset = [ADMIN_TOKEN, RUNNER_TOKEN].filter((name) => !env[name]);
+  const unset = TOKENS.filter((name) => !env[name]);
   const made = Object.fromEntries(unset.map((name) => [name, randomBytes(32).toString("hex")]));
   if (unset.length > 0) save(project, place, made);
   return { ...env, ...made };

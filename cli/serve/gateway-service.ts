@@ -4,14 +4,15 @@ import type { SallyportClient } from "#client/client.ts";
 import { gatewayPart } from "#protocol/config/config.ts";
 import { hostGateway, type HostedGateway } from "../host/gateway.ts";
 import { gatewaySecretNames, gatewaySecrets, RUNNER_TOKEN, type Env } from "../host/secrets.ts";
+import type { Settings } from "../project/project.ts";
 import { envWithTokens, save } from "../project/saved-gateways.ts";
 import { gatewayLog } from "./log.ts";
-import type { Service, Settings } from "./service.ts";
 
-export class GatewayService implements Service {
+export class GatewayService {
   readonly #logger: Logger;
-  #crashed: (error: Error) => void = () => {};
-  readonly ended = new Promise<void>((_, reject) => (this.#crashed = reject));
+  readonly #crash = Promise.withResolvers<never>();
+  /** Rejects if the gateway ends without being told to. */
+  readonly crashed = this.#crash.promise;
   #hosted!: HostedGateway;
   #secrets: Env = {};
   #killed = false;
@@ -23,6 +24,7 @@ export class GatewayService implements Service {
   static async start(settings: Settings, port: number, logger: Logger): Promise<GatewayService> {
     const service = new GatewayService(logger);
     await service.#host(settings, port);
+    service.crashed.catch(() => {});
     return service;
   }
 
@@ -48,7 +50,9 @@ export class GatewayService implements Service {
     this.#secrets = gatewaySecrets(config, env);
     this.#killed = false;
     save(project, "local", { SALLYPORT_URL: this.url });
-    void this.#hosted.closed.then(() => this.#killed || this.#crashed(new Error("The gateway's process has died.")));
+    void this.#hosted.closed.then(
+      () => this.#killed || this.#crash.reject(new Error("The gateway's process has died.")),
+    );
   }
 
   /** A Worker's secrets are fixed when it starts, so new ones cost a restart. Runs in progress outlive it. */

@@ -4,8 +4,15 @@ import { isTable, type Table } from "../config/problems.ts";
 import type { LogListener } from "../host/worker-process.ts";
 import { note, oneLine } from "../terminal/output.ts";
 
+interface Entry {
+  time: string;
+  level: string;
+  msg?: string;
+  source?: string;
+}
+
 function lineForPeople(json: string): string {
-  const { time, level, msg = "", ...fields } = JSON.parse(json) as { time: string; level: string; msg?: string };
+  const { time, level, msg = "", source: _, ...fields } = JSON.parse(json) as Entry;
   const show = (value: unknown): string => (typeof value === "string" ? value : JSON.stringify(value));
   const details = Object.entries(fields).map(([name, value]) => ` ${name}=${oneLine(show(value))}`);
   const label = level === "info" ? "" : `${level}: `;
@@ -31,7 +38,7 @@ function fieldsOf(message: string): Table {
 /** The Worker prints JSON, and workerd itself plain text. */
 export function gatewayLog(logger: Logger): LogListener {
   return (printedAs, message) => {
-    const { level: named = printedAs, ...fields } = fieldsOf(message);
+    const { level: named = printedAs, time: _, ...fields } = fieldsOf(message);
     const level = (["debug", "warn", "error"] satisfies Level[]).find((each) => each === named) ?? "info";
     logger[level]({ source: "gateway", ...fields });
   };

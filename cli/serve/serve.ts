@@ -3,11 +3,10 @@ import type { Logger } from "pino";
 import { messageOf } from "#protocol/errors.ts";
 import type { CommonOptions } from "../commands/define.ts";
 import { runnerConnection } from "../project/connection.ts";
-import { loadConfig, openProject } from "../project/project.ts";
+import { loadConfig, openProject, type Settings } from "../project/project.ts";
 import { GatewayService } from "./gateway-service.ts";
 import { createLogger } from "./log.ts";
-import { RunnerService } from "./runner-service.ts";
-import type { Settings } from "./service.ts";
+import { startRunnerService, type RunnerService } from "./runner-service.ts";
 import { listenForSignals } from "./signals.ts";
 
 export interface Services {
@@ -34,8 +33,8 @@ async function start(services: Services, settings: Settings, plan: Plan, logger:
   services.gateway = gateway;
   if (gateway) logger.info({ url: gateway.url }, "The gateway is listening");
   if (!plan.runner) return;
-  const locate = gateway ? () => ({ url: gateway.url, token: gateway.runnerToken }) : runnerConnection;
-  services.runner = await RunnerService.start(settings, locate, logger);
+  const to = gateway ? { url: gateway.url, token: gateway.runnerToken } : runnerConnection(settings.project);
+  services.runner = await startRunnerService(settings, to, logger.child({ source: "runner" }));
 }
 
 export async function serve(options: CommonOptions, plan: Plan): Promise<void> {
@@ -47,7 +46,7 @@ export async function serve(options: CommonOptions, plan: Plan): Promise<void> {
     const stop = async (count: number): Promise<void> => {
       await starting;
       if (count === 1 && services.runner) logger.info("Letting runs finish. Signal again to cancel them");
-      await (count === 1 ? services.runner?.drain() : services.runner?.stop());
+      await (count === 1 ? services.runner?.runner.drain() : services.runner?.runner.stop());
       finish();
     };
     const reload = async (): Promise<void> => {
@@ -64,10 +63,11 @@ export async function serve(options: CommonOptions, plan: Plan): Promise<void> {
     };
     const watch = async (): Promise<void> => {
       await starting;
-      const { gateway, runner } = services;
-      gateway?.ended.catch(fail);
+      const { gateway } = services;
+      const runner = services.runner?.runner;
+      gateway?.crashed.catch(fail);
       // An operator may drain the runner of `up`. The gateway goes on, for other runners.
-      runner?.ended.then(() => gateway ?? finish(), fail);
+      runner?.closed.then(() => gateway ?? finish(), fail);
       await runner?.ready;
       logger.info({ url: gateway?.url, runner_id: runner?.id }, "Ready");
       await plan.onReady?.(services, finish);
@@ -81,7 +81,7 @@ export async function serve(options: CommonOptions, plan: Plan): Promise<void> {
     watch().catch(fail);
   }).finally(async () => {
     try {
-      await services.runner?.stop();
+      await services.runner?.runner.stop();
     } finally {
       await services.gateway?.stop();
     }

@@ -90,7 +90,8 @@ describe("signals", () => {
 
     const run = await startRunning("sleep 2; echo kept");
     folder.write(".env", `ADA_TOKEN=${"a".repeat(40)}`);
-    const ada = '[[identities]]\nid = "ada"\ntoken_env = "ADA_TOKEN"\n[[routing]]\nidentity = "ada"\ndefault_agent = "new"';
+    const ada =
+      '[[identities]]\nid = "ada"\ntoken_env = "ADA_TOKEN"\n[[routing]]\nidentity = "ada"\ndefault_agent = "new"';
     folder.write("sallyport.toml", config + shell("new", "echo fresh") + ada);
     up.child.kill("SIGHUP");
     await up.prints(/Reloaded the config/);

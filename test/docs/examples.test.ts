@@ -10,13 +10,15 @@ import { isTable, keyName, type Table } from "#cli/config/problems.ts";
 import { parseToml } from "#cli/config/toml.ts";
 import { PACKAGE_ROOT } from "#cli/host/package-root.ts";
 
-const examples = globSync(["README.md", "docs/**/*.md", "recipes/*/README.md"], { cwd: PACKAGE_ROOT }).flatMap((page) => {
-  const text = readFileSync(path.join(PACKAGE_ROOT, page), "utf8");
-  return [...text.matchAll(/^ *```toml\n(.*?)^ *```/gms)].map((match) => ({
-    place: `${page}:${text.slice(0, match.index).split("\n").length}`,
-    toml: match[1]!,
-  }));
-});
+const examples = globSync(["README.md", "docs/**/*.md", "recipes/*/README.md"], { cwd: PACKAGE_ROOT }).flatMap(
+  (page) => {
+    const text = readFileSync(path.join(PACKAGE_ROOT, page), "utf8");
+    return [...text.matchAll(/^ *```toml\n(.*?)^ *```/gms)].map((match) => ({
+      place: `${page}:${text.slice(0, match.index).split("\n").length}`,
+      toml: match[1]!,
+    }));
+  },
+);
 
 /** A recipe in the reader's own folder is not here to be read, so a plain one stands in for it. */
 function withStandInRecipes(document: Table): Table {

@@ -137,13 +137,18 @@ describe("as people save it", () => {
   test.each([
     ["a byte order mark and CRLF", `\uFEFF${CLEAN.replaceAll("\n", "\r\n")}`],
     ["numbers without quotes", CLEAN.replace('"7"', "7").replace('"80"', "80")],
-    ["capitals and spaces", CLEAN.replaceAll(/"(telegram|cli|ada|operator)"/g, (word) => `" ${word.slice(1).toUpperCase()}`)],
+    [
+      "capitals and spaces",
+      CLEAN.replaceAll(/"(telegram|cli|ada|operator)"/g, (word) => `" ${word.slice(1).toUpperCase()}`),
+    ],
   ])("%s", (_, text) => {
     expect(saved(text)).toEqual(parse(CLEAN));
   });
 
   test("an id past 2^53 keeps every digit", () => {
-    expect(saved(CLEAN.replace('"7"', "1234567890123456789")).identities[0]?.aliases[0]?.id).toBe("1234567890123456789");
+    expect(saved(CLEAN.replace('"7"', "1234567890123456789")).identities[0]?.aliases[0]?.id).toBe(
+      "1234567890123456789",
+    );
   });
 
   test("another encoding is named", () => {

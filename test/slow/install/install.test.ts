@@ -41,6 +41,10 @@ test.each(Object.keys(SOURCES))("from %s, init, up and run do the main job", asy
 
   const token = /ADMIN_TOKEN=(.*)/.exec(readFileSync(folder.path(".sallyport/local.env"), "utf8"))![1]!;
   folder.write("use.ts", USE_THE_CLIENT.replace("URL", url).replace("TOKEN", token));
-  await exec(path.join(PACKAGE_ROOT, "node_modules/.bin/tsc"), ["--strict", "--module", "nodenext", "use.ts"], inFolder);
+  await exec(
+    path.join(PACKAGE_ROOT, "node_modules/.bin/tsc"),
+    ["--strict", "--module", "nodenext", "use.ts"],
+    inFolder,
+  );
   expect((await exec(process.execPath, ["use.js"], inFolder)).stdout).toBe("HI\n");
 });
