@@ -5,6 +5,7 @@ import { adviceForKey } from "./calciforge.ts";
 import { conform } from "./conform.ts";
 import { problemsOf } from "./issues.ts";
 import { localFileProblems } from "./local-files.ts";
+import { pastedSecrets } from "./pasted-secrets.ts";
 import { ConfigError, didYouMean, isTable, type KeyPath, type Problem, type Table } from "./problems.ts";
 import { resolveAgent } from "./recipes.ts";
 import { referenceProblems } from "./references.ts";
@@ -50,7 +51,7 @@ export function parseConfig(text: string, file: string, options: ParseOptions = 
   const { document, config, problems } = checkKeys(parseToml(text, file), dir);
   const all = [
     ...problems,
-    ...referenceProblems(document),
+    ...pastedSecrets(document), ...referenceProblems(document),
     ...(options.localFiles ? localFileProblems(document, dir) : []),
   ];
   if (!config || all.length > 0) throw new ConfigError(file, all, document);

@@ -3,6 +3,8 @@ import { ConfigError, type Table } from "./problems.ts";
 
 /** The usual causes, by what the faulty line holds. */
 const CAUSES: [RegExp, string][] = [
+  [/^```/, "Remove the Markdown fences around the text."],
+  [/\r./, "Its lines end in CR alone: save it with LF or CRLF."],
   [/[“”‘’]/, "It has curly quotes: type straight ones."],
   [/[\u00a0\u200b\ufeff]/, "It has an invisible character, as text pasted from a page may: type its spaces again."],
   [/"[^"]*\\/, "For text with backslashes, use single quotes."],

@@ -109,6 +109,7 @@ describe("a mistake is named with its fix", () => {
   test.each([
     TELEGRAM.replace('"A"', '"123:SECRET"'),
     TELEGRAM.replace('"A"', "123:SECRET"),
+    TELEGRAM.replace('"A"', '"ghp_SECRET0123456789abcdef"'),
     `${TELEGRAM}bot_token = "123:SECRET"`,
   ])("without quoting a pasted secret: %j", (text) => {
     expect(problems(text)).toEqual([expect.not.stringContaining("SECRET")]);

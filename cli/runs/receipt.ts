@@ -1,0 +1,12 @@
+import { isDeepStrictEqual } from "node:util";
+import { compactVerify, importJWK } from "jose";
+import type { Receipt, ReceiptKey, SignedReceipt } from "#protocol/receipt.ts";
+
+/** Gives the receipt if the holder of `key` signed exactly that. The key inside `signed` is not believed. */
+export async function verifyReceipt(signed: SignedReceipt, key: ReceiptKey): Promise<Receipt> {
+  const verified = await compactVerify(signed.signature, await importJWK(key, "Ed25519")).catch(() => undefined);
+  if (!verified) throw new Error("The receipt was not signed with this key.");
+  const attested: unknown = JSON.parse(new TextDecoder().decode(verified.payload));
+  if (!isDeepStrictEqual(attested, signed.receipt)) throw new Error("The receipt was changed after it was signed.");
+  return signed.receipt;
+}
