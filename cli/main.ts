@@ -7,10 +7,12 @@ import { addGateway } from "./commands/gateway.ts";
 import { addInit } from "./commands/init.ts";
 import { addRun } from "./commands/run.ts";
 import { addRunner } from "./commands/runner.ts";
+import { addRunners } from "./commands/runners.ts";
+import { addRuns } from "./commands/runs.ts";
 import { addUp } from "./commands/up.ts";
 import { EXIT, reportFailure } from "./terminal/failure.ts";
 
-const COMMANDS = [addInit, addUp, addGateway, addRunner, addRun, addConfig, addDeploy];
+const COMMANDS = [addInit, addUp, addGateway, addRunner, addRun, addRuns, addRunners, addConfig, addDeploy];
 
 const HELP = `
 To begin:

@@ -2,6 +2,7 @@
 import type { ConfigVersion, GatewayConfig } from "#protocol/config/config.ts";
 import type { NumberedEvent } from "#protocol/events.ts";
 import type { RunnerInfo } from "#protocol/link.ts";
+import type { ReceiptKey, SignedReceipt } from "#protocol/receipt.ts";
 import type { Artifact, Run, RunList, RunRequest, RunStatus, Upload } from "#protocol/run.ts";
 import { followEvents, type EventOptions } from "./events.ts";
 import { fetchOk, send, type ClientOptions, type RequestOptions } from "./transport.ts";
@@ -52,6 +53,15 @@ export class SallyportClient {
 
   cancelRun(id: string): Promise<Run> {
     return this.request("POST", `${runPath(id)}/cancel`);
+  }
+
+  getReceipt(id: string): Promise<SignedReceipt> {
+    return this.request("GET", `${runPath(id)}/receipt`);
+  }
+
+  /** The public key that signs receipts. */
+  receiptKey(): Promise<ReceiptKey> {
+    return this.request("GET", "/api/receipt-key");
   }
 
   /** Every event of the run, once each and in order, until its `result` or `error`. */

@@ -1,7 +1,8 @@
 import type { Command } from "commander";
 import { secretNames } from "#protocol/config/config.ts";
+import { configJsonSchema } from "../config/json-schema.ts";
 import { loadConfig, openProject } from "../project/project.ts";
-import { answer, note, print } from "../terminal/output.ts";
+import { answer, note, print, printJson } from "../terminal/output.ts";
 import { subcommand, type CommonOptions } from "./define.ts";
 
 function check(options: CommonOptions): void {
@@ -22,5 +23,8 @@ export function addConfig(program: Command): void {
   const config = program.command("config").description("Check the config, and manage the gateway's copy");
   subcommand(config, "check", "Find every mistake in the config", ["config check", "config check --json"]).action(
     check,
+  );
+  subcommand(config, "schema", "Print the config's JSON Schema", ["config schema > sallyport.schema.json"]).action(() =>
+    printJson(configJsonSchema()),
   );
 }

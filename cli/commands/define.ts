@@ -30,6 +30,14 @@ export function repeated(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
+export function outOption(): Option {
+  return new Option("-o, --out <dir>", "save the run's files in this folder, over any of the same name");
+}
+
+export function verboseOption(): Option {
+  return new Option("-v, --verbose", "also show the agent's thinking and its stderr");
+}
+
 export function portOption(): Option {
   const help = "the gateway's port on 127.0.0.1; 0 picks a free one";
   return new Option("-p, --port <n>", help).argParser(wholeNumber(0, 65_535)).default(DEFAULT_PORT);

@@ -9,7 +9,7 @@ import { watchRun, type WatchOptions } from "../runs/watch.ts";
 import { listenForSignals } from "../serve/signals.ts";
 import { EXIT } from "../terminal/failure.ts";
 import { note } from "../terminal/output.ts";
-import { repeated, subcommand, type CommonOptions } from "./define.ts";
+import { outOption, repeated, subcommand, verboseOption, type CommonOptions } from "./define.ts";
 
 interface RunOptions extends CommonOptions, WatchOptions {
   file?: string[];
@@ -67,7 +67,7 @@ export function addRun(program: Command): void {
     .option("-f, --file <file>", "send a file; may be repeated", repeated)
     .option("-s, --session <name>", "continue the conversation of this name")
     .option("-m, --model <model>", "use another model, where the agent allows that")
-    .option("-o, --out <dir>", "save the run's files in this folder, over any of the same name")
-    .option("-v, --verbose", "also show the agent's thinking and its stderr")
+    .addOption(outOption())
+    .addOption(verboseOption())
     .action(run);
 }

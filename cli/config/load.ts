@@ -51,7 +51,8 @@ export function parseConfig(text: string, file: string, options: ParseOptions = 
   const { document, config, problems } = checkKeys(parseToml(text, file), dir);
   const all = [
     ...problems,
-    ...pastedSecrets(document), ...referenceProblems(document),
+    ...pastedSecrets(document),
+    ...referenceProblems(document),
     ...(options.localFiles ? localFileProblems(document, dir) : []),
   ];
   if (!config || all.length > 0) throw new ConfigError(file, all, document);

@@ -6,9 +6,16 @@ function looksLikeSecret(name: string): boolean {
 }
 
 export function pastedSecrets(value: unknown, path: KeyPath = []): Problem[] {
-  if (typeof value === "string" && String(path.at(-1)).endsWith("_env") && /^\w+$/.test(value) && looksLikeSecret(value)) {
+  if (
+    typeof value === "string" &&
+    String(path.at(-1)).endsWith("_env") &&
+    /^\w+$/.test(value) &&
+    looksLikeSecret(value)
+  ) {
     return [{ path, message: "looks like the secret itself. Put that in .env, and give the variable's name here." }];
   }
   if (typeof value !== "object" || value === null) return [];
-  return Object.entries(value).flatMap(([key, inner]) => pastedSecrets(inner, [...path, Array.isArray(value) ? +key : key]));
+  return Object.entries(value).flatMap(([key, inner]) =>
+    pastedSecrets(inner, [...path, Array.isArray(value) ? +key : key]),
+  );
 }

@@ -34,11 +34,18 @@ export function answer(options: { json?: boolean }, value: unknown, forPeople: (
   else forPeople();
 }
 
-export function columns(rows: (string | number | undefined)[][], indent = ""): string {
+export type Cell = string | number | null | undefined;
+
+export function columns(rows: Cell[][], indent = ""): string {
   const cells = rows.map((row) => row.map((cell) => oneLine(String(cell ?? "-"))));
   const widths = (cells[0] ?? []).map((_, at) => Math.max(...cells.map((row) => row[at]?.length ?? 0)));
   const line = (row: string[]): string => row.map((cell, at) => cell.padEnd(widths[at] ?? 0)).join("  ");
   return cells.map((row) => indent + line(row).trimEnd()).join("\n");
+}
+
+export function printTable(heads: string[], rows: Cell[][], ifEmpty: string): void {
+  if (rows.length === 0) note(ifEmpty);
+  else print(columns([heads.map((head) => head.toUpperCase()), ...rows]));
 }
 
 export function byteSize(bytes: number): string {
