@@ -4,6 +4,7 @@ import { configJsonSchema } from "../config/json-schema.ts";
 import { loadConfig, openProject } from "../project/project.ts";
 import { answer, note, print, printJson } from "../terminal/output.ts";
 import { subcommand, type CommonOptions } from "./define.ts";
+import { addExplain } from "./explain.ts";
 
 function check(options: CommonOptions): void {
   const project = openProject(options);
@@ -24,6 +25,7 @@ export function addConfig(program: Command): void {
   subcommand(config, "check", "Find every mistake in the config", ["config check", "config check --json"]).action(
     check,
   );
+  addExplain(config);
   subcommand(config, "schema", "Print the config's JSON Schema", ["config schema > sallyport.schema.json"]).action(() =>
     printJson(configJsonSchema()),
   );
