@@ -12,6 +12,7 @@ import { STARTER_AGENT, STARTER_CONFIG } from "#cli/project/starter.ts";
 import { watchRun } from "#cli/runs/watch.ts";
 import type { GatewayService } from "#cli/serve/gateway-service.ts";
 import { createLogger } from "#cli/serve/log.ts";
+import { troubleOf } from "#cli/serve/runner-service.ts";
 import { serve } from "#cli/serve/serve.ts";
 import { reportFailure } from "#cli/terminal/failure.ts";
 import { print } from "#cli/terminal/output.ts";
@@ -55,8 +56,11 @@ async function start(config: string): Promise<void> {
       port,
       runner: true,
       logger,
-      async onReady({ gateway }, stop) {
-        if (!gateway) return;
+      async onReady({ gateway, runner }, stop) {
+        if (!gateway || !runner) return;
+        const { agents, ...presence } = runner.runner.presence();
+        const trouble = troubleOf({ ...presence, agents: agents.filter(({ id }) => id === STARTER_AGENT) });
+        if (trouble) throw new Error(`The demo cannot run. ${trouble}`);
         print(`The gateway is at ${gateway.url}, and a runner is connected.`);
         if (hasDemo) process.exitCode = await demo(gateway);
         if (options.once) stop();

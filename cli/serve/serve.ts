@@ -6,7 +6,7 @@ import { runnerConnection } from "../project/connection.ts";
 import { loadConfig, openProject, type Settings } from "../project/project.ts";
 import { GatewayService } from "./gateway-service.ts";
 import { createLogger } from "./log.ts";
-import { startRunnerService, type RunnerService } from "./runner-service.ts";
+import { startRunnerService, troubleOf, type RunnerService } from "./runner-service.ts";
 import { listenForSignals } from "./signals.ts";
 
 export interface Services {
@@ -19,7 +19,7 @@ export interface Plan {
   port?: number;
   runner: boolean;
   logger?: Logger;
-  /** Called once all is ready. */
+  /** Called once the runner has prepared what it can. */
   onReady?: (services: Services, stop: () => void) => Promise<void>;
 }
 
@@ -69,14 +69,19 @@ export async function serve(options: CommonOptions, plan: Plan): Promise<void> {
       // An operator may drain the runner of `up`. The gateway goes on, for other runners.
       runner?.closed.then(() => gateway ?? finish(), fail);
       await runner?.ready;
-      logger.info({ url: gateway?.url, runner_id: runner?.id }, "Ready");
+      const problem = runner && troubleOf(runner.presence());
+      const where = { url: gateway?.url, runner_id: runner?.id };
+      if (problem) logger.warn(where, "Started, but not every agent can run: see above, or `sallyport doctor`");
+      else logger.info(where, "Ready");
       await plan.onReady?.(services, finish);
     };
 
     let reloads = starting.catch(() => {});
     listenForSignals({
       onStop: (count) => (count > 2 ? process.exit(1) : void stop(count).catch(fail)),
-      onReload: () => (reloads = reloads.then(reload).catch(fail)),
+      onReload() {
+ reloads = reloads.then(reload).catch(fail);
+ },
     });
     watch().catch(fail);
   }).finally(async () => {

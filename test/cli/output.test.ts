@@ -5,7 +5,7 @@ import { oneLine, plain, printJson } from "#cli/terminal/output.ts";
 const pieces = ["\x1b", "\x9b", "\x9d", "\x07", "\r", "\b", "\n", "\t", "\u202e", "[", "]", "2J", "52;c;", "é"];
 const hostile = fc.string({ unit: fc.constantFrom(...pieces) });
 
-test("no text keeps a control but newline and tab, and JSON loses nothing", () => {
+test("no text keeps a control but newline and tab, and JSON loses nothing", async () => {
   const write = vi.spyOn(process.stdout, "write").mockReturnValue(true);
   const isHarmless = (text: string) => {
     printJson({ text });
@@ -13,7 +13,7 @@ test("no text keeps a control but newline and tab, and JSON loses nothing", () =
     expect(JSON.parse(json)).toEqual({ text });
     expect((plain(text) + json).replaceAll(/[\n\t]/g, "") + oneLine(text)).not.toMatch(/[\p{Cc}\u202e]/u);
   };
-  fc.assert(fc.property(hostile, isHarmless), { seed: 1 });
+  await fc.assert(fc.property(hostile, isHarmless), { seed: 1 });
   write.mockRestore();
 });
 

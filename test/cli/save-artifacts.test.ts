@@ -27,7 +27,7 @@ test("a name keeps its folders", async () => {
 
 test.each(["../x", "a/../../x", "/x", "a//b", "..\\x", "a\nb", ".git/config"])("%j is refused", async (name) => {
   await expect(save(name)).rejects.toThrow(/inside the folder|\.git/);
-  expect(readdirSync(root, { recursive: true }).sort()).toEqual(["out", "private"]);
+  expect(readdirSync(root, { recursive: true, encoding: "utf8" }).sort()).toEqual(["out", "private"]);
 });
 
 test("a link in the folder is not followed", async () => {

@@ -64,7 +64,7 @@ export function makeFolder(command = [process.execPath, path.join(PACKAGE_ROOT, 
     /** `up` or `gateway` on a free port, once it is ready. */
     async serve(args: string[], options?: CliOptions) {
       const started = start([...args, ...(args.includes("--port") ? [] : ["--port", "0"]), "--json"], options);
-      const [, url] = await started.prints(/"url":"([^"]+)".*"msg":"Ready"/);
+      const [, url] = await started.prints(/"url":"([^"]+)".*"msg":"(Ready|Started, but)/);
       return { ...started, url: url! };
     },
     async remove() {

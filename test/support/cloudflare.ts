@@ -69,7 +69,7 @@ export async function startCloudflare() {
     "GET /workers/scripts/*/deployments": (name) => worker(name) && { deployments: [] },
     "PUT /workers/scripts/*": upload,
     "GET /workers/subdomain": () => ({ subdomain: "example" }),
-    "GET /workers/scripts/*/subdomain": () => ({ enabled: true, previews_enabled: true }),
+    "GET /workers/workers/*": (name) => worker(name) && { subdomain: { enabled: true, previews_enabled: true } },
     "POST /workers/scripts/*/subdomain": () => ({ enabled: true, previews_enabled: true }),
   };
 

@@ -115,7 +115,7 @@ describe("a mistake is named with its fix", () => {
     expect(problems(text)).toEqual([expect.not.stringContaining("SECRET")]);
   });
 
-  test("whatever is put wherever", () => {
+  test("whatever is put wherever", async () => {
     const keys = ["agents", "identities", "routing", "channels", "id", "kind", "recipe", "copy", "aliases", "env"];
     const leaf = fc.constantFrom("cli", "telegram", "", 1, true, "constructor");
     const key = fc.constantFrom(...keys, "constructor", "__proto__");
@@ -124,7 +124,7 @@ describe("a mistake is named with its fix", () => {
     const isExplained = (each: Record<string, unknown>) => {
       expect(problems(stringify(each)).join()).not.toMatch(/undefined|\[object/);
     };
-    fc.assert(fc.property(document, isExplained), { seed: 1, numRuns: 300 });
+    await fc.assert(fc.property(document, isExplained), { seed: 1, numRuns: 300 });
   });
 });
 
