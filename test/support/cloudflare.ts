@@ -59,10 +59,9 @@ export async function startCloudflare() {
       buckets.set(name, (await body.json()).rules);
       changes.push(`rules ${name}`);
     },
-    "GET /workers/scripts": () => [...workers.keys()].map((id) => ({ id, migration_tag: "v1" })),
     "GET /workers/services/*": (name) =>
       worker(name) && {
-        default_environment: { environment: "production", script: { tag: "tag", last_deployed_from: "wrangler" } },
+        default_environment: { environment: "production", script: { tag: "tag", migration_tag: "v1", last_deployed_from: "wrangler" } },
       },
     "GET /workers/scripts/*/secrets": (name) => Object.keys(worker(name).secrets).map((secret) => ({ name: secret })),
     "GET /workers/scripts/*/settings": (name) => ({ bindings: worker(name).metadata.bindings }),
