@@ -1,18 +1,38 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from "commander";
 import { VERSION } from "#protocol/version.ts";
+import { addAudit } from "./commands/audit.ts";
 import { addConfig } from "./commands/config.ts";
+import { addDeliveries } from "./commands/deliveries.ts";
 import { addDeploy } from "./commands/deploy.ts";
+import { addDoctor } from "./commands/doctor.ts";
 import { addGateway } from "./commands/gateway.ts";
+import { addIdentities } from "./commands/identities.ts";
 import { addInit } from "./commands/init.ts";
 import { addRun } from "./commands/run.ts";
 import { addRunner } from "./commands/runner.ts";
 import { addRunners } from "./commands/runners.ts";
 import { addRuns } from "./commands/runs.ts";
+import { addTokens } from "./commands/tokens.ts";
 import { addUp } from "./commands/up.ts";
 import { EXIT, reportFailure } from "./terminal/failure.ts";
 
-const COMMANDS = [addInit, addUp, addGateway, addRunner, addRun, addRuns, addRunners, addConfig, addDeploy];
+const COMMANDS = [
+  addInit,
+  addUp,
+  addGateway,
+  addRunner,
+  addRun,
+  addRuns,
+  addRunners,
+  addTokens,
+  addIdentities,
+  addDeliveries,
+  addAudit,
+  addConfig,
+  addDoctor,
+  addDeploy,
+];
 
 const HELP = `
 To begin:

@@ -24,7 +24,10 @@ const BUNDLES: Bundle[] = [
     external: ["cloudflare:*"],
   },
   {
-    entryPoints: { "shim/shim": "containers/shim/main.ts" },
+    entryPoints: {
+      "shim/shim": "containers/shim/main.ts",
+      "shim/sallyport-secrets": "containers/tools/sallyport-secrets.ts",
+    },
     platform: "node",
     target: "node22",
     format: "cjs",
@@ -46,7 +49,6 @@ async function publish(file: OutputFile): Promise<void> {
 }
 
 async function bundle(options: Bundle): Promise<void> {
-  if (!Object.values(options.entryPoints).every((source) => existsSync(path.join(ROOT, source)))) return;
   const common = { absWorkingDir: ROOT, outdir: DIST, bundle: true, format: "esm" } as const;
   const { outputFiles } = await build({ ...common, ...options, write: false });
   await Promise.all(outputFiles.map(publish));

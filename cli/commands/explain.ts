@@ -48,7 +48,10 @@ function explain(config: GatewayConfig, sender: string, place: Place | undefined
   const caller = findCaller(config, sender, place?.channel);
   if (!caller) {
     const alias = place && `the alias { channel = "${place.channel}", id = "${sender}" }`;
-    return { allowed: false, steps: [`No identity in the file has ${alias ?? `the id "${sender}"`}, so nothing starts.`] };
+    return {
+      allowed: false,
+      steps: [`No identity in the file has ${alias ?? `the id "${sender}"`}, so nothing starts.`],
+    };
   }
   const identity = caller.id;
   const who = `The sender is ${identity} (${[caller.role, ...caller.groups.map((group) => `in ${group}`)].join(", ")}).`;
@@ -70,7 +73,12 @@ function run(typed: string, options: ExplainOptions): void {
     throw new SallyportError("not_found", `There is no channel "${channel}".${didYouMean(channel, channels)}`);
   }
   if (options.chat && !channel) throw new SallyportError("invalid_request", "--chat needs --channel.");
-  const result = explain(config, sender, channel ? { channel, chat: options.chat ?? sender } : undefined, options.agent);
+  const result = explain(
+    config,
+    sender,
+    channel ? { channel, chat: options.chat ?? sender } : undefined,
+    options.agent,
+  );
   answer(options, result, () => print(result.steps.join("\n")));
   if (!result.allowed) process.exitCode = EXIT.refused;
 }

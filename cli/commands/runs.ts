@@ -4,8 +4,9 @@ import { runStatusSchema, type Run } from "#protocol/run.ts";
 import { connect } from "../project/connection.ts";
 import { deliverFiles, noteError, watchRun, type WatchOptions } from "../runs/watch.ts";
 import { EXIT } from "../terminal/failure.ts";
-import { answer, columns, note, print, printTable } from "../terminal/output.ts";
-import { outOption, subcommand, verboseOption, wholeNumber, type CommonOptions } from "./define.ts";
+import { answer, columns, print, printTable } from "../terminal/output.ts";
+import { outOption, subcommand, verboseOption, type CommonOptions } from "./define.ts";
+import { noteNextPage, paged } from "./paging.ts";
 import { addReceipts } from "./receipts.ts";
 
 function duration({ started_at, ended_at }: Run): string | undefined {
@@ -19,7 +20,7 @@ async function list(options: CommonOptions & RunQuery): Promise<void> {
   answer(options, page, () => {
     const rows = page.runs.map((run) => [run.id, run.status, run.agent, run.identity, run.created_at, duration(run)]);
     printTable(["id", "status", "agent", "identity", "created", "took"], rows, "No runs.");
-    if (page.next_cursor) note(`For older runs, add --cursor ${page.next_cursor}`);
+    noteNextPage(page);
   });
 }
 
@@ -48,12 +49,10 @@ async function cancel(id: string, options: CommonOptions): Promise<void> {
 
 export function addRuns(program: Command): void {
   const runs = program.command("runs").description("List, watch, stop and verify runs");
-  subcommand(runs, "list", "List runs, newest first", ["runs list", "runs list --status failed --agent brief"])
+  paged(subcommand(runs, "list", "List runs, newest first", ["runs list", "runs list --status failed --agent brief"]))
     .addOption(new Option("--status <status>", "only runs in this state").choices(runStatusSchema.options))
     .option("--agent <id>", "only this agent's")
     .option("--identity <id>", "only this person's")
-    .option("--limit <n>", "how many", wholeNumber(1, 100), 20)
-    .option("--cursor <cursor>", "go on where the last page ended")
     .action(list);
   subcommand(runs, "show <run>", "Show a run, its reply and its files", ["runs show RUN --out files"])
     .addOption(outOption())

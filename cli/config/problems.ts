@@ -49,6 +49,7 @@ export function describeProblem({ key, of, message }: ReportedProblem): string {
 
 /** Everything that is wrong with one config file. */
 export class ConfigError extends SallyportError {
+  readonly file: string;
   readonly problems: ReportedProblem[];
 
   constructor(file: string, problems: Problem[], document?: Table) {
@@ -59,6 +60,7 @@ export class ConfigError extends SallyportError {
     const lines = reported.map((problem) => `  ${describeProblem(problem)}`);
     const count = problems.length === 1 ? "a problem" : `${problems.length} problems`;
     super("invalid_config", [`${file} has ${count}:`, ...lines].join("\n"), "");
+    this.file = file;
     this.problems = reported;
   }
 }

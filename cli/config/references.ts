@@ -11,13 +11,13 @@ const listOf = <Item extends z.ZodType>(item: Item): z.ZodType<(z.output<Item> |
 const names = listOf(nameSchema);
 
 const outlineSchema = z.object({
-  identities: listOf(z.object({ id: name, groups: names, aliases: listOf(aliasSchema) })),
+  identities: listOf(z.object({ id: name, aliases: listOf(aliasSchema) })),
   channels: listOf(z.object({ id: name, kind: name })),
-  agents: listOf(z.object({ id: name, aliases: names, approvers: names })),
+  agents: listOf(z.object({ id: name, aliases: names })),
+  budgets: listOf(z.object({ identity: name, agent: name })),
   routing: listOf(
     z.object({
       identity: name,
-      group: name,
       channel: name,
       default_agent: name,
       allowed_agents: names,
@@ -57,7 +57,7 @@ function dangling(list: Mention[], known: string[], what: string, fix: string): 
 }
 
 export function referenceProblems(document: unknown): Problem[] {
-  const { identities, channels, agents, routing } = outlineSchema.parse(document);
+  const { identities, channels, agents, routing, budgets } = outlineSchema.parse(document);
   const identityIds = identities.map((each, at): Mention => [["identities", at, "id"], each?.id]);
   const channelIds = channels.map((each, at): Mention => [["channels", at, "id"], each?.id ?? each?.kind]);
   const agentIds = agents.map((each, at): Mention => [["agents", at, "id"], each?.id]);
@@ -65,13 +65,17 @@ export function referenceProblems(document: unknown): Problem[] {
   const aliases = identities.flatMap((each, at) =>
     (each?.aliases ?? []).map((alias, index) => ({ path: ["identities", at, "aliases", index], alias })),
   );
-  const inRules = (key: "identity" | "group" | "channel" | "default_agent"): Mention[] =>
+  const inRules = (key: "identity" | "channel" | "default_agent"): Mention[] =>
     routing.map((rule, at) => [["routing", at, key], rule?.[key]]);
 
   const people = [ADMIN_ID, ...namesIn(identityIds)];
-  const groups = identities.flatMap((each) => each?.groups ?? []).filter((group) => group !== undefined);
+  const usedPeople = [
+    ...inRules("identity"),
+    ...budgets.map((each, at): Mention => [["budgets", at, "identity"], each?.identity]),
+  ];
   const usedAgents = [
     ...inRules("default_agent"),
+    ...budgets.map((each, at): Mention => [["budgets", at, "agent"], each?.agent]),
     ...routing.flatMap((rule, at) => mentions(["routing", at, "allowed_agents"], rule?.allowed_agents)),
   ];
   const usedChannels = [
@@ -84,7 +88,6 @@ export function referenceProblems(document: unknown): Problem[] {
       ),
     ),
   ];
-  const approvers = agents.flatMap((each, at) => mentions(["agents", at, "approvers"], each?.approvers));
   const senders = aliases.map(({ path, alias }): Mention => [path, alias && `${alias.channel}:${alias.id}`]);
 
   return [
@@ -95,10 +98,8 @@ export function referenceProblems(document: unknown): Problem[] {
     ...duplicates(senders, "A sender can be only one identity."),
     ...duplicates(channelIds, "Give each channel its own id."),
     ...duplicates([...agentIds, ...agentAliases], "Give each agent its own id and aliases."),
-    ...dangling(inRules("identity"), people, "identity", "Use the id of an [[identities]] entry."),
-    ...dangling(inRules("group"), groups, "group", "Use a name from an identity's groups."),
+    ...dangling(usedPeople, people, "identity", "Use the id of an [[identities]] entry, or a group for anyone else."),
     ...dangling(usedAgents, namesIn(agentIds), "agent", "Use the id of an [[agents]] entry."),
     ...dangling(usedChannels, namesIn(channelIds), "channel", "Use the id of a [[channels]] entry."),
-    ...dangling(approvers, ["requester", ...people, ...groups], "approver", "Use an identity, a group or requester."),
   ];
 }

@@ -28,9 +28,13 @@ export interface Settings {
   config: Config;
 }
 
+export function envFileOf(configFile: string): string {
+  return path.join(path.dirname(configFile), ".env");
+}
+
 export function openProject(options: ProjectOptions): Project {
   const dir = path.dirname(options.config);
-  const variables = [...Object.entries(readEnvFile(path.join(dir, ".env"))), ...Object.entries(process.env)];
+  const variables = [...Object.entries(readEnvFile(envFileOf(options.config))), ...Object.entries(process.env)];
   return {
     configFile: options.config,
     stateDir: path.resolve(options.state ?? path.join(dir, ".sallyport")),

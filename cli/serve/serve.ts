@@ -80,8 +80,8 @@ export async function serve(options: CommonOptions, plan: Plan): Promise<void> {
     listenForSignals({
       onStop: (count) => (count > 2 ? process.exit(1) : void stop(count).catch(fail)),
       onReload() {
- reloads = reloads.then(reload).catch(fail);
- },
+        reloads = reloads.then(reload).catch(fail);
+      },
     });
     watch().catch(fail);
   }).finally(async () => {

@@ -1,5 +1,4 @@
 /** One agent on this runner: its image, its warm containers, and what the pool is told of it. */
-import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "#protocol/errors.ts";
 import type { AgentOffering } from "#protocol/link.ts";
@@ -9,6 +8,7 @@ import type { Egress, EgressPlan } from "../egress/egress.ts";
 import type { Health } from "../health.ts";
 import type { Host } from "../host.ts";
 import { AgentContainer, type Blueprint } from "./agent-container.ts";
+import { configHash } from "./config-hash.ts";
 import { WarmPool } from "./warm-pool.ts";
 
 export interface StationContext {
@@ -38,8 +38,7 @@ export class Station {
   constructor(agent: ContainerAgent, context: StationContext) {
     this.agent = agent;
     this.#context = context;
-    const config_hash = createHash("sha256").update(JSON.stringify(agent)).digest("hex").slice(0, 16);
-    this.offering = { id: agent.id, state: "preparing", config_hash };
+    this.offering = { id: agent.id, state: "preparing", config_hash: configHash(agent) };
   }
 
   get warm(): number {

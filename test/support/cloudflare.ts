@@ -61,7 +61,10 @@ export async function startCloudflare() {
     },
     "GET /workers/services/*": (name) =>
       worker(name) && {
-        default_environment: { environment: "production", script: { tag: "tag", migration_tag: "v1", last_deployed_from: "wrangler" } },
+        default_environment: {
+          environment: "production",
+          script: { tag: "tag", migration_tag: "v1", last_deployed_from: "wrangler" },
+        },
       },
     "GET /workers/scripts/*/secrets": (name) => Object.keys(worker(name).secrets).map((secret) => ({ name: secret })),
     "GET /workers/scripts/*/settings": (name) => ({ bindings: worker(name).metadata.bindings }),

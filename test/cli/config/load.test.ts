@@ -93,9 +93,8 @@ describe("a mistake is named with its fix", () => {
     [person("a", ALIAS), 'there is no channel "telegram"'],
     [person("Admin"), "is reserved"],
     [`${CAT}[[routing]]\ndefault_agent = "cta"`, 'there is no agent "cta". Did you mean "cat"?'],
-    [`${CAT}[[routing]]\ngroup = "ops"\ndefault_agent = "cat"`, 'there is no group "ops"'],
+    ['[[budgets]]\nagent = "cta"\nusd = 1', 'there is no agent "cta"'],
     [`${CAT}${person("ada")}[[routing]]\nidentity = "adda"\ndefault_agent = "cat"`, 'Did you mean "ada"?'],
-    [`${CAT}approvers = ["nobody"]`, 'there is no approver "nobody"'],
     ["version = 1\nid = cat", "line 2, column 6"],
     ["version = 1\nid = “cat”", "curly quotes"],
   ])("%j", (text, expected) => {
