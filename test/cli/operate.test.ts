@@ -21,7 +21,7 @@ let runner: FakeRunner;
 
 beforeAll(async () => {
   gateway = await startGateway({ config: CONFIG });
-  RUNNER_START;
+  runner = await FakeRunner.start(gateway, { onJob: ({ job }) => (job.message === "hold" ? undefined : job.message) });
   folder.write("sallyport.toml", CONFIG);
   folder.write(".env", `SALLYPORT_URL=${gateway.url}\nSALLYPORT_TOKEN=${gateway.adminToken}`);
 });
