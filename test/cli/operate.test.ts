@@ -116,9 +116,3 @@ test("with --json, a failure is JSON too", async () => {
   const { code, stdout } = await folder.run(["deliveries", "replay", "nothing", "--json"]);
   expect([code, JSON.parse(stdout).error.code]).toEqual([2, "not_found"]);
 });
-
-test("a runner is listed, and drained", async () => {
-  const [{ id }] = (await folder.json(["runners", "list"])).runners;
-  await folder.json(["runners", "drain", id]);
-  expect(await stdout("runners", "list")).toMatch(new RegExp(`${id} +default +draining`));
-});

@@ -118,4 +118,12 @@ describe("signals", () => {
     expect((await runner.ended).code).toBe(0);
     expect((await run.ended).code).not.toBe(0);
   });
+
+  test("an operator can drain a runner from afar", async () => {
+    const runner = folder.start(["runner", "--json"]);
+    const [, id] = await runner.prints(/"runner_id":"([^"]+)","msg":"Ready"/);
+    expect((await folder.run(["runners", "list"])).stdout).toMatch(new RegExp(`${id} +default +online`));
+    await folder.json(["runners", "drain", id!]);
+    expect((await runner.ended).code).toBe(0);
+  });
 });
