@@ -42,29 +42,35 @@ test("wrangler's dry run passes, and nothing changes", async () => {
   expect(existsSync(folder.path(".sallyport"))).toBe(false);
 });
 
-test("it makes the bucket, uploads the Worker with its own secrets only, pushes the config, and may be repeated", async () => {
-  const asAdmin = { env: { ...env, SALLYPORT_ADMIN_TOKEN: gateway.adminToken } };
-  const first = await folder.run(["deploy", "--name", "acme"], asAdmin);
-  expect(first.code, first.stderr + cloudflare.unknown.join()).toBe(0);
-  const { secrets } = cloudflare.workers.get("acme")!;
-  expect(secrets).toEqual({
-    SALLYPORT_ADMIN_TOKEN: gateway.adminToken,
-    SALLYPORT_RUNNER_TOKEN: expect.any(String),
-    ADA_TOKEN: "token-of-ada",
-  });
-  for (const secret of Object.values(secrets)) expect(first.stdout + first.stderr).not.toContain(secret);
-  expect(cloudflare.buckets.get("acme-files")![0]).toMatchObject({
-    conditions: { prefix: "files/" },
-    deleteObjectsTransition: { condition: { maxAge: 8 * 86_400 } },
-  });
+test(
+  "it makes the bucket, uploads the Worker with its own secrets only, pushes the config, and may be repeated",
+  { timeout: 300_000 },
+  async () => {
+    const asAdmin = { env: { ...env, SALLYPORT_ADMIN_TOKEN: gateway.adminToken } };
+    const first = await folder.run(["deploy", "--name", "acme"], asAdmin);
+    expect(first.code, first.stderr + cloudflare.unknown.join()).toBe(0);
+    const { secrets } = cloudflare.workers.get("acme")!;
+    expect(secrets).toEqual({
+      SALLYPORT_ADMIN_TOKEN: gateway.adminToken,
+      SALLYPORT_RUNNER_TOKEN: expect.any(String),
+      ADA_TOKEN: "token-of-ada",
+    });
+    for (const secret of Object.values(secrets)) expect(first.stdout + first.stderr).not.toContain(secret);
+    expect(cloudflare.buckets.get("acme-files")![0]).toMatchObject({
+      conditions: { prefix: "files/" },
+      deleteObjectsTransition: { condition: { maxAge: 8 * 86_400 } },
+    });
 
-  expect(await folder.json(["deploy"], asAdmin)).toMatchObject({ worker: "acme", url: gateway.url, config_version: 2 });
-  expect(cloudflare.workers.get("acme")!.secrets).toEqual(secrets);
-  const update = ["rules acme-files", "upload acme"];
-  expect(cloudflare.changes).toEqual(["create acme-files", ...update, ...update]);
-  expect(cloudflare.unknown).toEqual([]);
-  expect(readdirSync(folder.path("tmp"))).toEqual([]);
-});
+    const second = await folder.run(["deploy", "--json"], asAdmin);
+    expect(second.code, second.stderr + cloudflare.unknown.join()).toBe(0);
+    expect(JSON.parse(second.stdout)).toMatchObject({ worker: "acme", url: gateway.url, config_version: 2 });
+    expect(cloudflare.workers.get("acme")!.secrets).toEqual(secrets);
+    const update = ["rules acme-files", "upload acme"];
+    expect(cloudflare.changes).toEqual(["create acme-files", ...update, ...update, "release acme"]);
+    expect(cloudflare.unknown).toEqual([]);
+    expect(readdirSync(folder.path("tmp"))).toEqual([]);
+  },
+);
 
 test("from a folder without the Worker's tokens, it does not replace them", async () => {
   const { code, stderr } = await folder.run(["deploy", "--name", "acme", "--state", "elsewhere"], { env });

@@ -42,7 +42,14 @@ export async function startCloudflare() {
     if (workers.has(name) && metadata.migrations) throw new Refusal(10_079, "The migration was applied already.");
     workers.set(name, { metadata, secrets });
     changes.push(`upload ${name}`);
-    return { id: name, tag: "tag", deployment_id: "1".repeat(32), startup_time_ms: 1 };
+    return {
+      id: name,
+      tag: "tag",
+      deployment_id: "1".repeat(32),
+      startup_time_ms: 1,
+      resources: { script: { etag: "etag" } },
+      metadata: {},
+    };
   }
 
   const routes: Record<string, (name: string, body: Response) => unknown> = {
@@ -70,6 +77,10 @@ export async function startCloudflare() {
     "GET /workers/scripts/*/settings": (name) => ({ bindings: worker(name).metadata.bindings }),
     "GET /workers/scripts/*/deployments": (name) => worker(name) && { deployments: [] },
     "PUT /workers/scripts/*": upload,
+    // An update is a new version, which is then deployed.
+    "POST /workers/scripts/*/versions": (name, body) => worker(name) && upload(name, body),
+    "POST /workers/scripts/*/deployments": (name) => changes.push(`release ${name}`) && { id: "deployment" },
+    "PATCH /workers/scripts/*/script-settings": () => ({}),
     "GET /workers/subdomain": () => ({ subdomain: "example" }),
     "GET /workers/workers/*": (name) => worker(name) && { subdomain: { enabled: true, previews_enabled: true } },
     "POST /workers/scripts/*/subdomain": () => ({ enabled: true, previews_enabled: true }),
