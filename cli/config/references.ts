@@ -10,11 +10,17 @@ const listOf = <Item extends z.ZodType>(item: Item): z.ZodType<(z.output<Item> |
   z.array(item.optional().catch(undefined)).catch([]);
 const names = listOf(nameSchema);
 
+/** Sections whose entries act for an identity, or apply to one. */
+const USER_SECTIONS = ["budgets", "hooks", "schedules"] as const;
+const users = listOf(z.object({ id: name, identity: name, agent: name, deliver: listOf(z.object({ channel: name })) }));
+
 const outlineSchema = z.object({
   identities: listOf(z.object({ id: name, aliases: listOf(aliasSchema) })),
   channels: listOf(z.object({ id: name, kind: name })),
   agents: listOf(z.object({ id: name, aliases: names })),
-  budgets: listOf(z.object({ identity: name, agent: name })),
+  budgets: users,
+  hooks: users,
+  schedules: users,
   routing: listOf(
     z.object({
       identity: name,
@@ -57,7 +63,10 @@ function dangling(list: Mention[], known: string[], what: string, fix: string): 
 }
 
 export function referenceProblems(document: unknown): Problem[] {
-  const { identities, channels, agents, routing, budgets } = outlineSchema.parse(document);
+  const outline = outlineSchema.parse(document);
+  const { identities, channels, agents, routing } = outline;
+  const inSection = (section: (typeof USER_SECTIONS)[number], key: "id" | "identity" | "agent"): Mention[] =>
+    outline[section].map((each, at) => [[section, at, key], each?.[key]]);
   const identityIds = identities.map((each, at): Mention => [["identities", at, "id"], each?.id]);
   const channelIds = channels.map((each, at): Mention => [["channels", at, "id"], each?.id ?? each?.kind]);
   const agentIds = agents.map((each, at): Mention => [["agents", at, "id"], each?.id]);
@@ -69,17 +78,22 @@ export function referenceProblems(document: unknown): Problem[] {
     routing.map((rule, at) => [["routing", at, key], rule?.[key]]);
 
   const people = [ADMIN_ID, ...namesIn(identityIds)];
-  const usedPeople = [
-    ...inRules("identity"),
-    ...budgets.map((each, at): Mention => [["budgets", at, "identity"], each?.identity]),
-  ];
+  const usedPeople = [...inRules("identity"), ...USER_SECTIONS.flatMap((section) => inSection(section, "identity"))];
   const usedAgents = [
     ...inRules("default_agent"),
-    ...budgets.map((each, at): Mention => [["budgets", at, "agent"], each?.agent]),
+    ...USER_SECTIONS.flatMap((section) => inSection(section, "agent")),
     ...routing.flatMap((rule, at) => mentions(["routing", at, "allowed_agents"], rule?.allowed_agents)),
   ];
   const usedChannels = [
     ...inRules("channel"),
+    ...USER_SECTIONS.flatMap((section) =>
+      outline[section].flatMap((each, at) =>
+        mentions(
+          [section, at, "deliver"],
+          each?.deliver.map((to) => to?.channel),
+        ),
+      ),
+    ),
     ...aliases.map(({ path, alias }): Mention => [[...path, "channel"], alias?.channel]),
     ...routing.flatMap((rule, at) =>
       mentions(
@@ -96,6 +110,7 @@ export function referenceProblems(document: unknown): Problem[] {
       .map(([path]) => ({ path, message: `"${ADMIN_ID}" is reserved for SALLYPORT_ADMIN_TOKEN. Choose another id.` })),
     ...duplicates(identityIds, "Give each identity its own id."),
     ...duplicates(senders, "A sender can be only one identity."),
+    ...USER_SECTIONS.flatMap((section) => duplicates(inSection(section, "id"), "Give each its own id.")),
     ...duplicates(channelIds, "Give each channel its own id."),
     ...duplicates([...agentIds, ...agentAliases], "Give each agent its own id and aliases."),
     ...dangling(usedPeople, people, "identity", "Use the id of an [[identities]] entry, or a group for anyone else."),

@@ -95,6 +95,7 @@ describe("a mistake is named with its fix", () => {
     [`${CAT}[[routing]]\ndefault_agent = "cta"`, 'there is no agent "cta". Did you mean "cat"?'],
     ['[[budgets]]\nagent = "cta"\nusd = 1', 'there is no agent "cta"'],
     [`${CAT}${person("ada")}[[routing]]\nidentity = "adda"\ndefault_agent = "cat"`, 'Did you mean "ada"?'],
+    ['[[hooks]]\nid = "h"\nidentity = "ci"\nsecret_env = "S"', 'hooks[0].identity (h): there is no identity "ci"'],
     ["version = 1\nid = cat", "line 2, column 6"],
     ["version = 1\nid = “cat”", "curly quotes"],
   ])("%j", (text, expected) => {
