@@ -26,7 +26,7 @@ beforeAll(async () => {
   folder.write(".env", `SALLYPORT_URL=${gateway.url}\nSALLYPORT_TOKEN=${gateway.adminToken}`);
 });
 afterAll(async () => {
-  await runner.stop();
+  runner.stop();
   await Promise.all([gateway.stop(), folder.remove()]);
 });
 
