@@ -1,3 +1,4 @@
+import type { Deployment } from "../directory/deployment.ts";
 import type { Database } from "../durable/database.ts";
 import type { Effects } from "../durable/effects.ts";
 import type { Env } from "../env.ts";
@@ -28,6 +29,7 @@ export interface Context {
   readonly env: Env;
   readonly db: Database;
   readonly effects: Effects<EffectKind>;
+  deployment(): Promise<Deployment>;
   now(): number;
   transact<Value>(work: () => Value): Value;
   /** Wakes those who follow the run, once the transaction is over. */

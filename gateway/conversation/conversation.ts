@@ -37,6 +37,7 @@ export class Conversation extends DurableObject<Env> {
     env: this.env,
     db: this.#store.db,
     effects: this.#store.effects,
+    deployment: () => currentDeployment(this.env),
     now: () => this.#store.now(),
     transact: (work) => this.#store.transact(work),
     changed: (runId) => this.#followers.wake(runId),

@@ -19,15 +19,17 @@ import {
 
 export type PoolEffect = "review" | "offer_jobs";
 
+type Runners = Pick<Fleet, "members" | "readyAgents" | "isSilent" | "send">;
+
 const OFFER_MS = 30_000;
 /** Keeps a runner that declines every offer from being asked in a tight loop. */
 const DECLINED_MS = 500;
 
 export class Dispatcher {
   readonly #store: Store<PoolEffect>;
-  readonly #fleet: Fleet;
+  readonly #fleet: Runners;
 
-  constructor(store: Store<PoolEffect>, fleet: Fleet) {
+  constructor(store: Store<PoolEffect>, fleet: Runners) {
     this.#store = store;
     this.#fleet = fleet;
   }

@@ -1,10 +1,14 @@
-import { DatabaseSync } from "node:sqlite";
+import { DatabaseSync, type StatementSync } from "node:sqlite";
 import type { Database } from "#gateway/durable/database.ts";
 
 /** Real SQLite behind the gateway's `Database`, for tests that need to own the clock. */
 export function memoryDatabase(): Database {
   const db = new DatabaseSync(":memory:");
-  const all = (query: string, ...values) => db.prepare(query).all(...values) as never[];
+  const prepared = new Map<string, StatementSync>();
+  const all = (query: string, ...values) => {
+    if (!prepared.has(query)) prepared.set(query, db.prepare(query));
+    return prepared.get(query)!.all(...values) as never[];
+  };
   return {
     all,
     first: (query, ...values) => all(query, ...values)[0],

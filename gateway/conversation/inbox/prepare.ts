@@ -3,7 +3,6 @@ import { messageOf, SallyportError } from "#protocol/errors.ts";
 import { checkFileSize, checkFileTotals, storeFile, withSafeNames } from "../../artifacts/intake.ts";
 import type { StoredFile } from "../../artifacts/keys.ts";
 import type { Channel, RemoteFile, Surroundings } from "../../channels/channel.ts";
-import { currentDeployment } from "../../directory/deployment.ts";
 import { settle } from "../../durable/rpc.ts";
 import { log } from "../../log.ts";
 import { ledgerOf } from "../../objects.ts";
@@ -99,7 +98,7 @@ async function passBudgets(context: Context, run: RunRecord, allowances: Allowan
 }
 
 export async function prepareRun(context: Context, runId: string): Promise<void> {
-  const { channels } = await currentDeployment(context.env);
+  const { channels } = await context.deployment();
   const run = findRun(context, runId);
   if (!run?.unprepared || !run.chat || run.phase !== "lined_up") return;
   if (!(await passBudgets(context, run, run.unprepared.allowances))) return;

@@ -1,6 +1,6 @@
 /** Takes in a chat message: once only, and with an answer to its sender whatever becomes of it. */
 import { SallyportError } from "#protocol/errors.ts";
-import { currentDeployment, type Deployment } from "../../directory/deployment.ts";
+import type { Deployment } from "../../directory/deployment.ts";
 import { records } from "../../durable/database.ts";
 import type { ChatDestination } from "../../policy/destinations.ts";
 import { parseCommand, runCommand } from "../commands/commands.ts";
@@ -65,7 +65,7 @@ function closeAlbums(context: Context, deployment: Deployment, column: "id" | "i
 }
 
 export async function closeAlbum(context: Context, id: string): Promise<void> {
-  const deployment = await currentDeployment(context.env);
+  const deployment = await context.deployment();
   context.transact(() => closeAlbums(context, deployment, "id", id));
 }
 

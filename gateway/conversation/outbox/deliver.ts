@@ -1,7 +1,7 @@
 /** Sends the next part in a lane. A part that fails is set aside, and never holds up the rest. */
 import { messageOf } from "#protocol/errors.ts";
 import type { SendOutcome } from "../../channels/channel.ts";
-import { currentDeployment, type Deployment } from "../../directory/deployment.ts";
+import type { Deployment } from "../../directory/deployment.ts";
 import { log } from "../../log.ts";
 import type { Context } from "../context.ts";
 import { findRun, saveRun } from "../runs/store.ts";
@@ -68,7 +68,7 @@ function settlePart(context: Context, queued: Queued, verdict: Verdict): void {
 }
 
 export async function deliverNext(context: Context, lane: string): Promise<number | undefined> {
-  const deployment = await currentDeployment(context.env);
+  const deployment = await context.deployment();
   const queued = headOfLane(context, lane);
   if (!queued) return undefined;
   const { letter } = queued;

@@ -1,6 +1,5 @@
 /** Shows a chat that its run is alive: typing at first, then one message that is edited until the answer replaces it. */
 import type { AgentEvent } from "#protocol/events.ts";
-import { currentDeployment } from "../../directory/deployment.ts";
 import type { ChatDestination } from "../../policy/destinations.ts";
 import { clip, codeBlock, inlineCode } from "../../text.ts";
 import type { Context } from "../context.ts";
@@ -45,7 +44,7 @@ function postProgress(context: Context, run: RunRecord, to: ChatDestination, edi
 
 /** It stops while the run waits for a runner or a person, and is recorded again when the run goes on. */
 export async function showProgress(context: Context, runId: string): Promise<number | undefined> {
-  const { channels } = await currentDeployment(context.env);
+  const { channels } = await context.deployment();
   const run = findRun(context, runId);
   const channel = run?.chat && channels.get(run.chat.channel);
   if (!run?.chat || !channel || run.phase !== "started" || run.waitingSince !== undefined) return undefined;
