@@ -1,0 +1,3 @@
+# No shell, no loader and no Node.
+FROM scratch
+COPY Dockerfile /
