@@ -3,7 +3,15 @@ import type { ConfigVersion, GatewayConfig } from "#protocol/config/config.ts";
 import type { NumberedEvent } from "#protocol/events.ts";
 import type { RunnerInfo } from "#protocol/link.ts";
 import type { ReceiptKey, SignedReceipt } from "#protocol/receipt.ts";
-import type { Artifact, Run, RunList, RunRequest, RunStatus, Upload } from "#protocol/run.ts";
+import {
+  hasEnded,
+  type Artifact,
+  type Run,
+  type RunList,
+  type RunRequest,
+  type RunStatus,
+  type Upload,
+} from "#protocol/run.ts";
 import { followEvents, type EventOptions } from "./events.ts";
 import { fetchOk, send, type ClientOptions, type RequestOptions } from "./transport.ts";
 
@@ -71,7 +79,7 @@ export class SallyportClient {
         headers: { accept: "text/event-stream", ...(after > 0 && { "last-event-id": String(after) }) },
         signal: options.signal,
       });
-    return followEvents(open, options);
+    return followEvents(open, async () => hasEnded((await this.getRun(id)).status), options);
   }
 
   /** Stores a file, which a run request can then name by its `upload_id`. */

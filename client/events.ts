@@ -14,9 +14,11 @@ const MAX_FAILURES_IN_A_ROW = 120;
 
 export async function* followEvents(
   open: (after: number) => Promise<Response>,
+  isOver: () => Promise<boolean>,
   { after = 0, signal }: EventOptions,
 ): AsyncGenerator<NumberedEvent> {
   let connected = false;
+  let wasOver = false;
   let failures = 0;
   while (true) {
     try {
@@ -32,6 +34,9 @@ export async function* followEvents(
         yield event;
         if (isLastEvent(event)) return;
       }
+      // A run that had ended before this stream opened, and still sent no last event, had it at or before `after`.
+      if (wasOver) return;
+      wasOver = await isOver();
     } catch (error) {
       signal?.throwIfAborted();
       const refused = error instanceof SallyportError && error.status < 500;

@@ -39,7 +39,7 @@ export class Attempt {
     this.runId = runId;
     this.#offer = offer;
     this.#context = context;
-    this.#logger = context.logger.child({ run: runId });
+    this.#logger = context.logger.child({ run_id: runId });
   }
 
   /** The gateway may have news of this run. */
@@ -103,7 +103,7 @@ export class Attempt {
     // Past this the gateway has ended the attempt by itself.
     if (!this.#stopped) this.#abandonAfter(container.blueprint.agent.timeout_ms + job.limits.runner_grace_ms);
     const finished = await reporter.finish(outcome);
-    logger.debug({ agent: job.agent, error: outcome.error?.code }, "A run ended");
+    logger.info({ agent: job.agent, error: outcome.error?.code }, "A run ended");
     return finished;
   }
 
