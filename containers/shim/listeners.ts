@@ -19,7 +19,8 @@ export async function accept({ port }: { port: number }, stream: ServerHttp2Stre
   const socket = (await arrivals.get(port)?.next())?.value?.[0];
   if (!socket) throw new Error(`port ${port} is not open`);
   stream.respond();
-  socket.on("error", () => stream.close(constants.NGHTTP2_CANCEL));
+  // Deferred, since a reset in the same turn as another stream's close sends node:http2 into an endless loop.
+  socket.on("error", () => setImmediate(() => stream.close(constants.NGHTTP2_CANCEL)));
   stream.on("close", () => socket.destroySoon());
   socket.pipe(stream).pipe(socket);
 }

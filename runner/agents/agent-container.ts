@@ -8,6 +8,7 @@ import type { EgressPlan, RunEgress, RunHooks } from "../egress/egress.ts";
 import type { Container, Containers } from "../sandbox/containers.ts";
 import type { ContainerSpec } from "../sandbox/restrictions.ts";
 import { ShimClient } from "../sandbox/shim-client.ts";
+import { reset } from "../sandbox/shim-session.ts";
 
 /** All that an agent's containers are made from. */
 export interface Blueprint {
@@ -111,7 +112,7 @@ export class AgentContainer {
 
   #connect(port: number, connection: Duplex): void {
     if (this.#egress) this.#egress.accept(port, connection);
-    else connection.destroy();
+    else reset(connection);
   }
 
   #describe(options: Omit<LaunchOptions, "env">): Launch {

@@ -2,6 +2,7 @@
 import { chmod, cp, mkdir, mkdtemp, readdir, readFile, realpath, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, posix } from "node:path";
+import { stripVTControlCharacters } from "node:util";
 import { messageOf } from "#protocol/errors.ts";
 import { PATHS } from "#protocol/shim.ts";
 import type { ContainerAgent } from "../adapters/registry.ts";
@@ -79,7 +80,9 @@ export class Images {
       if (present) return present;
       this.#host.logger.info(`${verb === "build" ? "Building" : "Pulling"} the image ${name}`);
       await make().catch((error: unknown) => {
-        throw new Error(`Could not ${verb} the image ${name}: ${messageOf(error)}`, { cause: error });
+        throw new Error(`Could not ${verb} the image ${name}: ${stripVTControlCharacters(messageOf(error))}`, {
+          cause: error,
+        });
       });
       const made = await findImage(docker, name);
       if (!made) throw new Error(`The engine still has no image ${name}.`);

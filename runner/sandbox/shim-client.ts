@@ -4,7 +4,7 @@ import { z } from "zod";
 import { SallyportError } from "#protocol/errors.ts";
 import { type Listing, PATHS } from "#protocol/shim.ts";
 import type { AgentProcess, Command, Sandbox } from "../adapters/adapter.ts";
-import { ShimRefusal, type ShimSession } from "./shim-session.ts";
+import { reset, ShimRefusal, type ShimSession } from "./shim-session.ts";
 
 export interface ProcessDefaults {
   env: Record<string, string>;
@@ -41,6 +41,16 @@ function cannotStart(program: string | undefined, refusal: string): SallyportErr
   );
 }
 
+/** A reader may destroy this, as it must not the channel. It fails unless the channel's data came to its end. */
+function outputOf(channel: Duplex, output: Transform): Readable {
+  const failIfCut = (): void => {
+    if (!channel.readableEnded) output.destroy(channel.errored ?? new Error("the container broke it off"));
+  };
+  if (channel.destroyed) failIfCut();
+  else channel.once("close", failIfCut);
+  return channel.pipe(output.on("error", () => {}));
+}
+
 export class ShimClient implements Sandbox {
   readonly #shim: ShimSession;
   readonly #defaults: ProcessDefaults;
@@ -72,9 +82,7 @@ export class ShimClient implements Sandbox {
   }
 
   #output(channel: Duplex): Readable {
-    const output = (this.#defaults.outputFilter?.() ?? new PassThrough()).on("error", () => {});
-    channel.on("error", (error) => output.destroy(error));
-    return channel.pipe(output);
+    return outputOf(channel, this.#defaults.outputFilter?.() ?? new PassThrough());
   }
 
   async killAll(): Promise<void> {
@@ -88,7 +96,7 @@ export class ShimClient implements Sandbox {
     // An abandoned channel ends the session, so a source that fails closes it in the ordinary way.
     source.on("error", () => channel.end()).pipe(channel);
     try {
-      await Promise.race([sourceFailure, this.#shim.accepted(channel).finally(() => channel.destroy())]);
+      await Promise.race([sourceFailure, this.#shim.accepted(channel).finally(() => reset(channel))]);
     } finally {
       source.destroy();
     }
@@ -97,7 +105,7 @@ export class ShimClient implements Sandbox {
   async readFile(path: string): Promise<Readable> {
     const channel = this.#shim.channel("read", { path }).end();
     await this.#shim.accepted(channel);
-    return channel;
+    return outputOf(channel, new PassThrough()).on("close", () => reset(channel));
   }
 
   list(path: string, limit: number): Promise<Listing> {

@@ -4,6 +4,7 @@ import type { Duplex } from "node:stream";
 import type { z } from "zod";
 import { SallyportError } from "#protocol/errors.ts";
 import { HTTP2_SETTINGS, SESSION_WINDOW_BYTES, type ShimCalls, type ShimChannels } from "#protocol/shim.ts";
+import { guardFrames } from "./frame-guard.ts";
 
 const MAX_ANSWER_BYTES = 4 * 1024 * 1024;
 const MAX_REASON_CHARS = 500;
@@ -16,6 +17,11 @@ export class ShimRefusal extends SallyportError {
   }
 }
 
+/** Never destroy a stream directly: in the same turn as another's close, that sends node:http2 into an endless loop. */
+export function reset(stream: Duplex): void {
+  setImmediate(() => stream.destroy());
+}
+
 export class ShimSession {
   readonly #session: ClientHttp2Session;
   readonly #stdio: Duplex;
@@ -26,7 +32,7 @@ export class ShimSession {
   constructor(stdio: Duplex) {
     this.#stdio = stdio.on("close", () => this.end("The container stopped unexpectedly."));
     this.#session = http2.connect("http://shim", {
-      createConnection: () => stdio,
+      createConnection: () => guardFrames(stdio, () => this.#endAsForged()),
       settings: { ...HTTP2_SETTINGS, enablePush: false },
       maxSessionMemory: MAX_SESSION_MEGABYTES,
       maxHeaderListPairs: 8,
@@ -42,8 +48,9 @@ export class ShimSession {
     if (this.ended.aborted) return;
     const error = new SallyportError("sandbox_error", why);
     this.#ending.abort(error);
-    this.#session.destroy(error);
     this.#stdio.destroy();
+    // See `reset`.
+    setImmediate(() => this.#session.destroy(error));
   }
 
   #endAsForged(): unknown {
@@ -88,13 +95,14 @@ export class ShimSession {
     const chunks: Buffer[] = [];
     let size = 0;
     try {
-      for await (const chunk of stream as AsyncIterable<Buffer>) {
+      for await (const chunk of stream.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
         if ((size += chunk.length) > MAX_ANSWER_BYTES) throw new RangeError("the answer is too long");
         chunks.push(chunk);
       }
     } catch {
       throw this.#endAsForged();
     }
+    this.ended.throwIfAborted();
     return Buffer.concat(chunks).toString();
   }
 }

@@ -1,30 +1,18 @@
 /** A container's attached stdio as one Duplex. dockerode's own demultiplexer ignores back-pressure. */
 import { Duplex } from "node:stream";
 import type Docker from "dockerode";
+import { frameScanner } from "./frames.ts";
 
 const HEADER_BYTES = 8;
 const STDOUT = 1;
 
-/** Splits the engine's frames: a byte for the stream, three of padding, a length, the payload. Keeps no payload. */
+/** Splits the engine's frames: a byte for the stream, three of padding, a length, the payload. */
 export function frameSplitter(onPayload: (stream: number, bytes: Buffer) => void): (chunk: Buffer) => void {
-  const header = Buffer.alloc(HEADER_BYTES);
-  let headerBytes = 0;
-  let remaining = 0;
-  return (chunk) => {
-    for (let at = 0; at < chunk.length;) {
-      if (remaining > 0) {
-        const payload = chunk.subarray(at, at + remaining);
-        at += payload.length;
-        remaining -= payload.length;
-        onPayload(header.readUInt8(0), payload);
-        continue;
-      }
-      const copied = chunk.copy(header, headerBytes, at);
-      at += copied;
-      headerBytes = (headerBytes + copied) % HEADER_BYTES;
-      if (headerBytes === 0) remaining = header.readUInt32BE(4);
-    }
-  };
+  return frameScanner({
+    headerBytes: HEADER_BYTES,
+    onHeader: (header) => header.readUInt32BE(4),
+    onPayload: (header, bytes) => onPayload(header.readUInt8(0), bytes),
+  });
 }
 
 /** `Container.attach` sends its options as a body too, which the engine may pass on to stdin. */
@@ -48,7 +36,6 @@ export async function attach(container: Docker.Container, onStderr: (bytes: Buff
   const stdio = new Duplex({
     read: () => socket.resume(),
     write: (chunk: Buffer, _encoding, done) => socket.write(chunk, done),
-    writev: (chunks, done) => socket.write(Buffer.concat(chunks.map(({ chunk }) => chunk as Buffer)), done),
     destroy(error, done) {
       socket.destroy();
       done(error);

@@ -66,6 +66,11 @@ describe("files", () => {
     expect(run.uploads[0].equals(data)).toBe(true);
   });
 
+  test("all arrive when they are many and small", async () => {
+    const run = await sh("for n in $(seq 200); do echo $n > /artifacts/$n; done", { limits: { files: 200 } });
+    expect([run.artifacts.length, run.rejected_artifacts]).toEqual([200, []]);
+  });
+
   test("that may not leave are named with a reason, and the rest still arrives", async () => {
     const script = String.raw`cd /artifacts; ln -s /etc/passwd a-link; ln -s /etc b-link; mkfifo c-pipe; echo > '..\up'
       echo > "$(printf 'd\033')"; echo > e-locked; chmod 0 e-locked; fill() { head -c $1 /dev/zero > $2; }

@@ -9,7 +9,7 @@ import { configOf, type Harness, shell, startHarness } from "./harness.ts";
 const BUSYBOX = `ARG SALLYPORT_BASE
 FROM \${SALLYPORT_BASE} AS packages
 RUN apt-get update && apt-get download busybox-static && dpkg -x busybox-static*.deb /package \\
- && mkdir -p /out/bin && cp $(find /package -name busybox -type f) /out/bin && /out/bin/busybox --install /out/bin
+ && mkdir -p /out/bin && cp $(find /package -path "*/bin/busybox" -type f | head -n 1) /out/bin && /out/bin/busybox --install /out/bin
 FROM scratch
 COPY --from=packages /out /
 ENV NODE_OPTIONS=--no-such-flag FROM_IMAGE=yes

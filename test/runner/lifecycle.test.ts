@@ -84,12 +84,17 @@ test("waiting for a person does not count towards the time limit, and the receip
     resolve: async () => ["93.184.216.34"],
     dial: async () => connect((server.address() as AddressInfo).port, "127.0.0.1"),
   };
-  const asking = await startHarness(configOf([shell("sh", { timeout_ms: 3000, network: { unlisted: "ask" } })]), { network });
+  const asking = await startHarness(configOf([shell("sh", { timeout_ms: 3000, network: { unlisted: "ask" } })]), {
+    network,
+  });
   onTestFinished(() => asking.stop().then(() => void server.close()));
 
   const run = asking.gateway.offer("sh", { message: "curl -s http://new.example/" });
   await expect.poll(() => run.events).toMatchObject([{ type: "approval", kind: "host", subject: "new.example:80" }]);
   await sleep(3100);
   run.direct({ answers: [{ id: (run.events[0] as { id: string }).id, allowed: true, reason: "" }] });
-  expect(await run.ended).toMatchObject({ text: "reached", sandbox: { hosts: [{ host: "new.example", allowed: true }] } });
+  expect(await run.ended).toMatchObject({
+    text: "reached",
+    sandbox: { hosts: [{ host: "new.example", allowed: true }] },
+  });
 });

@@ -35,7 +35,10 @@ test("a link that goes silent is dropped and made again", async () => {
 
 test("a wrong token is final", async () => {
   const { refused } = await connect("wrong");
-  expect(await refused).toMatchObject({ code: "unauthorized", hint: expect.stringContaining("SALLYPORT_RUNNER_TOKEN") });
+  expect(await refused).toMatchObject({
+    code: "unauthorized",
+    hint: expect.stringContaining("SALLYPORT_RUNNER_TOKEN"),
+  });
 });
 
 test("a wrong protocol is final, with the gateway's words", async () => {

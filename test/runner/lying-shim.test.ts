@@ -2,7 +2,7 @@ import { mkdtemp, readdir, rm } from "node:fs/promises";
 import http2, { type ServerHttp2Stream } from "node:http2";
 import { tmpdir } from "node:os";
 import path from "node:path";
-import { duplexPair, Readable } from "node:stream";
+import { Duplex, Readable, Transform } from "node:stream";
 import * as fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { limitsSchema } from "#protocol/config/limits.ts";
@@ -12,15 +12,31 @@ import { ShimClient } from "#runner/sandbox/shim-client.ts";
 import { ShimSession } from "#runner/sandbox/shim-session.ts";
 
 function endless() {
-  return new Readable({ read(this: Readable) { this.push(Buffer.alloc(65_536, " ")); } });
+  return new Readable({
+    read(this: Readable) {
+      this.push(Buffer.alloc(65_536, " "));
+    },
+  });
+}
+
+/** Like real pipes, these never deliver from within a write. */
+function pipes() {
+  const pipe = () => new Transform({ transform: (chunk, _, done) => void setImmediate(done, null, chunk) });
+  const [out, back] = [pipe(), pipe()];
+  return [Duplex.from({ writable: out, readable: back }), Duplex.from({ writable: back, readable: out })].map((end) =>
+    end.on("error", () => {}),
+  );
 }
 
 /** Well-formed HTTP/2 whose content is up to the test. */
 function clientOf(answer: (name: string, stream: ServerHttp2Stream) => void) {
-  const [ours, theirs] = duplexPair();
+  const [ours, theirs] = pipes();
   const server = http2.performServerHandshake(theirs).on("error", () => {});
   server.on("stream", (stream, headers) => {
-    (stream as ServerHttp2Stream).on("error", () => {}).resume().respond();
+    (stream as ServerHttp2Stream)
+      .on("error", () => {})
+      .resume()
+      .respond();
     answer(decodeURIComponent(headers[":path"]!), stream as ServerHttp2Stream);
   });
   const session = new ShimSession(ours);
@@ -62,11 +78,18 @@ test("any frames at all end a call with a sandbox error", async () => {
     .map(([type, flags, id, payload]) => Buffer.from([0, 0, payload.length, type, flags, 0, 0, 0, id, ...payload]));
   const settings = Buffer.from([0, 0, 0, 4, 0, 0, 0, 0, 0]);
   const property = fc.asyncProperty(fc.array(frame, { maxLength: 8 }), async (frames) => {
-    const [ours, theirs] = duplexPair();
+    const [ours, theirs] = pipes();
     const call = new ShimClient(new ShimSession(ours), { env: {} }).list("/", 1);
     theirs.resume().write(Buffer.concat([settings, ...frames]));
     setTimeout(() => ours.destroy(), 2);
     await expect(call).rejects.toMatchObject({ code: "sandbox_error" });
   });
   await fc.assert(property, { seed: 1, numRuns: 300 });
+});
+
+test("a stream that is reset while others are open ends them all", async () => {
+  const client = clientOf((name, stream) => name === "/list" && stream.destroy());
+  const others = await Promise.all(["a", "b", "c"].map((name) => client.readFile(name)));
+  await expect(client.list("/", 1)).rejects.toThrow("broke the sandbox's protocol");
+  for (const other of others) await expect(other.toArray()).rejects.toThrow("broke the sandbox's protocol");
 });

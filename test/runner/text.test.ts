@@ -48,7 +48,13 @@ test("whatever an adapter emits fits the protocol", () => {
   transcript.emit({ type: "text", text: long });
   transcript.emit({ type: "tool_call", id: long, status: "running", output: long });
   transcript.emit({ type: "usage", input_tokens: -1, output_tokens: 0, cost_usd: null });
-  expect(events.map((event) => agentEventSchema.parse(event).type)).toEqual(["text", "text", "text", "tool_call", "log"]);
+  expect(events.map((event) => agentEventSchema.parse(event).type)).toEqual([
+    "text",
+    "text",
+    "text",
+    "tool_call",
+    "log",
+  ]);
   expect(events.map((event) => (event.type === "text" ? event.text.toWellFormed() : "")).join("")).toBe(long);
 });
 
