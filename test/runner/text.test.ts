@@ -18,17 +18,17 @@ test("streamed pieces add up to the trimmed whole", async () => {
   await fc.assert(property, seeded);
 });
 
-test("a reply is cut within its limit, between characters, and only if it must be", () => {
+test("a reply is cut within its limit, between characters, and only if it must be", async () => {
   const property = fc.property(text, fc.integer({ min: 1, max: 120 }), (piece, limit) => {
     const reply = piece.repeat(8);
     const cut = cutReply(reply, limit);
     expect([Buffer.byteLength(cut) <= limit, cut.isWellFormed()]).toEqual([true, true]);
     expect(cut === reply).toBe(Buffer.byteLength(reply) <= limit);
   });
-  fc.assert(property, seeded);
+  await fc.assert(property, seeded);
 });
 
-test("the engine's frames are split alike wherever the chunks break", () => {
+test("the engine's frames are split alike wherever the chunks break", async () => {
   const frames = fc.array(fc.tuple(fc.constantFrom(1, 2), fc.uint8Array({ maxLength: 20 })));
   const property = fc.property(frames, fc.integer({ min: 1, max: 40 }), (sent, size) => {
     const wire = Buffer.from(sent.flatMap(([stream, bytes]) => [stream, 0, 0, 0, 0, 0, 0, bytes.length, ...bytes]));
@@ -38,7 +38,7 @@ test("the engine's frames are split alike wherever the chunks break", () => {
     for (let at = 0; at < wire.length; at += size) split(wire.subarray(at, at + size));
     expect(seen).toEqual(sent.flatMap(([stream, bytes]) => tagged(stream, bytes)));
   });
-  fc.assert(property, seeded);
+  await fc.assert(property, seeded);
 });
 
 test("whatever an adapter emits fits the protocol", () => {
