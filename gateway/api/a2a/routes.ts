@@ -1,0 +1,45 @@
+/** Each agent is an A2A server at `/a2a/{agent}`, for those who may use it. */
+import type { GatewayAgent } from "#protocol/config/agent.ts";
+import { allowedAgent, routeFor } from "#protocol/policy/routing.ts";
+import { originOf, router, type RequestContext } from "../router.ts";
+import { cardOf } from "./card.ts";
+import { JSON_HEADERS, perform } from "./methods.ts";
+import { callSchema, failure, RpcError, type Call } from "./rpc.ts";
+
+function agentOf(c: RequestContext): GatewayAgent {
+  const { config } = c.var.deployment;
+  return allowedAgent(config, routeFor(config, c.var.caller), c.req.param("agent") ?? "");
+}
+
+function versionOf(c: RequestContext): string {
+  return c.req.header("a2a-version") || "0.3";
+}
+
+async function readCall(c: RequestContext): Promise<Call> {
+  const body: unknown = await c.req.json().catch(() => {
+    throw new RpcError("parse", "The body is not JSON.");
+  });
+  const call = callSchema.safeParse(body).data;
+  if (!call) throw new RpcError("request", "The body is not one JSON-RPC 2.0 request.");
+  return call;
+}
+
+export const a2aRoutes = router();
+
+a2aRoutes.on("GET", ["/a2a/:agent/.well-known/agent-card.json", "/a2a/:agent/.well-known/agent.json"], (c) => {
+  const agent = agentOf(c);
+  const card = cardOf(agent, `${originOf(c)}/a2a/${agent.id}`, versionOf(c).startsWith("1"));
+  return c.json(card, 200, { vary: "a2a-version" });
+});
+
+a2aRoutes.on("POST", ["/a2a/:agent", "/a2a/:agent/"], async (c) => {
+  const agent = agentOf(c);
+  let call: Call | undefined;
+  try {
+    call = await readCall(c);
+    if (!/^(?:0\.3|1\.0)(?:\.\d+)?$/.test(versionOf(c))) throw new RpcError("version", "Use A2A 0.3 or 1.0.");
+    return await perform(c, agent, call);
+  } catch (error) {
+    return c.body(failure(call?.id ?? null, error, c), 200, JSON_HEADERS);
+  }
+});
