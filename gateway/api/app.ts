@@ -2,6 +2,8 @@ import type { OpenAPIHono } from "@hono/zod-openapi";
 import { SallyportError } from "#protocol/errors.ts";
 import { VERSION } from "#protocol/version.ts";
 import { currentDeployment } from "../directory/deployment.ts";
+import { scheduleRoutes } from "../schedules/routes.ts";
+import { a2aRoutes } from "./a2a/routes.ts";
 import { approvalRoutes } from "./approvals.ts";
 import { authenticate } from "./auth.ts";
 import { callerBodyBytes, limitBody } from "./body-limits.ts";
@@ -40,6 +42,8 @@ const ROUTES: OpenAPIHono<App>[] = [
   channelRoutes,
   openAiRoutes,
   hookRoutes,
+  a2aRoutes,
+  scheduleRoutes,
   webhookRoutes,
   runnerLinkRoutes,
   runnerAttemptRoutes,
@@ -55,7 +59,7 @@ app.use(async (c, next) => {
 });
 
 // Whole prefixes are guarded, so that a new route is closed from the start.
-for (const prefix of ["/api/*", "/v1/*"]) app.use(prefix, authenticate, limitBody(callerBodyBytes));
+for (const prefix of ["/api/*", "/v1/*", "/a2a/*"]) app.use(prefix, authenticate, limitBody(callerBodyBytes));
 for (const prefix of ["/channels/*", "/hooks/*"])
   app.use(
     prefix,

@@ -20,7 +20,7 @@ configRoutes.openapi(
     responses: { 200: json(configVersionSchema, "The version in force"), ...refusals },
   }),
   async (c) => {
-    const pushed = await directoryOf(c.env).pushConfig(c.req.valid("json"), c.var.caller.id);
+    const pushed = await directoryOf(c.env).pushConfig(c.req.valid("json"), c.var.caller.id, new URL(c.req.url).origin);
     await refreshDeployment(c.env);
     if (pushed.changed) await audit(c, c.var.caller, "config.pushed", `version ${pushed.version}`);
     return c.json(pushed, 200);

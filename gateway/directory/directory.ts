@@ -17,6 +17,8 @@ import { Store } from "../durable/store.ts";
 import type { Env } from "../env.ts";
 import { poolOf } from "../objects.ts";
 import type { ChatDestination } from "../policy/destinations.ts";
+import { fireSchedule } from "../schedules/fire.ts";
+import { adoptSchedules, allSchedules, noteRun, type ScheduleState } from "../schedules/store.ts";
 import { configHistory, configInForce, findConfig, storeConfig } from "./configs.ts";
 import { CACHE_MS } from "./deployment.ts";
 import { addIdentity, allIdentities, enrolIdentity, findIdentity, setDisabled } from "./identities.ts";
@@ -40,10 +42,13 @@ export interface Snapshot extends Pick<StoredConfig, "version" | "config"> {
   tokens: StoredToken[];
 }
 
-/** A deployment's config, keys and people. */
+type EffectKind = "expire_token" | "expel_runners" | "fire_schedule";
+
+/** A deployment's config, keys, people and schedules. */
 export class Directory extends DurableObject<Env> {
-  readonly #store: Store<"expire_token" | "expel_runners"> = Store.of(this.ctx.storage, DIRECTORY_MIGRATIONS, {
+  readonly #store: Store<EffectKind> = Store.of(this.ctx.storage, DIRECTORY_MIGRATIONS, {
     expire_token: (id) => void this.#revise((db) => this.#dropToken(db, id)),
+    fire_schedule: (id) => fireSchedule(this.env, this.#store, id),
     expel_runners: (subject) => this.#expelRunners(subject),
   });
 
@@ -58,8 +63,21 @@ export class Directory extends DurableObject<Env> {
     });
   }
 
-  pushConfig(config: GatewayConfig, by: string): Settled<ConfigVersion> {
-    return settle(() => this.#revise((db) => storeConfig(db, config, by, this.#store.now())));
+  pushConfig(config: GatewayConfig, by: string, origin: string): Settled<ConfigVersion> {
+    return settle(() =>
+      this.#revise((db) => {
+        adoptSchedules(this.#store, config.schedules, origin);
+        return storeConfig(db, config, by, this.#store.now());
+      }),
+    );
+  }
+
+  schedules(): Settled<ScheduleState[]> {
+    return settle(() => allSchedules(this.#store.open().db));
+  }
+
+  noteScheduledRun(id: string, runId: string): Settled<void> {
+    return settle(() => this.#store.transact(() => noteRun(this.#store, id, runId)));
   }
 
   config(version: number | undefined): Settled<StoredConfig | undefined> {

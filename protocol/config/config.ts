@@ -8,6 +8,7 @@ import { baseUrlSchema } from "./fields.ts";
 import { hookSchema } from "./hooks.ts";
 import { limitsSchema } from "./limits.ts";
 import { runnerSettingsSchema } from "./runner.ts";
+import { scheduleSchema } from "./schedules.ts";
 
 const gatewaySettingsSchema = z.strictObject({
   /** Where links point. Without it, at the origin that the run's request came to. */
@@ -22,6 +23,7 @@ const sharedFields = {
   routing: z.array(routingRuleSchema).default([]),
   channels: z.array(channelSchema).default([]),
   hooks: z.array(hookSchema).default([]),
+  schedules: z.array(scheduleSchema).default([]),
   budgets: z.array(budgetSchema).default([]),
 };
 

@@ -1,11 +1,11 @@
-/** Runs that start with nobody at a keyboard: named webhooks. */
+/** Named webhooks. */
 import { z } from "zod";
 import { deliverySchema } from "../run.ts";
 import { envNameSchema, nameSchema } from "./fields.ts";
 
 const RESERVED_IDS = ["agent", "reply"];
 
-/** Who such a run acts as, and where its answer goes. Routing judges it as that identity's own request. */
+/** Who a hook or a schedule acts as, and where its answer goes. Routing judges it as that identity's own request. */
 export const automationFields = {
   identity: nameSchema,
   agent: nameSchema.optional(),

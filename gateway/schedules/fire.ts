@@ -1,0 +1,80 @@
+/** One firing. Its due time is its idempotency key and moves on only afterwards, so a crash neither loses nor doubles it. */
+import { nextFiring } from "#protocol/config/schedules.ts";
+import { SallyportError } from "#protocol/errors.ts";
+import { findGrant, findRoute } from "#protocol/policy/routing.ts";
+import { hasEnded } from "#protocol/run.ts";
+import type { Firing } from "#protocol/schedule.ts";
+import type { Entrance } from "../api/submission.ts";
+import { chatKey } from "../conversation/ids.ts";
+import { refreshDeployment } from "../directory/deployment.ts";
+import type { Env } from "../env.ts";
+import { auditEntry } from "../ledger/entries.ts";
+import { conversationOf, ledgerOf } from "../objects.ts";
+import { inlineCode } from "../text.ts";
+import { lastRun, startScheduledRun } from "./runs.ts";
+import { findSchedule, saveSchedule, type ScheduleState, type ScheduleStore } from "./store.ts";
+
+/** A firing later than this was missed. */
+const GRACE_MS = 60_000;
+
+type Result = Omit<Firing, "due_at"> & { runId?: string };
+type ScheduleEntrance = Omit<Entrance, "source"> & { idempotencyKey: string };
+
+/** With no run, nothing else would tell those who expect an answer. */
+async function reportRefusal(
+  entrance: ScheduleEntrance,
+  { schedule }: ScheduleState,
+  refusal: SallyportError,
+): Promise<void> {
+  const { env, deployment, caller, origin, idempotencyKey } = entrance;
+  const grants = findRoute(deployment.config, caller)?.deliveries ?? [];
+  const markdown = `The schedule ${inlineCode(schedule.id)} did not run (${inlineCode(refusal.code)}): ${refusal.message}`;
+  for (const chat of schedule.deliver) {
+    if ("url" in chat || !findGrant(grants, chat)) continue;
+    const conversation = await chatKey(chat);
+    const author = { conversation, identity: caller.id, origin, limits: deployment.config.limits };
+    await conversationOf(env, conversation).tell(author, chat, idempotencyKey, markdown);
+  }
+  const record = { identity: caller.id, action: "schedule.refused", detail: `${schedule.id}: ${refusal.message}` };
+  await ledgerOf(env).take([auditEntry(record, Date.now())]);
+}
+
+async function attempt(env: Env, state: ScheduleState, dueAt: number, now: number): Promise<Result> {
+  const { schedule } = state;
+  if (schedule.missed === "skip" && now - dueAt > GRACE_MS) return { outcome: "missed" };
+  const deployment = await refreshDeployment(env);
+  const caller = deployment.people.identity(schedule.identity);
+  if (!caller) return { outcome: "disabled" };
+  const previous = schedule.overlap === "skip" ? await lastRun(env, state.lastRunId) : undefined;
+  if (previous && !hasEnded(previous.status)) return { outcome: "overlapped" };
+
+  const origin = deployment.config.gateway.public_url ?? state.origin;
+  const entrance = { env, deployment, caller, origin, idempotencyKey: `schedule:${schedule.id}:${dueAt}` };
+  try {
+    return { outcome: "started", runId: (await startScheduledRun(entrance, schedule)).id };
+  } catch (error) {
+    if (!(error instanceof SallyportError)) throw error;
+    await reportRefusal(entrance, state, error);
+    return { outcome: "refused", error: error.detail };
+  }
+}
+
+export async function fireSchedule(env: Env, store: ScheduleStore, id: string): Promise<number | undefined> {
+  const before = findSchedule(store.db, id);
+  const dueAt = before?.dueAt;
+  if (!before || dueAt === undefined || dueAt > store.now()) return dueAt;
+  const { runId, ...result } = await attempt(env, before, dueAt, store.now());
+  store.transact(() => {
+    // A push may have changed or removed it meanwhile.
+    const state = findSchedule(store.db, id);
+    if (!state) return;
+    const from = result.outcome === "missed" ? store.now() - GRACE_MS : store.now();
+    saveSchedule(store, {
+      ...state,
+      dueAt: state.dueAt === dueAt ? nextFiring(state.schedule, from) : state.dueAt,
+      lastFiring: { due_at: new Date(dueAt).toISOString(), ...result },
+      lastRunId: runId ?? state.lastRunId,
+    });
+  });
+  return undefined;
+}
