@@ -11,7 +11,7 @@ import type { Env } from "../env.ts";
 import { conversationOf, ledgerOf } from "../objects.ts";
 import { allowancesFor } from "../policy/budgets.ts";
 import type { Caller } from "#protocol/policy/caller.ts";
-import { grantedDestination } from "../policy/destinations.ts";
+import { grantedDestination, type Destination } from "../policy/destinations.ts";
 import { routeFor } from "#protocol/policy/routing.ts";
 import { checkMessageSize, select } from "../policy/selection.ts";
 import { byteLength } from "../text.ts";
@@ -28,6 +28,8 @@ export interface Entrance {
   source: string;
   /** A request with a key that this identity has used before gives the run that it started then. */
   idempotencyKey: string | undefined;
+  /** Where the entrance itself sends the answer, after the deliveries asked for. It needs no grant. */
+  writeBack?: Destination;
 }
 
 export function entranceOf(c: RequestContext, source: string): Entrance {
@@ -91,7 +93,7 @@ export async function submitRun(entrance: Entrance, request: RunRequest): Promis
     workspace,
     metadata,
     files,
-    deliver,
+    deliver: entrance.writeBack ? [...deliver, entrance.writeBack] : deliver,
   };
   const asked = [
     request.agent,

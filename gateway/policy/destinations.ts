@@ -8,9 +8,21 @@ export interface ChatDestination extends ChatAddress {
   channel: string;
 }
 
+export interface PaperclipIssue {
+  companyId: string;
+  agentId: string;
+  issueId: string;
+  /** Paperclip's run, not ours. */
+  runId: string;
+  /** Absent where the issue's status is to be left alone. */
+  onSuccess: string | undefined;
+}
+
 export interface CallbackDestination {
   url: string;
   secret_env: string;
+  /** Set where `url` is a Paperclip server and the secret its key. */
+  paperclip?: PaperclipIssue;
 }
 
 export type Destination = ChatDestination | CallbackDestination;

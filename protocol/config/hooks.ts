@@ -1,7 +1,7 @@
 /** Named webhooks. */
 import { z } from "zod";
 import { deliverySchema } from "../run.ts";
-import { envNameSchema, nameSchema } from "./fields.ts";
+import { baseUrlSchema, envNameSchema, nameSchema } from "./fields.ts";
 
 const RESERVED_IDS = ["agent", "reply"];
 
@@ -24,10 +24,23 @@ const filterSchema: z.ZodType<Filter> = z.record(
   z.union([scalarSchema, z.array(scalarSchema), z.lazy(() => filterSchema)]),
 );
 
+const paperclipPresetSchema = z.strictObject({
+  url: baseUrlSchema.transform((url) => url.replace(/\/api$/, "")),
+  /** The key of the Paperclip agent that this hook stands for. */
+  api_key_env: envNameSchema,
+  company_id: z
+    .string()
+    .trim()
+    .regex(/^[\w-]{1,128}$/, "must be the company's id in Paperclip"),
+  on_success: z.enum(["done", "in_review"]).default("done"),
+});
+export type PaperclipPreset = z.infer<typeof paperclipPresetSchema>;
+
 export const hookSchema = z.strictObject({
   id: nameSchema.refine((id) => !RESERVED_IDS.includes(id), "is the name of a built-in route. Choose another"),
   ...automationFields,
-  signature: z.enum(["standard", "github", "bearer"]).default("standard"),
+  /** `standard` if absent, or `bearer` for Paperclip, which signs nothing. */
+  signature: z.enum(["standard", "github", "bearer"]).optional(),
   secret_env: envNameSchema,
   /** GitHub's event names, or the `type` of the payload. All, if absent. */
   events: z.array(z.string().trim()).optional(),
@@ -35,5 +48,6 @@ export const hookSchema = z.strictObject({
   /** Mustache, over the payload. Without `message`, the agent gets the payload itself. */
   message: z.string().min(1).optional(),
   session: z.string().min(1).optional(),
+  paperclip: paperclipPresetSchema.optional(),
 });
 export type Hook = z.infer<typeof hookSchema>;

@@ -6,8 +6,9 @@ import { secretsOf } from "../../env.ts";
 import { clip } from "../../text.ts";
 import type { RequestContext } from "../router.ts";
 import { entranceOf, submitRun, type Entrance } from "../submission.ts";
+import { answerWake } from "./paperclip.ts";
 import { fill, jsonTextOf, parsePayload, passes, valuesAt } from "./payload.ts";
-import { SCHEMES } from "./verify.ts";
+import { schemeOf } from "./verify.ts";
 
 const MAX_SESSION_CHARS = 256;
 
@@ -22,7 +23,7 @@ function hookOf(c: RequestContext): Hook {
 async function verifiedBody(c: RequestContext, hook: Hook): Promise<string> {
   const body = new Uint8Array(await c.req.arrayBuffer());
   const secret = secretsOf(c.env)(hook.secret_env);
-  if (secret && (await SCHEMES[hook.signature].verify(c.req.raw.headers, body, secret))) return bodyText(body);
+  if (secret && (await schemeOf(hook).verify(c.req.raw.headers, body, secret))) return bodyText(body);
   throw new SallyportError("bad_signature", "The request's signature or secret is wrong, stale or not configured.");
 }
 
@@ -46,7 +47,8 @@ export async function namedHook(c: RequestContext): Promise<Response> {
   const payload = parsePayload(text);
   // A sender takes any other status for a failure, and tries again or gives the hook up.
   if (!isWanted(c, hook, payload)) return c.json({ ok: true, skipped: true });
-  const entrance = entranceFor(c, hook, c.req.header(SCHEMES[hook.signature].idHeader));
+  const entrance = entranceFor(c, hook, c.req.header(schemeOf(hook).idHeader));
+  if (hook.paperclip) return answerWake(c, entrance, hook, hook.paperclip, payload);
   const session = hook.session && clip(fill(hook.session, payload), MAX_SESSION_CHARS);
   const { id } = await submitRun(entrance, {
     agent: hook.agent,

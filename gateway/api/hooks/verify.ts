@@ -10,7 +10,7 @@ interface Scheme {
   idHeader: string;
 }
 
-export const SCHEMES: Record<Hook["signature"], Scheme> = {
+const SCHEMES: Record<NonNullable<Hook["signature"]>, Scheme> = {
   standard: {
     idHeader: "webhook-id",
     verify(headers, body, secret) {
@@ -29,3 +29,7 @@ export const SCHEMES: Record<Hook["signature"], Scheme> = {
       sameSecret(/^Bearer +(\S+)$/i.exec(headers.get("authorization") ?? "")?.[1], secret),
   },
 };
+
+export function schemeOf({ signature, paperclip }: Hook): Scheme {
+  return SCHEMES[signature ?? (paperclip ? "bearer" : "standard")];
+}

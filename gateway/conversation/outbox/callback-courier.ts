@@ -19,6 +19,13 @@ function outcomeOf(response: Response): SendOutcome {
   return { kind: "retry", reason, afterMs: Number(response.headers.get("retry-after")) * 1000 || undefined };
 }
 
+export async function sendCallback(url: string, init: RequestInit): Promise<SendOutcome> {
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  const response = await fetch(url, { ...init, redirect: "manual", signal }).catch(() => undefined);
+  await response?.body?.cancel();
+  return response ? outcomeOf(response) : { kind: "unknown", reason: "The callback did not answer." };
+}
+
 export function callbackCourier(context: Context, signer: Signer, letter: Letter, to: CallbackDestination): Courier {
   return {
     idempotent: true,
@@ -38,12 +45,7 @@ export function callbackCourier(context: Context, signer: Signer, letter: Letter
         "webhook-timestamp": String(Math.floor(now.getTime() / 1000)),
         "webhook-signature": standardWebhook(secret).sign(key, now, body),
       };
-      const signal = AbortSignal.timeout(TIMEOUT_MS);
-      const response = await fetch(to.url, { method: "POST", headers, body, redirect: "manual", signal }).catch(
-        () => undefined,
-      );
-      await response?.body?.cancel();
-      return response ? outcomeOf(response) : { kind: "unknown", reason: "The callback did not answer." };
+      return sendCallback(to.url, { method: "POST", headers, body });
     },
   };
 }

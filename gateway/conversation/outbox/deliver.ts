@@ -10,12 +10,14 @@ import { chatCourier } from "./chat-courier.ts";
 import type { Courier } from "./courier.ts";
 import { recordFailure } from "./failures.ts";
 import { deleteLetter, headOfLane, saveLetter, type Letter, type Queued } from "./letters.ts";
+import { paperclipCourier } from "./paperclip-courier.ts";
 import { afterTry, judge, type Verdict } from "./policy.ts";
 
 const RENDER_TRIES = 3;
 
 function courierFor(context: Context, { signer, channels }: Deployment, letter: Letter): Courier | undefined {
   const { to } = letter;
+  if ("url" in to && to.paperclip) return paperclipCourier(context, signer, letter, to, to.paperclip);
   if ("url" in to) return callbackCourier(context, signer, letter, to);
   const channel = channels.get(to.channel);
   return channel && chatCourier(context, signer, channel, letter, to);

@@ -1,0 +1,98 @@
+/** Works for Paperclip's `http` adapter, which discards our answer: the outbox writes the result back to the issue. */
+import { z } from "zod";
+import type { Hook, PaperclipPreset } from "#protocol/config/hooks.ts";
+import { hasEnded } from "#protocol/run.ts";
+import { conversationOf, ledgerOf } from "../../objects.ts";
+import { invalidRequest, type RequestContext } from "../router.ts";
+import { submitRun, type Entrance } from "../submission.ts";
+import { fill } from "./payload.ts";
+
+/** Paperclip's HTTP client gives up on headers after 300 s. */
+const HOLD_MS = 240_000;
+const WRITE_BACK_CHECK_MS = 250;
+const WRITE_BACK_CHECKS = 80;
+
+/** These go into paths and headers. */
+const idSchema = z.string().regex(/^[\w-]{1,128}$/);
+
+/** What is not named here is dropped, and with it the token that Paperclip may send along. */
+const wakeSchema = z.object({
+  agentId: idSchema,
+  runId: idSchema,
+  context: z.object({
+    issueId: idSchema.nullish(),
+    wakeReason: z.string().nullish(),
+    wakeCommentId: z.string().nullish(),
+    paperclipTaskMarkdown: z.string().nullish(),
+    paperclipIssue: z.looseObject({ title: z.string().nullish(), description: z.string().nullish() }).nullish(),
+    paperclipWakeComment: z.looseObject({ body: z.string().nullish() }).nullish(),
+  }),
+});
+type Wake = z.infer<typeof wakeSchema>;
+
+function taskOf({ context }: Wake): string {
+  const { paperclipTaskMarkdown, paperclipIssue: issue, paperclipWakeComment: comment } = context;
+  return paperclipTaskMarkdown || [issue?.title, issue?.description, comment?.body].filter(Boolean).join("\n\n");
+}
+
+async function runUnderWay({ env, caller }: Entrance, session: string): Promise<string | undefined> {
+  const { items } = await ledgerOf(env).runs(caller, { identity: caller.id, limit: 200 });
+  return items.find((run) => run.session === session && !hasEnded(run.status))?.id;
+}
+
+/** Paperclip wakes an agent again for an issue that it has not heard about, so only a new comment is new work then. */
+async function runFor(
+  entrance: Entrance,
+  hook: Hook,
+  preset: PaperclipPreset,
+  wake: Wake,
+): Promise<string | undefined> {
+  const { issueId, wakeReason, wakeCommentId } = wake.context;
+  if (!issueId) return undefined;
+  const session = `paperclip:${issueId}`;
+  const isReminder = wakeReason === "missing_issue_comment";
+  const underWay = wakeCommentId && !isReminder ? undefined : await runUnderWay(entrance, session);
+  const message = hook.message === undefined ? taskOf(wake) : fill(hook.message, wake);
+  if (underWay || isReminder || !message) return underWay;
+  const paperclip = {
+    companyId: preset.company_id,
+    agentId: wake.agentId,
+    runId: wake.runId,
+    issueId,
+    // An agent that was only mentioned has no say over the issue.
+    onSuccess: wakeReason === "issue_comment_mentioned" ? undefined : preset.on_success,
+  };
+  const writeBack = { url: preset.url, secret_env: preset.api_key_env, paperclip };
+  const keyed = { ...entrance, writeBack, idempotencyKey: `${entrance.source}:${wake.runId}` };
+  return (await submitRun(keyed, { agent: hook.agent, message, session, deliver: hook.deliver })).id;
+}
+
+/** Whether the run succeeded and all was written back. */
+async function settled(c: RequestContext, runId: string): Promise<boolean> {
+  // A hook has no token for `waitForEnd` to check again.
+  const conversation = conversationOf(c.env, runId);
+  const { status } = await conversation.follow(c.var.caller, runId, Infinity, () => Promise.resolve(true));
+  for (let checks = 0; checks < WRITE_BACK_CHECKS; checks++) {
+    const { deliveries } = await conversation.receipt(c.var.caller, runId);
+    const state = deliveries.at(-1)?.state;
+    if (state !== "pending") return status === "succeeded" && state === "sent";
+    await scheduler.wait(WRITE_BACK_CHECK_MS);
+  }
+  return status === "succeeded";
+}
+
+/** Any answer ends Paperclip's run, so it is held until the comment is there. */
+export async function answerWake(
+  c: RequestContext,
+  entrance: Entrance,
+  hook: Hook,
+  preset: PaperclipPreset,
+  payload: unknown,
+): Promise<Response> {
+  const wake = wakeSchema.safeParse(payload);
+  if (!wake.success) throw invalidRequest(wake.error);
+  const runId = await runFor(entrance, hook, preset, wake.data);
+  if (runId === undefined) return c.json({ ok: true, skipped: true });
+  const ok = await Promise.race([settled(c, runId), scheduler.wait(HOLD_MS)]);
+  return ok === undefined ? c.json({ ok: true, runId }, 202) : c.json({ ok, runId }, ok ? 200 : 502);
+}
