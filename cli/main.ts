@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from "commander";
 import { VERSION } from "#protocol/version.ts";
+import { addAcp } from "./commands/acp.ts";
 import { addAudit } from "./commands/audit.ts";
 import { addConfig } from "./commands/config.ts";
 import { addDeliveries } from "./commands/deliveries.ts";
@@ -13,6 +14,7 @@ import { addRun } from "./commands/run.ts";
 import { addRunner } from "./commands/runner.ts";
 import { addRunners } from "./commands/runners.ts";
 import { addRuns } from "./commands/runs.ts";
+import { addSchedules } from "./commands/schedules.ts";
 import { addTokens } from "./commands/tokens.ts";
 import { addUp } from "./commands/up.ts";
 import { EXIT, reportFailure } from "./terminal/failure.ts";
@@ -25,6 +27,8 @@ const COMMANDS = [
   addRun,
   addRuns,
   addRunners,
+  addSchedules,
+  addAcp,
   addTokens,
   addIdentities,
   addDeliveries,

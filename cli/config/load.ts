@@ -2,6 +2,7 @@
 import path from "node:path";
 import { configSchema, type Config } from "#protocol/config/config.ts";
 import { adviceForKey } from "./calciforge.ts";
+import { automationProblems } from "./automations.ts";
 import { conform } from "./conform.ts";
 import { problemsOf } from "./issues.ts";
 import { localFileProblems } from "./local-files.ts";
@@ -55,6 +56,7 @@ export function parseConfig(text: string, file: string, options: ParseOptions = 
     ...referenceProblems(document),
     ...(options.localFiles ? localFileProblems(document, dir) : []),
   ];
+  if (config && all.length === 0) all.push(...automationProblems(config));
   if (!config || all.length > 0) throw new ConfigError(file, all, document);
   return config;
 }

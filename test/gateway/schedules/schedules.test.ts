@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from "vitest";
 import { SallyportClient } from "#client/client.ts";
 import { nextFiring } from "#protocol/config/schedules.ts";
 import type { Run } from "#protocol/run.ts";
 import type { ScheduleList } from "#protocol/schedule.ts";
+import { makeFolder } from "#test/support/cli.ts";
 import { FakeRunner } from "#test/support/fake-runner.ts";
 import { startGateway, type TestGateway } from "#test/support/gateway.ts";
 import { startListener, type Listener } from "#test/support/listener.ts";
@@ -125,4 +126,15 @@ test("a time that the clocks skip or repeat fires once that day", () => {
   };
   expect(firings("2027-03-27T12:00Z")).toEqual(["03-28T01:00", "03-29T00:30"]);
   expect(firings("2027-10-30T12:00Z")).toEqual([expect.stringMatching(/^10-31T0[01]:30/), "11-01T01:30"]);
+});
+
+test("the CLI runs a schedule and lists how it went", async () => {
+  await schedule("yearly", { cron: "@yearly" });
+  const folder = makeFolder();
+  onTestFinished(() => folder.remove());
+  const env = { SALLYPORT_URL: gateway.url, SALLYPORT_TOKEN: "ada-token" };
+  expect(await folder.run(["schedules", "run", "yearly"], { env })).toMatchObject({ code: 0, stdout: "done\n" });
+  expect((await folder.run(["schedules", "list"], { env })).stdout).toMatch(
+    /yearly +@yearly UTC +ada .* run_\w+ succeeded/,
+  );
 });
