@@ -35,6 +35,7 @@ export const ERRORS = {
   out_of_memory: { status: 502, hint: "Raise the agent's `limits.memory_mb`." },
   exit_nonzero: { status: 502 },
   sandbox_error: { status: 502 },
+  workspace_error: { status: 502 },
   runner_lost: { status: 502 },
   no_runner: { status: 503, hint: "Start a runner that has this agent with `sallyport runner`." },
   upstream_error: { status: 502 },

@@ -6,6 +6,10 @@ import { fileInfoSchema, usageSchema } from "./run.ts";
 /** Producers split or clip longer strings, so that an event always fits a database row. */
 export const MAX_EVENT_CHARS = 64 * 1024;
 
+/** Of the messages that an agent sends before its answer. */
+export const MAX_INTERIM_REPLIES = 20;
+export const MAX_INTERIM_CHARS = 16_000;
+
 const text = z.string().max(MAX_EVENT_CHARS);
 const label = z.string().max(1024);
 
@@ -48,6 +52,8 @@ const statusEventSchema = z.object({
   message: label.optional(),
   /** The message matters beyond the transcript, so it is told to the sender too. */
   notice: z.boolean().optional(),
+  /** A message from the agent that goes to its chat at once, ahead of the answer. */
+  reply: text.optional(),
   context: z.object({ used: z.number(), size: z.number() }).optional(),
   plan: z
     .array(z.object({ text: label, status: z.enum(["pending", "in_progress", "completed"]) }))

@@ -17,6 +17,9 @@ export const CLOSE_WRONG_PROTOCOL = 4001;
 export const CLOSE_REPLACED = 4002;
 export const CLOSE_REVOKED = 4003;
 
+/** How many a runner names in one `warm` message. */
+export const MAX_LIVE_SESSIONS = 100;
+
 const id = z.string().min(1).max(128);
 
 export const agentOfferingSchema = z.object({
@@ -49,7 +52,7 @@ export const runnerMessageSchema = z.discriminatedUnion("type", [
   }),
   z.object({ type: z.literal("presence"), ...presence }),
   /** Warm containers by agent, and the sessions that have a live one. Often sent, so never stored. */
-  z.object({ type: z.literal("warm"), agents: z.record(id, z.int()), sessions: z.array(id).max(100) }),
+  z.object({ type: z.literal("warm"), agents: z.record(id, z.int()), sessions: z.array(id).max(MAX_LIVE_SESSIONS) }),
   /** Frees the offer's slot. `finished` means that the gateway has said the run is over; else the pool finds out. */
   z.object({ type: z.literal("release"), run_id: id, offer: id, finished: z.boolean() }),
 ]);
@@ -58,7 +61,7 @@ export type RunnerMessage = z.infer<typeof runnerMessageSchema>;
 export const poolMessageSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("welcome"), version: id }),
   /** A proposal only: the job is the runner's once its start request is answered. */
-  z.object({ type: z.literal("offer"), run_id: id, agent: id, offer: id }),
+  z.object({ type: z.literal("offer"), run_id: id, agent: id, offer: id, session: id.optional() }),
   /**
    * The run has news (a cancel, an answer): send a report, empty if need be, and obey its directives. A nudge can
    * overtake the answer to a start request. Report on every active run after each `welcome` too.

@@ -46,6 +46,21 @@ export interface Listing {
   more: boolean;
 }
 
+export interface SurveyRequest {
+  /** The files and folders that a session keeps. */
+  roots: string[];
+  /** Left out for as long as it is the same as its original. */
+  guide: { path: string; original: string };
+  /** Counts everything as changed. */
+  afresh: boolean;
+}
+
+/** In bytes, as a tar would hold them. */
+export interface Survey {
+  total: number;
+  changed: number;
+}
+
 export interface ShimCalls {
   /** Answers once every port is open on 127.0.0.1. */
   listen(request: { ports: number[] }): null;
@@ -57,6 +72,10 @@ export interface ShimCalls {
   killAll(request: null): null;
   list(request: { path: string; limit: number }): Listing;
   link(request: { path: string; target: string }): null;
+  /** Removes what is in each. */
+  empty(request: { folders: string[] }): null;
+  /** Finds what has changed since the last `pack` or `unpack`. */
+  survey(request: SurveyRequest): Survey;
 }
 
 export interface ShimChannels {
@@ -68,4 +87,8 @@ export interface ShimChannels {
   write: { path: string; mode: number };
   /** Answered when the port has a connection, whose bytes it then carries. */
   accept: { port: number };
+  /** Out: one layer of a snapshot, with what the last `survey` found. */
+  pack: null;
+  /** In: one layer, of which only what lies under `roots` is taken. Answered once it is in place. */
+  unpack: { roots: string[] };
 }

@@ -2,7 +2,7 @@
 import { setMaxListeners } from "node:events";
 import type { Config } from "#protocol/config/config.ts";
 import { SallyportError } from "#protocol/errors.ts";
-import { type PoolMessage, RUNNER_PROTOCOL_VERSION, type RunnerInfo } from "#protocol/link.ts";
+import { MAX_LIVE_SESSIONS, type PoolMessage, RUNNER_PROTOCOL_VERSION, type RunnerInfo } from "#protocol/link.ts";
 import { VERSION } from "#protocol/version.ts";
 import { Roster } from "./agents/roster.ts";
 import { Attempts } from "./attempt/attempts.ts";
@@ -173,14 +173,14 @@ class RunnerProcess implements Runner {
     }
   }
 
-  #consider({ run_id, agent, offer }: Extract<PoolMessage, { type: "offer" }>): void {
+  #consider({ run_id, agent, offer, session }: Extract<PoolMessage, { type: "offer" }>): void {
     if (this.#attempts.has({ run_id, offer })) return;
     const release = (finished: boolean): void => this.#link.send({ type: "release", run_id, offer, finished });
     const free = !this.#draining && !this.#health.problem && this.#attempts.count < this.#config.runner.concurrency;
     const station = this.#roster.get(agent);
-    const container = free ? station?.take() : undefined;
-    if (!container) return release(false);
-    this.#attempts.begin({ run_id, offer }, container, (finished) => {
+    const lease = free ? station?.take(session) : undefined;
+    if (!lease) return release(false);
+    this.#attempts.begin({ run_id, offer }, lease, (finished) => {
       release(finished);
       station?.refill();
     });
@@ -191,6 +191,10 @@ class RunnerProcess implements Runner {
   }
 
   #tellWarm(): void {
-    this.#link.send({ type: "warm", agents: this.#roster.warmCounts(), sessions: [] });
+    this.#link.send({
+      type: "warm",
+      agents: this.#roster.warmCounts(),
+      sessions: this.#roster.liveSessions().slice(-MAX_LIVE_SESSIONS),
+    });
   }
 }

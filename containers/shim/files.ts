@@ -1,6 +1,6 @@
 /** Files in and out. The engine's own copy calls cannot see into a tmpfs. */
 import { constants } from "node:fs";
-import { lstat, mkdir, open, opendir, symlink, writeFile } from "node:fs/promises";
+import { lstat, mkdir, open, opendir, readdir, rm, symlink, writeFile } from "node:fs/promises";
 import type { ServerHttp2Stream } from "node:http2";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
@@ -28,6 +28,13 @@ export async function read({ path }: { path: string }, stream: ServerHttp2Stream
 export async function link({ path, target }: { path: string; target: string }): Promise<null> {
   await mkdir(dirname(path), { recursive: true });
   await symlink(target, path);
+  return null;
+}
+
+export async function empty({ folders }: { folders: string[] }): Promise<null> {
+  for (const folder of folders) {
+    for (const name of await readdir(folder).catch(() => [])) await rm(join(folder, name), { recursive: true });
+  }
   return null;
 }
 

@@ -2,9 +2,10 @@
 import type { ServerHttp2Stream } from "node:http2";
 import { json } from "node:stream/consumers";
 import type { ShimCalls, ShimChannels } from "#protocol/shim.ts";
-import { link, list, read, write } from "./files.ts";
+import { empty, link, list, read, write } from "./files.ts";
 import { accept, listen } from "./listeners.ts";
 import { killAll, signal, spawn, stderr, stdio, wait } from "./processes.ts";
+import { survey } from "./snapshots/survey.ts";
 
 type Call<Name extends keyof ShimCalls> = (
   ...request: Parameters<ShimCalls[Name]>
@@ -15,8 +16,27 @@ type Channel<Name extends keyof ShimChannels> = (
   stream: ServerHttp2Stream,
 ) => void | Promise<void>;
 
-const calls: { [Name in keyof ShimCalls]: Call<Name> } = { listen, spawn, wait, signal, killAll, list, link };
-const channels: { [Name in keyof ShimChannels]: Channel<Name> } = { stdio, stderr, read, write, accept };
+const calls: { [Name in keyof ShimCalls]: Call<Name> } = {
+  listen,
+  spawn,
+  wait,
+  signal,
+  killAll,
+  list,
+  link,
+  empty,
+  survey,
+};
+const channels: { [Name in keyof ShimChannels]: Channel<Name> } = {
+  stdio,
+  stderr,
+  read,
+  write,
+  accept,
+  // Loaded when first needed, so that a warm shim holds neither tar nor zlib.
+  pack: async (request, stream) => (await import("./snapshots/pack.ts")).pack(request, stream),
+  unpack: async (request, stream) => (await import("./snapshots/unpack.ts")).unpack(request, stream),
+};
 
 export async function serve(stream: ServerHttp2Stream, path: string): Promise<void> {
   stream.on("error", () => {});

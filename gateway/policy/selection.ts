@@ -5,6 +5,7 @@ import type { Capability } from "#protocol/config/kinds.ts";
 import type { Limits } from "#protocol/config/limits.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { matchesPattern } from "#protocol/patterns.ts";
+import { listedRepo } from "#protocol/repos.ts";
 import type { WorkspaceRequest } from "#protocol/run.ts";
 import { byteLength } from "../text.ts";
 import { allowedAgent, type Route } from "#protocol/policy/routing.ts";
@@ -44,7 +45,7 @@ export function checkModel(agent: GatewayAgent, override: string | undefined): v
 }
 
 export function checkWorkspace(agent: GatewayAgent, workspace: WorkspaceRequest | undefined): void {
-  if (workspace && !agent.repos.includes(workspace.repo)) {
+  if (workspace && !listedRepo(agent.repos, workspace.repo)) {
     const hint = "An operator can add it to the agent's `workspace.repos`.";
     throw new SallyportError("forbidden", `The agent ${agent.id} may not clone that repository.`, hint);
   }

@@ -54,7 +54,13 @@ export class Dispatcher {
       runner.free--;
       // Until the runner says otherwise, this job takes one of its warm containers.
       runner.warm[job.agent] = Math.max(0, (runner.warm[job.agent] ?? 0) - 1);
-      this.#fleet.send(runner.id, { type: "offer", run_id: job.run_id, agent: job.agent, offer });
+      this.#fleet.send(runner.id, {
+        type: "offer",
+        run_id: job.run_id,
+        agent: job.agent,
+        offer,
+        session: job.session ?? undefined,
+      });
     }
     // A ping does not wake the pool, so a silent runner's return has to be looked for while work waits for it.
     const silent = members.filter((member) => this.#fleet.isSilent(member, now));

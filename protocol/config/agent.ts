@@ -18,5 +18,9 @@ export const gatewayAgentSchema = agentPolicySchema.extend({
 export type GatewayAgent = z.infer<typeof gatewayAgentSchema>;
 
 export function gatewayPartOfAgent(agent: Agent): GatewayAgent {
-  return gatewayAgentSchema.parse({ ...agent, capabilities: KIND_CAPABILITIES[agent.kind], repos: [] });
+  return gatewayAgentSchema.parse({
+    ...agent,
+    capabilities: KIND_CAPABILITIES[agent.kind],
+    repos: agent.workspace?.repos ?? [],
+  });
 }

@@ -4,6 +4,7 @@ import { agentPolicyFields } from "./agent-policy.ts";
 import { egressFields } from "./egress.ts";
 import { envNameSchema, nameSchema } from "./fields.ts";
 import { runtimeSchema } from "./runner.ts";
+import { workspaceFields } from "./workspace.ts";
 
 export const containerLimitsSchema = z.strictObject({
   memory_mb: z.int().min(64).default(512),
@@ -16,6 +17,7 @@ export type ContainerLimits = z.infer<typeof containerLimitsSchema>;
 export const containerAgentFields = {
   ...agentPolicyFields,
   ...egressFields,
+  ...workspaceFields,
   pool: nameSchema.default("default"),
   warm: z.int().nonnegative().max(64).default(1),
   image: z.string().trim().min(1).optional(),

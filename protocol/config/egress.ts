@@ -62,7 +62,7 @@ const brokerSchema = z
       "must have no user, password, query or fragment",
     ),
     /** Without it: `plain` if `header` names another header than Authorization, and otherwise `bearer`. */
-    auth: z.enum(["none", "plain", "bearer", "aws", "claude-login", "codex-login"]).optional(),
+    auth: z.enum(["none", "plain", "bearer", "basic", "aws", "claude-login", "codex-login"]).optional(),
     header: headerNameSchema.default("authorization"),
     /** The variable that holds the key or, for `codex-login`, the path of Codex's auth.json. */
     from_env: envNameSchema.optional(),

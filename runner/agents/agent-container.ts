@@ -2,6 +2,7 @@
 import type { Duplex } from "node:stream";
 import { isDeepStrictEqual } from "node:util";
 import { PATHS } from "#protocol/shim.ts";
+import { TOOLS_PORT } from "#protocol/tools.ts";
 import type { Adapter, AgentProcess, Launch, LaunchOptions, Sandbox } from "../adapters/adapter.ts";
 import type { ContainerAgent } from "../adapters/registry.ts";
 import type { EgressPlan, RunEgress, RunHooks } from "../egress/egress.ts";
@@ -9,12 +10,17 @@ import type { Container, Containers } from "../sandbox/containers.ts";
 import type { ContainerSpec } from "../sandbox/restrictions.ts";
 import { ShimClient } from "../sandbox/shim-client.ts";
 import { reset } from "../sandbox/shim-session.ts";
+import { Snapshots } from "../sessions/snapshots.ts";
+import { Toolbox } from "../tools/toolbox.ts";
+import type { Forge } from "../workspace/forge.ts";
+import { guideFiles } from "../workspace/guide.ts";
 
 /** All that an agent's containers are made from. */
 export interface Blueprint {
   agent: ContainerAgent;
   adapter: Adapter<ContainerAgent>;
   egress: EgressPlan;
+  forge: Forge;
   spec: ContainerSpec;
   /** By name, even where it is the engine's default. */
   runtime: string;
@@ -39,17 +45,25 @@ export class AgentContainer {
   readonly sandbox: Sandbox;
   /** Aborts, with a `SallyportError`, when the container can no longer be used. */
   readonly ended: AbortSignal;
+  readonly snapshots: Snapshots;
+  readonly tools: Toolbox;
+  /** It holds a session's earlier turn, and so needs nothing restored. */
+  hasServed = false;
   readonly #container: Container;
   readonly #env: Record<string, string>;
   #placed: Launch["files"] = [];
   #egress: RunEgress | undefined;
   #early: { launch: Launch; process: AgentProcess } | undefined;
+  /** The last turn's process, until it exits. */
+  #serving: { model: string | undefined; process: AgentProcess } | undefined;
 
   private constructor(blueprint: Blueprint, container: Container) {
     this.blueprint = blueprint;
     this.ended = container.shim.ended;
     this.#container = container;
     this.#env = environmentOf(blueprint);
+    this.snapshots = new Snapshots(container.shim);
+    this.tools = new Toolbox(blueprint);
     this.sandbox = new ShimClient(container.shim, { env: this.#env, outputFilter: blueprint.egress.maskStream });
   }
 
@@ -72,7 +86,7 @@ export class AgentContainer {
     const launch = this.#describe({ model: this.blueprint.agent.model });
     const { ports, files } = this.blueprint.egress;
     await Promise.all([
-      this.sandbox.listen(ports, (port, connection) => this.#connect(port, connection)),
+      this.sandbox.listen([...ports, ...this.tools.ports], (port, connection) => this.#connect(port, connection)),
       ...files.map(({ path, content }) => this.sandbox.writeFile(path, content)),
       this.#place(launch),
     ]);
@@ -88,6 +102,33 @@ export class AgentContainer {
 
   /** The agent's process: the one that already waits, if it is what the job needs. */
   async launch(options: Omit<LaunchOptions, "env">): Promise<AgentProcess> {
+    const { agent, adapter } = this.blueprint;
+    const last = this.#serving;
+    if (last && adapter.traits?.(agent).manyTurns && last.model === options.model) return last.process;
+    await last?.process.signal("SIGKILL");
+    const process = await this.#launchAnew(options);
+    const forget = (): void => {
+      if (this.#serving?.process === process) this.#serving = undefined;
+    };
+    this.#serving = { model: options.model, process };
+    process.exit.then(forget, forget);
+    return process;
+  }
+
+  async stopProcesses(): Promise<void> {
+    this.#early = this.#serving = undefined;
+    await this.sandbox.killAll();
+  }
+
+  /** Makes way for saved state: a process that started early may have begun its own there, and hold it open. */
+  async vacate(folders: string[]): Promise<void> {
+    if (folders.length === 0) return;
+    await this.stopProcesses();
+    await this.snapshots.empty(folders);
+    this.#placed = this.#placed?.filter(({ path }) => !folders.some((folder) => path.startsWith(`${folder}/`)));
+  }
+
+  async #launchAnew(options: Omit<LaunchOptions, "env">): Promise<AgentProcess> {
     const launch = this.#describe(options);
     const early = this.#early;
     this.#early = undefined;
@@ -111,15 +152,24 @@ export class AgentContainer {
   }
 
   #connect(port: number, connection: Duplex): void {
-    if (this.#egress) this.#egress.accept(port, connection);
+    if (port === TOOLS_PORT) this.tools.accept(connection);
+    else if (this.#egress) this.#egress.accept(port, connection);
     else reset(connection);
   }
 
   #describe(options: Omit<LaunchOptions, "env">): Launch {
-    return this.blueprint.adapter.launch(this.blueprint.agent, { ...options, env: this.#env });
+    return this.blueprint.adapter.launch(this.blueprint.agent, {
+      ...options,
+      mcpServers: this.tools.mcpServers,
+      env: this.#env,
+    });
   }
 
-  async #place({ files = [] }: Launch): Promise<void> {
+  async #place({ files: own = [] }: Launch): Promise<void> {
+    const files = [
+      ...own,
+      ...guideFiles(this.blueprint).filter((guide) => !own.some(({ path }) => path === guide.path)),
+    ];
     const missing = files.filter((file) => !this.#placed?.some((placed) => isDeepStrictEqual(placed, file)));
     this.#placed = files;
     await Promise.all(

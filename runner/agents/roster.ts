@@ -26,6 +26,10 @@ export class Roster {
     return Object.fromEntries([...this.#stations].map(([id, station]) => [id, station.warm]));
   }
 
+  liveSessions(): string[] {
+    return [...this.#stations.values()].flatMap((station) => station.live.sessions);
+  }
+
   /** An agent whose config is unchanged keeps its warm containers. A run under way keeps the config it began with. */
   update(config: Config): void {
     const previous = this.#stations;

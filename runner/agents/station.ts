@@ -7,6 +7,9 @@ import { adapterFor, type ContainerAgent } from "../adapters/registry.ts";
 import type { Egress, EgressPlan } from "../egress/egress.ts";
 import type { Health } from "../health.ts";
 import type { Host } from "../host.ts";
+import { type Lease, LiveSessions } from "../sessions/live.ts";
+import { withRepoBrokers } from "../workspace/access.ts";
+import { type Forge, forgeThrough } from "../workspace/forge.ts";
 import { AgentContainer, type Blueprint } from "./agent-container.ts";
 import { configHash } from "./config-hash.ts";
 import { WarmPool } from "./warm-pool.ts";
@@ -25,7 +28,9 @@ const LONGEST_RETRY_MS = 15 * 60_000;
 export class Station {
   readonly agent: ContainerAgent;
   offering: AgentOffering;
+  readonly live: LiveSessions;
   readonly #context: StationContext;
+  readonly #forge: Forge;
   #stock: { blueprint: Blueprint; pool: WarmPool<AgentContainer> } | undefined;
   /** Preparations take turns. */
   #work: Promise<unknown> = Promise.resolve();
@@ -38,6 +43,8 @@ export class Station {
   constructor(agent: ContainerAgent, context: StationContext) {
     this.agent = agent;
     this.#context = context;
+    this.#forge = forgeThrough(context.egress);
+    this.live = new LiveSessions(() => context.onWarm());
     this.offering = { id: agent.id, state: "preparing", config_hash: configHash(agent) };
   }
 
@@ -46,8 +53,9 @@ export class Station {
   }
 
   /** Undefined unless the agent is ready. */
-  take(): Promise<AgentContainer> | undefined {
-    return this.offering.state === "ready" ? this.#stock?.pool.take() : undefined;
+  take(session?: string): Lease | undefined {
+    const pool = this.offering.state === "ready" ? this.#stock?.pool : undefined;
+    return pool && this.live.lease(session, () => pool.take());
   }
 
   refill(): void {
@@ -62,7 +70,7 @@ export class Station {
   async close(): Promise<void> {
     this.#closed = true;
     clearTimeout(this.#retry);
-    await this.#stock?.pool.empty();
+    await Promise.all([this.#stock?.pool.empty(), this.live.close()]);
   }
 
   /** Resolves once no preparation is under way. */
@@ -75,7 +83,7 @@ export class Station {
     const { health } = this.#context;
     clearTimeout(this.#retry);
     if (this.#closed || health.problem) return;
-    const egress = (this.#egress ??= await this.#context.egress.plan(agent, PATHS.runner));
+    const egress = (this.#egress ??= await this.#context.egress.plan(withRepoBrokers(agent), PATHS.runner));
     if (egress.missing.length > 0) {
       const detail = `Set ${egress.missing.join(", ")} in the runner's environment.`;
       this.#context.host.logger.warn(`The agent ${agent.id} needs credentials. ${detail}`);
@@ -86,7 +94,14 @@ export class Station {
     const image = await health.images.forAgent(agent);
     const spec = { image, shimVolume: health.shimVolume, limits: agent.limits, runtime };
     if (this.#closed) return;
-    const pool = this.#poolFor({ agent, adapter: adapterFor(agent), egress, spec, runtime: runtimeName });
+    const pool = this.#poolFor({
+      agent,
+      adapter: adapterFor(agent),
+      egress,
+      forge: this.#forge,
+      spec,
+      runtime: runtimeName,
+    });
     // An agent that failed must show that it starts, even if it keeps nothing warm.
     if (agent.warm === 0 && this.#recovering) await (await pool.take()).remove();
     if (!this.#closed) await pool.keep(agent.warm);

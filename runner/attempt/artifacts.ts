@@ -62,12 +62,16 @@ export function summariseRejected(rejected: RejectedFile[]): RejectedFile[] {
   ];
 }
 
-export async function collectArtifacts(sandbox: Sandbox, spool: Spool, limits: Limits): Promise<Collected> {
-  // Nothing may change a file between its being listed and read.
-  await sandbox.killAll();
+/** What has been collected `already` comes first, and counts towards the limits. */
+export async function collectArtifacts(
+  sandbox: Sandbox,
+  spool: Spool,
+  limits: Limits,
+  already: Collected,
+): Promise<Collected> {
   const { entries, more } = await sandbox.list(PATHS.artifacts, MAX_LISTED);
-  const artifacts: SpooledArtifact[] = [];
-  const rejected: RejectedFile[] = [];
+  const artifacts = [...already.artifacts];
+  const rejected = [...already.rejected];
   for (const entry of entries.toSorted((a, b) => (a.name < b.name ? -1 : 1))) {
     let reason = whyRefused(entry, artifacts, limits);
     try {

@@ -7,6 +7,7 @@ import type { Job } from "#protocol/job.ts";
 import type { AgentContainer } from "../agents/agent-container.ts";
 import type { Gateway } from "../link/gateway.ts";
 import { Reporter } from "../link/reporter.ts";
+import type { Lease } from "../sessions/live.ts";
 import { Clock } from "./clock.ts";
 import { Execution } from "./execution.ts";
 import { Spool } from "./spool.ts";
@@ -33,6 +34,7 @@ export class Attempt {
   readonly #patience = new Clock();
   #running: { execution: Execution; reporter: Reporter } | undefined;
   #nudged = false;
+  #kept = false;
   #stopped: SallyportError | undefined;
 
   constructor(context: AttemptContext, runId: string, offer: string) {
@@ -58,29 +60,30 @@ export class Attempt {
    * Never rejects, and says whether the gateway has confirmed that the run is over. The container comes first: a job
    * that cannot have one is never started, and so goes back to the queue.
    */
-  async run(starting: Promise<AgentContainer>): Promise<boolean> {
+  async run(lease: Lease): Promise<boolean> {
     const { gateway, runnerId, spoolDir } = this.#context;
     const spool = new Spool(join(spoolDir, randomUUID()));
     let container: AgentContainer | undefined;
     try {
-      container = await starting;
+      container = await lease.container;
       if (this.#stopped) return false;
       this.#abandonAfter(START_WITHIN_MS);
       const request = { runner_id: runnerId, offer: this.#offer, timeout_ms: container.blueprint.agent.timeout_ms };
       const job = await gateway.start(this.runId, request, this.#abandoning.signal);
       if (!this.#stopped) this.#patience.clear();
-      return await this.#work(job, container, spool);
+      container = await lease.confirm(job);
+      return await this.#work(job, container, spool, lease);
     } catch (error) {
       this.#logger.info(`An offered run was not started: ${messageOf(error)}`);
       return false;
     } finally {
       this.#patience.clear();
-      void container?.remove();
+      if (!this.#kept) void container?.remove();
       await spool.clear().catch((error: unknown) => this.#logger.warn(messageOf(error)));
     }
   }
 
-  async #work(job: Job, container: AgentContainer, spool: Spool): Promise<boolean> {
+  async #work(job: Job, container: AgentContainer, spool: Spool, lease: Lease): Promise<boolean> {
     const { gateway } = this.#context;
     const logger = this.#logger;
     const reporter = new Reporter({
@@ -100,6 +103,8 @@ export class Attempt {
     if (this.#nudged) reporter.flush();
 
     const outcome = await execution.run();
+    // Before the report, since the next turn may be offered before that is answered.
+    this.#kept = lease.keep(job, container, outcome);
     // Past this the gateway has ended the attempt by itself.
     if (!this.#stopped) this.#abandonAfter(container.blueprint.agent.timeout_ms + job.limits.runner_grace_ms);
     const finished = await reporter.finish(outcome);

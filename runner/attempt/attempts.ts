@@ -1,6 +1,6 @@
 /** The offers that this runner is working on. */
 import type { SallyportError } from "#protocol/errors.ts";
-import type { AgentContainer } from "../agents/agent-container.ts";
+import type { Lease } from "../sessions/live.ts";
 import { Attempt, type AttemptContext } from "./attempt.ts";
 
 interface Offer {
@@ -32,9 +32,9 @@ export class Attempts {
   }
 
   /** The slot is free by the time that `onEnd` is called. */
-  begin(offer: Offer, container: Promise<AgentContainer>, onEnd: (finished: boolean) => void): void {
+  begin(offer: Offer, lease: Lease, onEnd: (finished: boolean) => void): void {
     const attempt = new Attempt(this.#context, offer.run_id, offer.offer);
-    const done = attempt.run(container).then((finished) => {
+    const done = attempt.run(lease).then((finished) => {
       this.#active.delete(keyOf(offer));
       onEnd(finished);
     });

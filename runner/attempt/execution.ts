@@ -3,13 +3,17 @@ import { once } from "node:events";
 import type { Logger } from "pino";
 import { messageOf, SallyportError } from "#protocol/errors.ts";
 import type { AgentEvent } from "#protocol/events.ts";
-import { type ApprovalAnswer, type Job, type Outcome, savedSessionSchema } from "#protocol/job.ts";
+import { type ApprovalAnswer, type Job, type Outcome } from "#protocol/job.ts";
 import type { SandboxFacts } from "#protocol/receipt.ts";
 import { type Usage, usageSchema } from "#protocol/run.ts";
-import type { TurnResult } from "../adapters/adapter.ts";
+import type { Turn, TurnResult } from "../adapters/adapter.ts";
 import type { AgentContainer } from "../agents/agent-container.ts";
 import type { RunEgress } from "../egress/egress.ts";
 import type { Gateway } from "../link/gateway.ts";
+import { Continuity } from "../sessions/continuity.ts";
+import { outlivesTurn } from "../sessions/live.ts";
+import type { ToolRun } from "../tools/tool.ts";
+import type { Site } from "../workspace/site.ts";
 import { Approvals } from "./approvals.ts";
 import { type Collected, collectArtifacts } from "./artifacts.ts";
 import { Clock } from "./clock.ts";
@@ -69,14 +73,14 @@ export class Execution {
     const { job, container } = this.#context;
     const { mask } = container.blueprint.egress;
     try {
-      const { result, collected } = await this.#unlessStopped(this.#inContainer());
+      const { result, collected, session } = await this.#unlessStopped(this.#inContainer());
       this.#limit(job.limits.runner_grace_ms, "sandbox_error", "The run's files could not be sent to the gateway.");
-      if (collected.artifacts.length > 0) void container.remove();
+      if (collected.artifacts.length > 0 && !outlivesTurn(container, job)) void container.remove();
       return {
         ...(await uploadArtifacts(this.#transfer, collected)),
-        text: cutReply(mask(result.text), job.limits.reply_bytes),
+        text: cutReply(result.text, job.limits.reply_bytes),
         usage: this.#spent(usageSchema.safeParse(result.usage).data),
-        session: job.session && savedSessionSchema.safeParse({ state: result.state, blobs: [] }).data,
+        session,
         sandbox: this.#facts(),
       };
     } catch (thrown) {
@@ -96,38 +100,65 @@ export class Execution {
     }
   }
 
-  async #inContainer(): Promise<{ result: TurnResult; collected: Collected }> {
+  async #inContainer(): Promise<{ result: TurnResult; collected: Collected; session: Outcome["session"] }> {
     const { job, container, spool } = this.#context;
     const { sandbox, blueprint } = container;
-    const { agent, adapter } = blueprint;
-    const { signal } = this.#stopping;
+    const site: Site = {
+      container,
+      spool,
+      transfer: this.#transfer,
+      emit: (event) => this.#emit(event),
+      limit: (ms, message) => this.#limit(ms, "workspace_error", message),
+    };
+    const continuity = new Continuity(site);
 
+    this.#limit(job.limits.runner_grace_ms, "sandbox_error", "The run's session was not restored in time.");
+    await continuity.restore();
     this.#limit(job.limits.runner_grace_ms, "sandbox_error", "The run's input files did not arrive in time.");
-    const files = await placeInputs(this.#transfer, sandbox);
+    const result = await this.#converse(site, continuity, await placeInputs(this.#transfer, sandbox));
+
+    this.#limit(COLLECT_WITHIN_MS, "sandbox_error", "The container did not hand over its files in time.");
+    const reply = blueprint.egress.mask(result.text);
+    let collected = await continuity.capture(reply);
+    await this.#shutOut();
+    if (blueprint.adapter.artifacts) collected = await collectArtifacts(sandbox, spool, job.limits, collected);
+    this.#limit(job.limits.runner_grace_ms, "sandbox_error", "The run's session was not saved in time.");
+    const session = await continuity.finish(reply, result.state);
+    container.ended.throwIfAborted();
+    return { result: { ...result, text: reply }, collected, session };
+  }
+
+  async #converse(site: Site, continuity: Continuity, files: Turn<never>["files"]): Promise<TurnResult> {
+    const { job, container } = this.#context;
+    const { sandbox, tools } = container;
+    const { agent, adapter } = container.blueprint;
+    const { signal } = this.#stopping;
 
     signal.throwIfAborted();
     this.#limit(agent.timeout_ms, "timeout", `The agent did not finish within ${agent.timeout_ms} ms.`);
-    const options = { model: job.model ?? agent.model, resume: job.session?.saved?.state };
-    const result = await adapter.turn({
-      ...options,
-      agent,
-      files,
-      sandbox,
-      signal,
-      message: job.message,
-      limits: job.limits,
-      process: await container.launch(options),
-      emit: (event) => this.#emit(event),
-      ask: (request) => this.#approvals.ask(request),
-    });
+    const toolRun: ToolRun = (tools.run = { ...site, repliesSent: 0 });
+    const model = job.model ?? agent.model;
+    const result = await continuity.converse(async (resume) =>
+      adapter.turn({
+        agent,
+        model,
+        resume,
+        files,
+        sandbox,
+        signal,
+        mcpServers: tools.mcpServers,
+        message: job.message,
+        limits: job.limits,
+        process: await container.launch({ model, resume }),
+        emit: site.emit,
+        ask: (request) => this.#approvals.ask(request),
+      }),
+    );
 
     signal.throwIfAborted();
-    await this.#shutOut();
-    if (!adapter.artifacts) return { result, collected: { artifacts: [], rejected: [] } };
-    this.#limit(COLLECT_WITHIN_MS, "sandbox_error", "The container did not hand over its files in time.");
-    const collected = await collectArtifacts(sandbox, spool, job.limits);
-    container.ended.throwIfAborted();
-    return { result, collected };
+    tools.run = undefined;
+    this.#approvals.close();
+    return { ...result, text: toolRun.finalReply ?? result.text };
   }
 
   /** An adapter is not trusted to return once its container is dead or its time is up. */
@@ -148,6 +179,7 @@ export class Execution {
 
   /** Whatever the agent left running reaches nobody from here on. */
   async #shutOut(): Promise<void> {
+    this.#context.container.tools.run = undefined;
     this.#approvals.close();
     await this.#egress.close();
   }
@@ -163,7 +195,7 @@ export class Execution {
     this.#transcript.emit(event);
   }
 
-  #limit(ms: number, code: "timeout" | "sandbox_error", message: string): void {
+  #limit(ms: number, code: "timeout" | "sandbox_error" | "workspace_error", message: string): void {
     this.#clock.set(ms, () => this.stop(new SallyportError(code, message)));
   }
 

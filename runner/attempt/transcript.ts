@@ -10,7 +10,7 @@ const FLOOD_BYTES = 256 * 1024 * 1024;
 /** JSON may take six bytes for a character, and an event must fit one report. */
 const MAX_FIELD_CHARS = MAX_EVENT_CHARS / 2;
 const MAX_LABEL_CHARS = 1024;
-const LONG_FIELDS = new Set(["input", "output", "diff"]);
+const LONG_FIELDS = new Set(["input", "output", "diff", "reply"]);
 
 /** The longest start of `text` that takes at most `bytes` in UTF-8. */
 function startOf(text: string, bytes: number): string {

@@ -1,5 +1,6 @@
 /** Readies a chat's turn. It happens after the ack, while the turn keeps its place in line. */
 import { messageOf, SallyportError } from "#protocol/errors.ts";
+import { listedRepo } from "#protocol/repos.ts";
 import { checkFileSize, checkFileTotals, storeFile, withSafeNames } from "../../artifacts/intake.ts";
 import type { StoredFile } from "../../artifacts/keys.ts";
 import type { Channel, RemoteFile, Surroundings } from "../../channels/channel.ts";
@@ -73,7 +74,7 @@ function finishPreparing(
     ...run,
     unprepared: undefined,
     files: withSafeNames(files),
-    workspace: workspace && run.agent.repos.includes(workspace.repo) ? workspace : undefined,
+    workspace: workspace && listedRepo(run.agent.repos, workspace.repo) ? workspace : undefined,
   };
   saveRun(context, ready);
   dispatchIfDue(context, ready);

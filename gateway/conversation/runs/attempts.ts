@@ -7,6 +7,7 @@ import { byteLength, clipBytes } from "../../text.ts";
 import { openApproval } from "../approvals/approvals.ts";
 import { answersFor, pendingApprovals } from "../approvals/store.ts";
 import type { Context } from "../context.ts";
+import { postNotice } from "../outbox/post.ts";
 import { noteActivity } from "../outbox/progress.ts";
 import { promptFor } from "../sessions/prompt.ts";
 import { advanceSession, findSession } from "../sessions/sessions.ts";
@@ -57,6 +58,7 @@ function takeEvents(context: Context, run: RunRecord, events: AgentEvent[]): voi
     if (event.type === "status" && event.notice && event.message && run.notices.length < MAX_NOTICES) {
       run.notices.push(event.message);
     }
+    if (event.type === "status" && event.reply && run.chat) postNotice(context, run, run.chat, event.reply);
     if (run.chat) noteActivity(run, event);
     return [event];
   });

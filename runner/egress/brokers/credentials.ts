@@ -60,6 +60,11 @@ export function credentialsFor(config: BrokerConfig, env: Env, logins: CodexLogi
       return keyed(() => ({ [header]: key }));
     case "bearer":
       return keyed(() => ({ authorization }));
+    case "basic": {
+      // Git hosts take a token as the password, most of them with any user.
+      const encoded = Buffer.from(key.includes(":") ? key : `x-access-token:${key}`).toString("base64");
+      return { ...keyed(() => ({ authorization: `Basic ${encoded}` })), values: [key, encoded] };
+    }
     case "claude-login":
       return keyed(({ headers }) => {
         const betas = String(headers["anthropic-beta"] ?? "").match(/[^\s,]+/g) ?? [];

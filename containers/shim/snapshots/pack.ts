@@ -1,0 +1,70 @@
+/** A layer is a zstd-compressed tar: first the list of paths that have gone, then each path that has changed. */
+import { once } from "node:events";
+import { createReadStream, lstatSync, openSync, readlinkSync, type Stats } from "node:fs";
+import type { ServerHttp2Stream } from "node:http2";
+import { pipeline } from "node:stream/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import { constants, createZstdCompress } from "node:zlib";
+import { type Pack, pack as packTar } from "tar-stream";
+import { bytesOf, held, pending, signatureOf } from "./survey.ts";
+
+export const REMOVED = "removed.json";
+
+/** File times move in ticks of up to this. A second write within the tick of the first would go unnoticed. */
+const TICK_MS = 10;
+/** Anything smaller costs less to save again than to wait for. */
+const WORTH_WAITING_BYTES = 256 * 1024;
+const CHUNK_BYTES = 256 * 1024;
+const UNKNOWN = "";
+
+/** Exactly `size` bytes, even of a file that something is still writing. Its signature then differs next time. */
+async function* contentOf(fd: number, size: number): AsyncGenerator<Buffer> {
+  let left = size;
+  const options = { fd, end: Math.max(0, size - 1), highWaterMark: Math.min(size + 1, CHUNK_BYTES) };
+  for await (const chunk of createReadStream("", options) as AsyncIterable<Buffer>) {
+    yield chunk.subarray(0, left);
+    left -= chunk.length;
+  }
+  for (; left > 0; left -= CHUNK_BYTES) yield Buffer.alloc(Math.min(left, CHUNK_BYTES));
+}
+
+function inspect(path: string): { stats: Stats; fd?: number; linkname?: string } | undefined {
+  try {
+    const stats = lstatSync(bytesOf(path));
+    if (stats.isFile()) return { stats, fd: openSync(bytesOf(path), "r") };
+    if (stats.isSymbolicLink()) return { stats, linkname: readlinkSync(bytesOf(path), "latin1") };
+    return stats.isDirectory() ? { stats } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+async function add(tar: Pack, path: string): Promise<void> {
+  const entry = inspect(path);
+  if (!entry) return;
+  const { stats, fd, linkname } = entry;
+  const header = { name: path, mode: stats.mode & 0o777, mtime: new Date(Math.max(0, stats.mtimeMs)) };
+  held.set(path, signatureOf(stats));
+  if (fd === undefined) return void tar.entry({ ...header, type: linkname ? "symlink" : "directory", linkname });
+  if (Date.now() - stats.ctimeMs < TICK_MS) {
+    if (stats.size < WORTH_WAITING_BYTES) held.set(path, UNKNOWN);
+    else await sleep(TICK_MS);
+  }
+  const sink = tar.entry({ ...header, size: stats.size });
+  for await (const chunk of contentOf(fd, stats.size)) if (!sink.write(chunk)) await once(sink, "drain");
+  await once(sink.end(undefined), "close");
+}
+
+async function fill(tar: Pack): Promise<void> {
+  tar.entry({ name: REMOVED }, JSON.stringify(pending.removed));
+  for (const path of pending.removed) held.delete(path);
+  for (const path of pending.changed) await add(tar, path);
+  tar.finalize();
+}
+
+export async function pack(_request: null, stream: ServerHttp2Stream): Promise<void> {
+  const tar = packTar();
+  const zstd = createZstdCompress({ chunkSize: CHUNK_BYTES, params: { [constants.ZSTD_c_compressionLevel]: 1 } });
+  stream.respond();
+  await Promise.all([fill(tar), pipeline(tar as AsyncIterable<Buffer>, zstd, stream.resume())]);
+}

@@ -1,0 +1,52 @@
+/** Lays a layer over those before it. */
+import { chmodSync, lstatSync, mkdirSync, rmSync, symlinkSync, utimesSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
+import type { ServerHttp2Stream } from "node:http2";
+import { dirname } from "node:path";
+import { json } from "node:stream/consumers";
+import { createZstdDecompress } from "node:zlib";
+import { type Extract, extract } from "tar-stream";
+import { REMOVED } from "./pack.ts";
+import { bytesOf, held, isUnder, pathOf, signatureOf } from "./survey.ts";
+
+type Entry = Extract extends AsyncIterable<infer Item> ? Item : never;
+
+const CHUNK_BYTES = 256 * 1024;
+
+function remove(path: string): void {
+  const stats = lstatSync(bytesOf(path), { throwIfNoEntry: false });
+  if (stats) rmSync(bytesOf(path), { recursive: true });
+  held.delete(path);
+}
+
+async function place(entry: Entry): Promise<void> {
+  const { name, type, linkname, mode, mtime } = entry.header;
+  const path = bytesOf(name);
+  if (type !== "directory" || !lstatSync(path, { throwIfNoEntry: false })?.isDirectory()) remove(name);
+  if (type === "directory") mkdirSync(path, { recursive: true });
+  else if (type === "symlink") symlinkSync(bytesOf(linkname ?? ""), path);
+  else await writeFile(path, entry as AsyncIterable<Buffer>);
+  // A folder stays writable, or nothing could be put in it.
+  if (type !== "symlink") chmodSync(path, type === "directory" ? mode | 0o700 : mode);
+  if (type === "file") utimesSync(path, mtime, mtime);
+  held.set(name, signatureOf(lstatSync(path)));
+}
+
+export async function unpack(request: { roots: string[] }, stream: ServerHttp2Stream): Promise<void> {
+  const roots = request.roots.map(pathOf);
+  const tar = extract();
+  const zstd = createZstdDecompress({ chunkSize: CHUNK_BYTES }).on("error", (error) => tar.destroy(error));
+  stream.pipe(zstd).pipe(tar);
+  try {
+    for await (const entry of tar) {
+      const { name } = entry.header;
+      if (roots.includes(name)) mkdirSync(bytesOf(dirname(name)), { recursive: true });
+      if (isUnder(roots, name)) await place(entry);
+      if (name !== REMOVED) entry.resume();
+      else for (const path of (await json(entry)) as string[]) if (isUnder(roots, path)) remove(path);
+    }
+  } finally {
+    stream.unpipe(zstd).resume();
+  }
+  stream.respond({}, { endStream: true });
+}

@@ -1,0 +1,80 @@
+/** Moves a session's layers between its container and the gateway, and decides what the next one holds. */
+import { z } from "zod";
+import { messageOf, SallyportError } from "#protocol/errors.ts";
+import type { SurveyRequest } from "#protocol/shim.ts";
+import type { Spool } from "../attempt/spool.ts";
+import type { Transfer } from "../attempt/transfers.ts";
+import { type Memory, START_AFRESH } from "./memory.ts";
+import type { Snapshots } from "./snapshots.ts";
+
+/** Past this many, the next layer holds everything and replaces them. */
+const FOLD_AT_LAYERS = 48;
+const MAX_LAYERS = 64;
+
+export type Stack = Pick<Memory, "layers" | "bytes">;
+
+export interface LayerContext {
+  transfer: Transfer;
+  spool: Spool;
+  snapshots: Snapshots;
+}
+
+export interface Kept {
+  state: string[];
+  workspace: string[];
+  guide: SurveyRequest["guide"];
+}
+
+export async function restoreLayers(context: LayerContext, kept: Kept, layers: string[]): Promise<void> {
+  const { transfer, spool, snapshots } = context;
+  const { gateway, job, signal } = transfer;
+  // The cap may have been lowered since, so it is not applied to what was saved under the old one.
+  const fetched = layers.map((id) => gateway.download(job, `blobs/${id}`, (body) => spool.add(body, Infinity), signal));
+  try {
+    for (const layer of await Promise.all(fetched)) {
+      await snapshots.unpack([...kept.state, ...kept.workspace], layer.open());
+    }
+  } catch (error) {
+    await Promise.allSettled(fetched);
+    signal.throwIfAborted();
+    throw new SallyportError("sandbox_error", `The session could not be restored: ${messageOf(error)}`, START_AFRESH);
+  }
+}
+
+async function addLayer({ transfer, spool, snapshots }: LayerContext, onto: Stack, bytes: number): Promise<Stack> {
+  const { gateway, job, signal } = transfer;
+  let layers = onto.layers;
+  if (bytes > 0) {
+    const layer = await spool.add(await snapshots.pack(), job.limits.session_bytes - onto.bytes);
+    const answer = await gateway.upload(job, "blobs/0", { ...layer, type: "application/zstd" }, signal);
+    layers = [...layers, z.object({ id: z.string() }).parse(answer).id];
+    bytes = Math.max(bytes, layer.size);
+  }
+  snapshots.inStep = true;
+  return { layers, bytes: onto.bytes + bytes };
+}
+
+/** `saved` says how much fitted under the cap. What did not stays as the last turn that fitted left it. */
+export async function saveLayer(
+  context: LayerContext,
+  { state, workspace, guide }: Kept,
+  before: Stack,
+): Promise<Stack & { saved: "all" | "state" | "nothing" }> {
+  const { snapshots } = context;
+  const cap = context.transfer.job.limits.session_bytes;
+  const roots = [...state, ...workspace];
+  const fits = (changed: number, maxLayers: number): boolean =>
+    changed === 0 || (before.bytes + changed <= cap && before.layers.length < maxLayers);
+
+  const { total, changed } = await snapshots.survey({ roots, guide, afresh: false });
+  if (snapshots.inStep && fits(changed, FOLD_AT_LAYERS)) {
+    return { ...(await addLayer(context, before, changed)), saved: "all" };
+  }
+  if (total <= cap) {
+    const whole = await snapshots.survey({ roots, guide, afresh: true });
+    return { ...(await addLayer(context, { layers: [], bytes: 0 }, whole.changed)), saved: "all" };
+  }
+  const alone = await snapshots.survey({ roots: state, guide, afresh: false });
+  if (!snapshots.inStep || !fits(alone.changed, MAX_LAYERS)) return { ...before, saved: "nothing" };
+  return { ...(await addLayer(context, before, alone.changed)), saved: "state" };
+}

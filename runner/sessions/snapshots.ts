@@ -1,0 +1,43 @@
+/** A container's files as layers, each holding what changed since the one before. To the runner they are only bytes. */
+import type { Readable } from "node:stream";
+import { z } from "zod";
+import type { Survey, SurveyRequest } from "#protocol/shim.ts";
+import { reset, type ShimSession } from "../sandbox/shim-session.ts";
+
+const surveySchema = z.object({ total: z.int().nonnegative(), changed: z.int().nonnegative() });
+
+export class Snapshots {
+  /** False while the shim's idea of what has been saved may differ from what the session holds. */
+  inStep = true;
+  readonly #shim: ShimSession;
+
+  constructor(shim: ShimSession) {
+    this.#shim = shim;
+  }
+
+  survey(request: SurveyRequest): Promise<Survey> {
+    if (request.afresh) this.inStep = false;
+    return this.#shim.call("survey", request, surveySchema);
+  }
+
+  /** What the last survey found. */
+  async pack(): Promise<Readable> {
+    this.inStep = false;
+    const channel = this.#shim.channel("pack", null).end();
+    await this.#shim.accepted(channel);
+    return channel;
+  }
+
+  async unpack(roots: string[], layer: Readable): Promise<void> {
+    const channel = this.#shim.channel("unpack", { roots });
+    layer.on("error", () => channel.end()).pipe(channel);
+    await this.#shim.accepted(channel).finally(() => {
+      reset(channel);
+      layer.destroy();
+    });
+  }
+
+  async empty(folders: string[]): Promise<void> {
+    await this.#shim.call("empty", { folders }, z.null());
+  }
+}

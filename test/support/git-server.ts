@@ -1,0 +1,150 @@
+/** A real git server (git http-backend) on loopback that wants a token, with a strict fake of GitHub's pull-request API. */
+import { execFileSync, spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { tmpdir } from "node:os";
+import path from "node:path";
+import { buffer, json } from "node:stream/consumers";
+
+type Files = Record<string, string | Uint8Array>;
+
+export interface PullRequest {
+  repo: string;
+  title: string;
+  body: string;
+  head: string;
+  base: string;
+  html_url: string;
+}
+
+const IDENTITY = { NAME: "Test", EMAIL: "test@example.com" };
+const ENV = {
+  PATH: process.env.PATH,
+  GIT_CONFIG_GLOBAL: "/dev/null",
+  GIT_CONFIG_NOSYSTEM: "1",
+  ...Object.fromEntries(
+    ["AUTHOR", "COMMITTER"].flatMap((who) =>
+      Object.entries(IDENTITY).map(([key, value]) => [`GIT_${who}_${key}`, value]),
+    ),
+  ),
+};
+
+function gitIn(cwd: string) {
+  return (...args: string[]) =>
+    execFileSync("git", args, { cwd, env: ENV, encoding: "utf8", stdio: "pipe", maxBuffer: 2 ** 28 }).trim();
+}
+
+export type GitServer = Awaited<ReturnType<typeof startGitServer>>;
+export type TestRepo = ReturnType<GitServer["createRepo"]>;
+
+export async function startGitServer() {
+  const root = mkdtempSync(path.join(tmpdir(), "sallyport-git-"));
+  const token = `made-up-${randomBytes(12).toString("hex")}`;
+  const requests: string[] = [];
+  const pullRequests: PullRequest[] = [];
+  const bareOf = (name: string) => path.join(root, "served", `${name}.git`);
+
+  async function serveGit(request: IncomingMessage, response: ServerResponse, { pathname, search }: URL) {
+    if (request.headers.authorization !== `Basic ${btoa(`x-access-token:${token}`)}`) {
+      return response.writeHead(401, { "www-authenticate": 'Basic realm="git"' }).end("Bad credentials");
+    }
+    const backend = spawn("git", ["http-backend"], {
+      stdio: ["pipe", "pipe", "ignore"],
+      env: {
+        ...ENV,
+        GIT_PROJECT_ROOT: path.join(root, "served"),
+        GIT_HTTP_EXPORT_ALL: "1",
+        REMOTE_USER: "test",
+        REQUEST_METHOD: request.method,
+        PATH_INFO: pathname,
+        QUERY_STRING: search.slice(1),
+        CONTENT_TYPE: request.headers["content-type"],
+        HTTP_CONTENT_ENCODING: request.headers["content-encoding"],
+        HTTP_GIT_PROTOCOL: String(request.headers["git-protocol"] ?? ""),
+      },
+    });
+    request.pipe(backend.stdin.on("error", () => {}));
+    const output = await buffer(backend.stdout);
+    const end = output.indexOf("\r\n\r\n");
+    const lines = output.subarray(0, end).toString().split("\r\n");
+    const { Status = "200", ...headers } = Object.fromEntries(lines.map((line) => line.split(": ")));
+    return response.writeHead(Number.parseInt(Status), headers).end(output.subarray(end + 4));
+  }
+
+  async function createPullRequest(request: IncomingMessage, repo: string): Promise<[number, object]> {
+    if (!request.headers["user-agent"]) return [403, { message: "Request forbidden by administrative rules." }];
+    if (request.headers.authorization !== `Bearer ${token}`) return [401, { message: "Bad credentials" }];
+    if (request.method !== "POST" || !existsSync(bareOf(repo))) return [404, { message: "Not Found" }];
+    const { title, body, head, base } = (await json(request)) as PullRequest;
+    const git = gitIn(bareOf(repo));
+    const invalid = (error: object): [number, object] => [422, { message: "Validation Failed", errors: [error] }];
+    for (const [field, name] of Object.entries({ head, base })) {
+      if (!name || !git("for-each-ref", `refs/heads/${name}`)) return invalid({ field, code: "invalid" });
+    }
+    if (!title || title.length > 256) return invalid({ field: "title", code: "invalid" });
+    if (body.length > 65_536) return invalid({ field: "body", code: "invalid" });
+    if (!git("rev-list", `${base}..${head}`)) return invalid({ message: `No commits between ${base} and ${head}` });
+    if (pullRequests.some((open) => open.repo === repo && open.head === head)) {
+      return invalid({ message: `A pull request already exists for ${head}.` });
+    }
+    const html_url = `${url}/${repo}/pull/${pullRequests.length + 1}`;
+    pullRequests.push({ repo, title, body, head, base, html_url });
+    return [201, { html_url }];
+  }
+
+  const server = createServer(async (request, response) => {
+    const target = new URL(request.url!, url);
+    requests.push(`${request.method} ${request.url}`);
+    const repo = /^\/api\/v3\/repos\/([\w-]+\/[\w-]+)\/pulls$/.exec(target.pathname)?.[1];
+    if (!repo) return serveGit(request, response, target);
+    const [status, body] = await createPullRequest(request, repo);
+    return response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body));
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+
+  /** `name` is owner/name. Its default branch is main. */
+  function createRepo(name: string, files: Files) {
+    mkdirSync(bareOf(name), { recursive: true });
+    const git = gitIn(bareOf(name));
+    git("init", "--bare", "--initial-branch=main");
+    git("config", "uploadpack.allowFilter", "true");
+    git("config", "receive.fsckObjects", "true");
+
+    /** A new working copy on this machine. */
+    function clone(ref?: string) {
+      const dir = mkdtempSync(path.join(root, "clone-"));
+      const inClone = gitIn(dir);
+      inClone("clone", bareOf(name), ".");
+      if (ref) inClone("checkout", ref);
+      return { dir, git: inClone };
+    }
+
+    /** Commits on top of `from`, and gives the commit's id. */
+    function commit(added: Files, branch = "main", from?: string) {
+      const copy = clone(from);
+      for (const [file, content] of Object.entries(added)) {
+        mkdirSync(path.dirname(path.join(copy.dir, file)), { recursive: true });
+        writeFileSync(path.join(copy.dir, file), content);
+      }
+      copy.git("add", "--all", "--force");
+      copy.git("commit", "--message", `Change ${Object.keys(added)[0]}`);
+      copy.git("push", "origin", `HEAD:refs/heads/${branch}`);
+      return copy.git("rev-parse", "HEAD");
+    }
+
+    commit(files);
+    return { url: `${url}/${name}.git`, git, clone, commit };
+  }
+
+  async function stop() {
+    server.closeAllConnections();
+    await new Promise((resolve) => server.close(resolve));
+    rmSync(root, { recursive: true, force: true });
+  }
+
+  return { url, token, requests, pullRequests, createRepo, stop };
+}
