@@ -67,7 +67,7 @@ export async function collectArtifacts(
   sandbox: Sandbox,
   spool: Spool,
   limits: Limits,
-  already: Collected,
+  already: Collected = { artifacts: [], rejected: [] },
 ): Promise<Collected> {
   const { entries, more } = await sandbox.list(PATHS.artifacts, MAX_LISTED);
   const artifacts = [...already.artifacts];
