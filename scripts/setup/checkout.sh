@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # What belongs to one checkout: its packages and its build.
-# shellcheck disable=SC2154 # root is from with-env
+# shellcheck disable=SC2154 # root is from with-env, cache_dir from shell.sh
 
-checkout_lock=$root/.sallyport/setup.lock
+with_checkout_lock() { locked "$cache_dir/checkout-$(echo "$root" | cksum | tr -d " ").lock" "$@"; }
 
 # npm writes its record of node_modules last, so an interrupted install has none.
 packages_are_current() {
@@ -20,7 +20,7 @@ install_packages() {
 }
 
 ensure_packages() {
-  packages_are_current || locked "$checkout_lock" install_packages
+  packages_are_current || with_checkout_lock install_packages
 }
 
 # Folders count too: removing or renaming a file changes only its folder's time.
@@ -38,5 +38,5 @@ build() {
 }
 
 ensure_build() {
-  build_is_current || locked "$checkout_lock" build
+  build_is_current || with_checkout_lock build
 }
