@@ -127,12 +127,12 @@ test("the font drops accents and emoji, but never a letter", () => {
   expect(spell("Отчёт for 2026")).toBe("");
 });
 
-test("any text gives a short title that can be set", () => {
+test("any text gives a short title that can be set", async () => {
   const property = fc.property(fc.string({ unit: "grapheme", maxLength: 200, size: "max" }), (text) => {
     const { title } = readPrompt(text);
     expect(title).toMatch(/^.{1,73}$/u);
     expect(title.isWellFormed()).toBe(true);
     expect(Number.isFinite(setLine(spell(title)).width)).toBe(true);
   });
-  fc.assert(property, { seed: 1, numRuns: 200 });
+  await fc.assert(property, { seed: 1, numRuns: 200 });
 });
