@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 
 export interface Random {
   between(low: number, high: number): number;
-  pick<T>(choices: readonly [T, ...T[]]): T;
+  pick<Options extends readonly [unknown, ...unknown[]]>(choices: Options): Options[number];
 }
 
 /** The same seed always gives the same sequence. */
