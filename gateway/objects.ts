@@ -6,9 +6,13 @@ import type { Env } from "./env.ts";
 import type { Ledger } from "./ledger/ledger.ts";
 import type { Pool } from "./pool/pool.ts";
 
+export function conversationKeyIn(id: string): string {
+  return /[0-9a-f]{32}/.exec(id)?.[0] ?? "none";
+}
+
 /** `id` is a conversation's key, or any id that names one: a run's, a delivery's. */
 export function conversationOf(env: Env, id: string): Remote<Conversation> {
-  return remote(env.CONVERSATION, /[0-9a-f]{32}/.exec(id)?.[0] ?? "none");
+  return remote(env.CONVERSATION, conversationKeyIn(id));
 }
 
 export function poolOf(env: Env, name: string): Remote<Pool> {

@@ -68,6 +68,8 @@ export const poolMessageSchema = z.discriminatedUnion("type", [
    */
   z.object({ type: z.literal("nudge"), run_id: id }),
   z.object({ type: z.literal("drain") }),
+  /** Make a call for the gateway, as relay.ts describes. */
+  z.object({ type: z.literal("dial"), id }),
 ]);
 export type PoolMessage = z.infer<typeof poolMessageSchema>;
 

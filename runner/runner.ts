@@ -11,6 +11,7 @@ import { Health } from "./health.ts";
 import type { Host } from "./host.ts";
 import { Gateway } from "./link/gateway.ts";
 import { Link } from "./link/link.ts";
+import { Relay } from "./relay/relay.ts";
 import { type Engine, findEngine } from "./sandbox/engine.ts";
 import { openState } from "./state.ts";
 
@@ -61,6 +62,7 @@ class RunnerProcess implements Runner {
   readonly #health: Health;
   readonly #roster: Roster;
   readonly #attempts: Attempts;
+  readonly #relay: Relay;
   #config: Config;
   #draining: Promise<void> | undefined;
   #refusal: SallyportError | undefined;
@@ -77,6 +79,7 @@ class RunnerProcess implements Runner {
     this.#stopping = stopping;
     this.#gateway = new Gateway(host.url, token, host.env, logger);
     this.#attempts = new Attempts({ runnerId: id, gateway: this.#gateway, spoolDir, logger });
+    this.#relay = new Relay({ gateway: this.#gateway, token, env: host.env, logger, config: () => this.#config });
     this.#health = new Health(host, engine, id, () => {
       this.#tellPresence();
       if (!this.#health.problem) void this.#roster.prepare();
@@ -118,7 +121,7 @@ class RunnerProcess implements Runner {
       state: this.#draining ? "draining" : "online",
       problem: this.#health.problem,
       concurrency: this.#config.runner.concurrency,
-      agents: this.#roster.offerings(),
+      agents: [...this.#roster.offerings(), ...this.#relay.offerings()],
     };
   }
 
@@ -152,7 +155,7 @@ class RunnerProcess implements Runner {
     this.#tellPresence();
     this.#stopping.abort();
     await Promise.all([this.#attempts.done(), this.#roster.close(), this.#health.settled()]);
-    await Promise.all([this.#link.close(), this.#health.containers.removalsDone()]);
+    await Promise.all([this.#link.close(), this.#relay.close(), this.#health.containers.removalsDone()]);
     this.#gateway.agent.destroy();
     if (this.#refusal) this.#closed.reject(this.#refusal);
     else this.#closed.resolve();
@@ -168,6 +171,8 @@ class RunnerProcess implements Runner {
         return this.#consider(message);
       case "nudge":
         return this.#attempts.nudge(message.run_id);
+      case "dial":
+        return this.#relay.dial(message.id);
       case "drain":
         return void this.drain();
     }

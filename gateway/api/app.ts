@@ -6,7 +6,7 @@ import { scheduleRoutes } from "../schedules/routes.ts";
 import { a2aRoutes } from "./a2a/routes.ts";
 import { approvalRoutes } from "./approvals.ts";
 import { authenticate } from "./auth.ts";
-import { callerBodyBytes, limitBody } from "./body-limits.ts";
+import { bodyBytesFor, limitBody } from "./body-limits.ts";
 import { channelRoutes } from "./channels.ts";
 import { configRoutes } from "./config.ts";
 import { deliveryRoutes } from "./deliveries.ts";
@@ -59,12 +59,8 @@ app.use(async (c, next) => {
 });
 
 // Whole prefixes are guarded, so that a new route is closed from the start.
-for (const prefix of ["/api/*", "/v1/*", "/a2a/*"]) app.use(prefix, authenticate, limitBody(callerBodyBytes));
-for (const prefix of ["/channels/*", "/hooks/*"])
-  app.use(
-    prefix,
-    limitBody((limits) => limits.request_bytes),
-  );
+for (const prefix of ["/api/*", "/v1/*", "/a2a/*"]) app.use(prefix, authenticate, limitBody(bodyBytesFor));
+for (const prefix of ["/channels/*", "/hooks/*"]) app.use(prefix, limitBody(bodyBytesFor));
 
 for (const routes of ROUTES) app.route("/", routes);
 

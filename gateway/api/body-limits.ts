@@ -18,10 +18,10 @@ export function limitBody(bytesFor: (limits: Limits, path: string) => number): M
   };
 }
 
-const TAKES_INLINE_FILES = /^\/(?:api\/runs|v1\/chat\/completions|v1\/responses|a2a\/.*)$/;
+const TAKES_INLINE_FILES = /^\/(?:api\/runs|v1\/chat\/completions|v1\/responses|hooks\/reply|a2a\/.*)$/;
 
 /** A Worker has 128 MB for all its requests, so inline files may add up to one file's limit. The rest are uploaded. */
-export function callerBodyBytes(limits: Limits, path: string): number {
+export function bodyBytesFor(limits: Limits, path: string): number {
   if (path === "/api/uploads") return limits.file_bytes;
   return limits.request_bytes + (TAKES_INLINE_FILES.test(path) ? Math.ceil((limits.file_bytes * 4) / 3) : 0);
 }

@@ -22,7 +22,7 @@ async function callersAgents(c: RequestContext): Promise<AgentList> {
   const route = findRoute(c.var.deployment.config, c.var.caller);
   const runners = await allRunners(c);
   return {
-    agents: route?.agents.map((agent) => describeAgent(agent, runners)) ?? [],
+    agents: await Promise.all(route?.agents.map((agent) => describeAgent(c.env, agent, runners)) ?? []),
     default_agent: route?.defaultAgent.id ?? null,
   };
 }
@@ -62,7 +62,7 @@ diagnosticRoutes.openapi(
     const { config } = c.var.deployment;
     const request = { ...c.req.valid("json"), agent: c.req.valid("param").id };
     const { agent, reason, rule } = select(config, routeFor(config, c.var.caller), request);
-    const described = describeAgent(agent, await allRunners(c));
+    const described = await describeAgent(c.env, agent, await allRunners(c));
     return c.json(
       { agent: described, selection_reason: reason, routing_rule: rule, model: request.model ?? agent.model },
       200,
@@ -95,7 +95,7 @@ diagnosticRoutes.openapi(
   async (c) => {
     const { deployment } = c.var;
     const runners = await allRunners(c);
-    const agents = deployment.config.agents.map((agent) => describeAgent(agent, runners));
+    const agents = await Promise.all(deployment.config.agents.map((agent) => describeAgent(c.env, agent, runners)));
     const channels = await Promise.all([...deployment.channels].map(([id, channel]) => checkChannel(id, channel)));
     const checks = [...checkSecrets(deployment, secretsOf(c.env)), ...channels, ...agents.map(checkAgent)];
     return c.json({ version: VERSION, config_version: deployment.configVersion, agents, checks }, 200);

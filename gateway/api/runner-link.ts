@@ -4,7 +4,7 @@ import type { TokenInfo } from "#protocol/directory.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { startRequestSchema, type Job } from "#protocol/job.ts";
 import { infoOf } from "../artifacts/keys.ts";
-import { conversationOf } from "../objects.ts";
+import { conversationKeyIn, conversationOf } from "../objects.ts";
 import { bearerOf } from "./auth.ts";
 import { limitBody } from "./body-limits.ts";
 import { readJson, router, type RequestContext } from "./router.ts";
@@ -47,3 +47,11 @@ runnerLinkRoutes.post(
     return c.json({ ...job, files: files.map(infoOf), token: await attemptToken(c, started) } satisfies Job);
   },
 );
+
+runnerLinkRoutes.get("/runner/relay/:id{[0-9a-f]+}", async (c) => {
+  await requireRunner(c);
+  const id = c.req.param("id");
+  return c.env.CONVERSATION.getByName(conversationKeyIn(id)).fetch(`https://conversation/${id}`, {
+    headers: { upgrade: "websocket" },
+  });
+});

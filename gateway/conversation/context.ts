@@ -2,12 +2,14 @@ import type { Deployment } from "../directory/deployment.ts";
 import type { Database } from "../durable/database.ts";
 import type { Effects } from "../durable/effects.ts";
 import type { Env } from "../env.ts";
+import type { Switchboard } from "./executors/upstream/switchboard.ts";
 
 /** Each kind's subject is named beside its handler, in handlers.ts. */
 export type EffectKind =
   | "close_album"
   | "prepare"
   | "dispatch"
+  | "drive"
   | "nudge"
   | "withdraw"
   | "deadline"
@@ -29,6 +31,9 @@ export interface Context {
   readonly env: Env;
   readonly db: Database;
   readonly effects: Effects<EffectKind>;
+  /** The calls to upstreams that are under way, by run. */
+  readonly calls: Map<string, AbortController>;
+  readonly switchboard: Switchboard;
   deployment(): Promise<Deployment>;
   now(): number;
   transact<Value>(work: () => Value): Value;

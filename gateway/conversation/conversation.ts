@@ -1,6 +1,9 @@
 import { DurableObject } from "cloudflare:workers";
 import type { Approval, Decision } from "#protocol/approval.ts";
+import type { HttpAgent } from "#protocol/config/http-agent.ts";
+import type { Limits } from "#protocol/config/limits.ts";
 import { SallyportError } from "#protocol/errors.ts";
+import type { AgentEvent } from "#protocol/events.ts";
 import type { Directives, Report, StartRequest } from "#protocol/job.ts";
 import type { Receipt } from "#protocol/receipt.ts";
 import { currentDeployment } from "../directory/deployment.ts";
@@ -12,13 +15,22 @@ import type { ChatDestination } from "../policy/destinations.ts";
 import { answerApproval } from "./approvals/approvals.ts";
 import { approvalsOf, shownApproval } from "./approvals/store.ts";
 import type { Context, EffectKind } from "./context.ts";
+import { Switchboard } from "./executors/upstream/switchboard.ts";
 import { effectHandlers } from "./handlers.ts";
 import type { Arrival } from "./inbox/chat-turn.ts";
 import { receive, tellOnce } from "./inbox/receive.ts";
 import { submit, type Submission } from "./inbox/submit.ts";
 import { replayFailure } from "./outbox/failures.ts";
 import type { Author } from "./outbox/letters.ts";
-import { reviewRun, startAttempt, takeReport, type Standing, type StartedJob } from "./runs/attempts.ts";
+import {
+  appendFromUpstream,
+  type StoredOutcome,
+  reviewRun,
+  startAttempt,
+  takeReport,
+  type Standing,
+  type StartedJob,
+} from "./runs/attempts.ts";
 import { Followers, type Listener } from "./runs/followers.ts";
 import { cancelRun } from "./runs/lifecycle.ts";
 import { findRun, noSuchRun, ownRun, textOf } from "./runs/store.ts";
@@ -37,6 +49,8 @@ export class Conversation extends DurableObject<Env> {
     env: this.env,
     db: this.#store.db,
     effects: this.#store.effects,
+    calls: new Map(),
+    switchboard: new Switchboard(),
     deployment: () => currentDeployment(this.env),
     now: () => this.#store.now(),
     transact: (work) => this.#store.transact(work),
@@ -130,6 +144,25 @@ export class Conversation extends DurableObject<Env> {
 
   review(runId: string, disownedOffer: string | undefined): Settled<Standing> {
     return this.#change((context) => reviewRun(context, runId, disownedOffer));
+  }
+
+  /** Nothing, unless the run waits for an upstream. */
+  upstreamRun(runId: string): Settled<{ agent: HttpAgent; limits: Limits } | undefined> {
+    return settle(() => {
+      const run = this.#store.exists ? findRun(this.#existing(), runId) : undefined;
+      return run?.phase === "started" && run.agent.upstream
+        ? { agent: run.agent.upstream, limits: run.limits }
+        : undefined;
+    });
+  }
+
+  appendFromUpstream(runId: string, events: AgentEvent[], outcome: StoredOutcome | undefined): Settled<void> {
+    return this.#change((context) => appendFromUpstream(context, runId, events, outcome));
+  }
+
+  /** A runner that dials back. */
+  override fetch(request: Request): Response {
+    return this.#context.switchboard.accept(new URL(request.url).pathname.slice(1));
   }
 
   override alarm(): void {

@@ -2,6 +2,7 @@ import type { EffectHandler } from "../durable/effects.ts";
 import { expireApprovals } from "./approvals/approvals.ts";
 import type { Context, EffectKind } from "./context.ts";
 import { dispatchRun, nudgeExecutor, withdrawRun } from "./executors/dispatch.ts";
+import { driveUpstream } from "./executors/upstream/drive.ts";
 import { forgetKeys } from "./inbox/dedupe.ts";
 import { prepareRun } from "./inbox/prepare.ts";
 import { closeAlbum } from "./inbox/receive.ts";
@@ -17,6 +18,7 @@ export function effectHandlers(context: () => Context): Record<EffectKind, Effec
     close_album: (album) => closeAlbum(context(), album),
     prepare: (run) => prepareRun(context(), run),
     dispatch: (run) => dispatchRun(context(), run),
+    drive: (run) => driveUpstream(context(), run),
     nudge: (run) => nudgeExecutor(context(), run),
     withdraw: (run) => withdrawRun(context(), run),
     deadline: (run) => onDeadline(context(), run),

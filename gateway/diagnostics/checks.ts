@@ -7,7 +7,7 @@ import type { Deployment } from "../directory/deployment.ts";
 
 const AGENT_FIXES: Record<Exclude<AgentInfo["state"], "ready">, string> = {
   preparing: "Wait for the runner to build its image.",
-  needs_credentials: "Set the variable in the runner's environment, and restart the runner.",
+  needs_credentials: "Set the variable where the message says, and restart that side.",
   unreachable: "Mend what the message names. The runner's log has more.",
   no_runner: "Start `sallyport runner` with a config that has this agent, in its pool.",
 };

@@ -1,7 +1,7 @@
 /** Signs what the gateway hands out and later takes back. Each purpose has signatures of its own. */
 import { base64url } from "jose";
 
-export type Purpose = "link" | "upload" | "attempt";
+export type Purpose = "link" | "upload" | "attempt" | "callback";
 
 const encoder = new TextEncoder();
 

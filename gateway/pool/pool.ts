@@ -18,7 +18,7 @@ import type { Env } from "../env.ts";
 import { log } from "../log.ts";
 import { conversationOf } from "../objects.ts";
 import { Dispatcher, type PoolEffect } from "./dispatcher.ts";
-import { Fleet, type Attachment } from "./fleet.ts";
+import { Fleet, type Attachment, type Member } from "./fleet.ts";
 import { addJob, findJob, loads, type Ticket } from "./queue.ts";
 import { POOL_MIGRATIONS } from "./schema.ts";
 
@@ -55,9 +55,21 @@ export class Pool extends DurableObject<Env> {
   /** Gives whether a runner that has the agent is there, busy or not. */
   enqueue(ticket: Ticket): Settled<boolean> {
     return settle(() => {
-      const now = this.#store.now();
-      this.#change(() => addJob(this.#store.db, ticket, now));
-      return this.#fleet.members.values().some((member) => this.#fleet.readyAgents(member, now).includes(ticket.agent));
+      this.#change(() => addJob(this.#store.db, ticket, this.#store.now()));
+      return this.#servers(ticket.agent).length > 0;
+    });
+  }
+
+  serves(agent: string): Settled<boolean> {
+    return settle(() => this.#servers(agent).length > 0);
+  }
+
+  /** Asks a runner that reaches the agent to dial back, and gives whether there is one. */
+  dial(agent: string, id: string): Settled<boolean> {
+    return settle(() => {
+      const servers = this.#servers(agent);
+      this.#fleet.send(servers[Math.floor(Math.random() * servers.length)]?.id, { type: "dial", id });
+      return servers.length > 0;
     });
   }
 
@@ -142,6 +154,11 @@ export class Pool extends DurableObject<Env> {
 
   override alarm(): void {
     this.#store.onAlarm();
+  }
+
+  #servers(agent: string): Member[] {
+    const now = this.#store.open().now();
+    return [...this.#fleet.members.values()].filter((member) => this.#fleet.readyAgents(member, now).includes(agent));
   }
 
   #take(socket: WebSocket, message: RunnerMessage): void {

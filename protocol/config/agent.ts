@@ -2,9 +2,16 @@
 import { z } from "zod";
 import { agentPolicySchema } from "./agent-policy.ts";
 import { commandAgentSchema } from "./container-agent.ts";
+import {
+  gatewayPartOfHttpAgent,
+  HTTP_AGENT_SCHEMAS,
+  HTTP_CAPABILITIES,
+  httpAgentSchema,
+  isHttpAgent,
+} from "./http-agent.ts";
 import { capabilitySchema, KIND_CAPABILITIES } from "./kinds.ts";
 
-export const agentSchema = z.discriminatedUnion("kind", [commandAgentSchema]);
+export const agentSchema = z.discriminatedUnion("kind", [commandAgentSchema, ...HTTP_AGENT_SCHEMAS]);
 export type Agent = z.infer<typeof agentSchema>;
 
 /** No command, image, allowlist or provider key: a stolen gateway cannot choose what runs. */
@@ -14,10 +21,16 @@ export const gatewayAgentSchema = agentPolicySchema.extend({
   pool: z.string(),
   /** The repositories that a run may ask for. */
   repos: z.array(z.string()),
+  /** Set for an agent that is reached over HTTP. */
+  upstream: httpAgentSchema.optional(),
 });
 export type GatewayAgent = z.infer<typeof gatewayAgentSchema>;
 
 export function gatewayPartOfAgent(agent: Agent): GatewayAgent {
+  if (isHttpAgent(agent)) {
+    const upstream = gatewayPartOfHttpAgent(agent);
+    return gatewayAgentSchema.parse({ ...agent, capabilities: HTTP_CAPABILITIES[agent.kind], repos: [], upstream });
+  }
   return gatewayAgentSchema.parse({
     ...agent,
     capabilities: KIND_CAPABILITIES[agent.kind],

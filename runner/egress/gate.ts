@@ -12,7 +12,7 @@ import {
   parseHostRules,
 } from "#protocol/hosts.ts";
 import type { ApprovalAnswer } from "#protocol/job.ts";
-import { inRange, isPlainlyPrivate, isPublic } from "./addresses.ts";
+import { inRange, isPlainlyPrivate, isPublic } from "#protocol/addresses.ts";
 import type { Outbound, Route, Scheme } from "./outbound.ts";
 import { Refusal } from "./refusal.ts";
 

@@ -2,7 +2,7 @@
 import ipaddr from "ipaddr.js";
 import { SallyportError } from "#protocol/errors.ts";
 import { coversHost, type Destination, isAddress, parseHostRule } from "#protocol/hosts.ts";
-import { inRange, isLoopback } from "./addresses.ts";
+import { inRange, isLoopback } from "#protocol/addresses.ts";
 
 export type Env = Readonly<Record<string, string | undefined>>;
 

@@ -2,7 +2,7 @@
 import type { SecretConfig } from "#protocol/config/egress.ts";
 import { covers, type Destination, type HostRule, parseHostRules } from "#protocol/hosts.ts";
 import { placeholderFor } from "#protocol/secrets.ts";
-import { isPublic } from "./addresses.ts";
+import { isPublic } from "#protocol/addresses.ts";
 import type { Env } from "./host-proxy.ts";
 import type { RequestHead } from "./http-client.ts";
 import type { Route } from "./outbound.ts";

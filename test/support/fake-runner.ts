@@ -208,6 +208,7 @@ export class FakeRunner {
 
   async #take(data: string) {
     const message = poolMessageSchema.parse(JSON.parse(data));
+    if (message.type === "dial") return;
     if (message.type === "offer") return this.#run(message.run_id, message.offer);
     const concerned = ({ job }: FakeAttempt) =>
       this.#active.has(job.run_id) && (message.type !== "nudge" || job.run_id === message.run_id);

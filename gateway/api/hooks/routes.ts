@@ -2,8 +2,10 @@ import { authenticate } from "../auth.ts";
 import { router } from "../router.ts";
 import { agentHook } from "./agent-hook.ts";
 import { namedHook } from "./named-hook.ts";
+import { replyHook } from "./reply-hook.ts";
 
 export const hookRoutes = router();
 
 hookRoutes.post("/hooks/agent", authenticate, agentHook);
-hookRoutes.post("/hooks/:name", (c, next) => (c.req.param("name") === "reply" ? next() : namedHook(c)));
+hookRoutes.post("/hooks/reply", replyHook);
+hookRoutes.post("/hooks/:name", namedHook);

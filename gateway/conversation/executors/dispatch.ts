@@ -7,9 +7,10 @@ import { findRun, saveRun } from "../runs/store.ts";
 import { appendEvents } from "../runs/transcript.ts";
 import { containerExecutor } from "./container.ts";
 import type { Executor } from "./executor.ts";
+import { upstreamExecutor } from "./upstream/executor.ts";
 
-function executorOf(_run: RunRecord): Executor {
-  return containerExecutor;
+function executorOf({ agent }: RunRecord): Executor {
+  return agent.upstream ? upstreamExecutor(agent.upstream) : containerExecutor;
 }
 
 function tellNoRunner(context: Context, runId: string): void {

@@ -3,7 +3,7 @@ import type { SendOutcome } from "../../channels/channel.ts";
 import type { Signer } from "../../directory/signer.ts";
 import { secretsOf } from "../../env.ts";
 import type { CallbackDestination } from "../../policy/destinations.ts";
-import { standardWebhook } from "../../standard-webhook.ts";
+import { signedHeaders } from "../../standard-webhook.ts";
 import type { Context } from "../context.ts";
 import { findRun, textOf } from "../runs/store.ts";
 import { viewOf, withLinks } from "../runs/view.ts";
@@ -38,14 +38,7 @@ export function callbackCourier(context: Context, signer: Signer, letter: Letter
       if (!secret) return { kind: "failed", reason: `${to.secret_env} is not set on the gateway.` };
       const data = await withLinks(viewOf(run, textOf(context, run.id, "reply")), signer, run.origin);
       const body = JSON.stringify({ type: `run.${data.status}`, timestamp: data.ended_at, data });
-      const now = new Date(context.now());
-      const headers = {
-        "content-type": "application/json",
-        "webhook-id": key,
-        "webhook-timestamp": String(Math.floor(now.getTime() / 1000)),
-        "webhook-signature": standardWebhook(secret).sign(key, now, body),
-      };
-      return sendCallback(to.url, { method: "POST", headers, body });
+      return sendCallback(to.url, { method: "POST", headers: signedHeaders(secret, key, body), body });
     },
   };
 }

@@ -2,6 +2,7 @@
 import { SallyportError } from "#protocol/errors.ts";
 import type { AgentEvent } from "#protocol/events.ts";
 import type { Directives, Job, Outcome, Report, StartRequest } from "#protocol/job.ts";
+import type { FileInfo } from "#protocol/run.ts";
 import { fileKey, uploadId, type StoredFile } from "../../artifacts/keys.ts";
 import { byteLength, clipBytes } from "../../text.ts";
 import { openApproval } from "../approvals/approvals.ts";
@@ -23,6 +24,15 @@ const MAX_NOTICES = 5;
 export interface StartedJob extends Omit<Job, "token" | "files"> {
   files: StoredFile[];
   filesExpireAt: number;
+}
+
+/** A runner's artifacts lie where its attempt's token put them. An upstream's were stored by us, and have their keys. */
+export interface StoredOutcome extends Outcome {
+  artifacts: (FileInfo & { key?: string })[];
+}
+
+export function failedOutcome(error: SallyportError): StoredOutcome {
+  return { error: error.detail, text: "", artifacts: [], rejected_artifacts: [] };
 }
 
 /** Asking again with the same offer gives the same attempt, so a lost answer starts nothing twice. */
@@ -71,10 +81,11 @@ function fitReply(text: string, maxBytes: number): string {
   return clipBytes(text, Math.max(0, maxBytes - notice.length)) + notice;
 }
 
-function takeOutcome(context: Context, run: RunRecord, attempt: Attempt, outcome: Outcome): void {
-  const artifacts = outcome.artifacts
-    .slice(0, run.limits.files)
-    .map((file, index) => ({ ...file, key: fileKey(attempt.filesExpireAt, uploadId(run.id, run.attempts, index)) }));
+function takeOutcome(context: Context, run: RunRecord, attempt: Attempt, outcome: StoredOutcome): void {
+  const artifacts = outcome.artifacts.slice(0, run.limits.files).map((file, index) => ({
+    ...file,
+    key: file.key ?? fileKey(attempt.filesExpireAt, uploadId(run.id, run.attempts, index)),
+  }));
   const stopped = outcome.error?.code === "cancelled" && run.cancelledBy !== undefined;
   const error = stopped ? { code: "cancelled", message: `Stopped by ${run.cancelledBy}.` } : outcome.error;
   run.usage = outcome.usage ?? run.usage;
@@ -101,6 +112,19 @@ export function takeReport(context: Context, runId: string, attemptNumber: numbe
     commitRun(context, withWaiting(run, pendingApprovals(context, run).length > 0, context.now()));
   } else if (events.length > 0) saveRun(context, run);
   return { next: run.cancelledBy === undefined ? "continue" : "cancel", answers: answersFor(context, run) };
+}
+
+export function appendFromUpstream(
+  context: Context,
+  runId: string,
+  events: AgentEvent[],
+  outcome?: StoredOutcome,
+): void {
+  const run = findRun(context, runId);
+  if (!run?.attempt) return;
+  takeReport(context, runId, run.attempts, { seq: run.attempt.reported, events, outcome });
+  // An approval may have been granted for the session already, and an ended run's call must be stopped.
+  if (outcome ?? events.some(({ type }) => type === "approval")) context.effects.record("drive", runId);
 }
 
 export type Standing =

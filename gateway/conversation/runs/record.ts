@@ -8,6 +8,7 @@ import type { StoredFile } from "../../artifacts/keys.ts";
 import type { RemoteFile } from "../../channels/channel.ts";
 import type { Allowance } from "../../policy/budgets.ts";
 import type { ChatDestination, Destination } from "../../policy/destinations.ts";
+import type { Handle } from "../../upstreams/upstream.ts";
 
 /** What every entrance makes of a request, once it is authorised. It pins all the config that its run will need. */
 export interface Turn {
@@ -40,7 +41,20 @@ export interface Turn {
   deliver: Destination[];
 }
 
+/** How far a call to an HTTP agent has come. */
+export interface UpstreamState {
+  /** Committed before the call leaves, so that it is never made twice. */
+  sent?: boolean;
+  handle?: Handle;
+  /** Null while only a callback can move it on. */
+  observeAt?: number | null;
+  failures?: number;
+  /** The approvals whose answers it has been given. */
+  answered?: string[];
+}
+
 export interface Attempt {
+  upstream?: UpstreamState;
   runner: string;
   offer: string;
   /** How many of its events are stored. */

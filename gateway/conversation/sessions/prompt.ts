@@ -54,3 +54,21 @@ export function promptFor(context: Context, run: RunRecord): string {
   if (isAgentCommand(message)) return message;
   return handover(context, run) + textOf(context, run.id, "preamble") + message;
 }
+
+const HISTORY_SEARCH = 100;
+const HISTORY_CHARS = 200_000;
+
+/** The latest successful exchanges of the run's session, oldest first. */
+export function historyOf(context: Context, run: RunRecord): { message: string; reply: string }[] {
+  const history: { message: string; reply: string }[] = [];
+  let chars = 0;
+  for (const { run: other } of run.session ? runsBefore(context, positionOf(context, run.id), HISTORY_SEARCH) : []) {
+    if (other.session?.key !== run.session?.key || statusOf(other) !== "succeeded") continue;
+    const message = textOf(context, other.id, "preamble") + textOf(context, other.id, "message");
+    const reply = textOf(context, other.id, "reply");
+    chars += message.length + reply.length;
+    if (chars > HISTORY_CHARS) break;
+    history.unshift({ message, reply });
+  }
+  return history;
+}

@@ -93,6 +93,8 @@ export class World {
     const { store } = this.conversation;
     return {
       env: undefined as never,
+      switchboard: undefined as never,
+      calls: new Map(),
       db: store.db,
       effects: store.effects,
       deployment: () => Promise.resolve(this.#deployment(alive)),

@@ -1,5 +1,5 @@
 import ipaddr from "ipaddr.js";
-import { isAddress } from "#protocol/hosts.ts";
+import { isAddress } from "./hosts.ts";
 
 const GLOBAL_IPV6 = "2000::/3";
 const NAT64 = "64:ff9b::/96";

@@ -1,0 +1,63 @@
+/** Reads what an upstream answers, within bounds. */
+import { EventSourceParserStream, type EventSourceMessage } from "eventsource-parser/stream";
+import { z } from "zod";
+import { SallyportError } from "#protocol/errors.ts";
+import { clip } from "../text.ts";
+
+const MIB = 1024 * 1024;
+/** Room for one file of the default size, as base64. */
+const MAX_JSON_BYTES = 36 * MIB;
+const MAX_STREAM_BYTES = 64 * MIB;
+
+export function upstreamError(message: string): SallyportError {
+  return new SallyportError("upstream_error", clip(message, 1000));
+}
+
+function bounded(response: Response, maxBytes: number): ReadableStream<Uint8Array> {
+  let size = 0;
+  return (response.body ?? new Blob([]).stream()).pipeThrough(
+    new TransformStream<Uint8Array, Uint8Array>({
+      transform(chunk, controller) {
+        size += chunk.byteLength;
+        if (size > maxBytes) throw upstreamError(`The upstream's answer is over ${maxBytes} bytes.`);
+        controller.enqueue(chunk);
+      },
+    }),
+  );
+}
+
+export function parseAnswer<Schema extends z.ZodType>(text: string, schema: Schema): z.output<Schema> {
+  try {
+    return schema.parse(JSON.parse(text));
+  } catch (error) {
+    const cause = error instanceof z.ZodError ? z.prettifyError(error) : "It is not JSON.";
+    throw upstreamError(`The upstream's answer was not understood. ${cause}`);
+  }
+}
+
+export async function readAnswer<Schema extends z.ZodType>(
+  response: Response,
+  schema: Schema,
+): Promise<z.output<Schema>> {
+  return parseAnswer(await new Response(bounded(response, MAX_JSON_BYTES)).text(), schema);
+}
+
+export function readEvents(response: Response): AsyncIterable<EventSourceMessage> {
+  return bounded(response, MAX_STREAM_BYTES)
+    .pipeThrough(new TextDecoderStream())
+    .pipeThrough(new EventSourceParserStream());
+}
+
+export const errorTextSchema = z.union([
+  z.string(),
+  z.object({ message: z.string() }).transform(({ message }) => message),
+]);
+
+/** A refused key is never quoted, since some services repeat it in their answer. */
+export async function expectOk(response: Response): Promise<Response> {
+  if (response.ok) return response;
+  const { status } = response;
+  const body = await readAnswer(response, z.object({ error: errorTextSchema })).catch(() => undefined);
+  if (status === 401 || status === 403) throw upstreamError(`The upstream refused our credentials (${status}).`);
+  throw upstreamError(`The upstream answered ${status}${body ? `: ${body.error}` : "."}`);
+}
