@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Prints the base image's tag, after building it if the engine lacks it. Needs no checkout.
+# shellcheck disable=SC2154 # cache_dir is from shell.sh, node_major from node.sh
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" >/dev/null && pwd)

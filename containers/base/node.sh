@@ -33,5 +33,5 @@ fetch_node() {
 
 install_node_with_npm() {
   mkdir -p "$node_home/npm" &&
-    npm install --prefix "$node_home/npm" --no-audit --no-fund --ignore-scripts=false "node@$node_major" npm@11
+    npm install --prefix "$node_home/npm" --no-audit --no-fund --loglevel=http --ignore-scripts=false "node@$node_major" npm@11
 }

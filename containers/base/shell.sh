@@ -2,7 +2,8 @@
 # What ensure.sh and a checkout's set-up share. It lives here because only this folder ships.
 # Written for bash 3.2. Stdout belongs to the caller, so every message goes to stderr.
 
-cache_dir=${XDG_CACHE_HOME:-${HOME:-$(echo ~)}/.cache}/sallyport
+# shellcheck disable=SC2034 # for the scripts that source this one
+cache_dir=${XDG_CACHE_HOME:-~/.cache}/sallyport
 
 say() { printf 'sallyport: %s\n' "$1" >&2; }
 

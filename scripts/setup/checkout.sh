@@ -16,7 +16,7 @@ JS
 
 install_packages() {
   cd "$root" || return
-  packages_are_current || step "installing packages (npm ci)" npm ci --include=dev --no-audit --no-fund
+  packages_are_current || step "installing packages (npm ci)" npm ci --include=dev --no-audit --no-fund --loglevel=http
 }
 
 ensure_packages() {
