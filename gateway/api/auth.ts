@@ -20,17 +20,21 @@ export async function bearerOf(c: RequestContext): Promise<Bearer> {
   return bearer;
 }
 
-export const authenticate: MiddlewareHandler<App> = async (c, next) => {
-  const bearer = await bearerOf(c);
-  if (bearer.kind !== "caller") throw new SallyportError("unauthorized", "A runner's token does not open the API.");
-  c.set("caller", bearer.caller);
+export const auditRefusals: MiddlewareHandler<App> = async (c, next) => {
   await next();
   const { error } = c;
-  if (error instanceof SallyportError && isAudited(error)) {
+  if (error instanceof SallyportError && isAudited(error) && "caller" in c.var) {
     c.executionCtx.waitUntil(
       audit(c, c.var.caller, `refused.${error.code}`, `${c.req.method} ${c.req.path}: ${error.message}`),
     );
   }
+};
+
+export const authenticate: MiddlewareHandler<App> = async (c, next) => {
+  const bearer = await bearerOf(c);
+  if (bearer.kind !== "caller") throw new SallyportError("unauthorized", "A runner's token does not open the API.");
+  c.set("caller", bearer.caller);
+  await auditRefusals(c, next);
 };
 
 /** For a request that stays open, whose token may be revoked meanwhile. */

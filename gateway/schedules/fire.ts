@@ -1,5 +1,4 @@
 /** One firing. Its due time is its idempotency key and moves on only afterwards, so a crash neither loses nor doubles it. */
-import { nextFiring } from "#protocol/config/schedules.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { findGrant, findRoute } from "#protocol/policy/routing.ts";
 import { hasEnded } from "#protocol/run.ts";
@@ -13,9 +12,7 @@ import { conversationOf, ledgerOf } from "../objects.ts";
 import { inlineCode } from "../text.ts";
 import { lastRun, startScheduledRun } from "./runs.ts";
 import { findSchedule, saveSchedule, type ScheduleState, type ScheduleStore } from "./store.ts";
-
-/** A firing later than this was missed. */
-const GRACE_MS = 60_000;
+import { dueAfter, isDropped } from "./timing.ts";
 
 type Result = Omit<Firing, "due_at"> & { runId?: string };
 type ScheduleEntrance = Omit<Entrance, "source"> & { idempotencyKey: string };
@@ -41,7 +38,7 @@ async function reportRefusal(
 
 async function attempt(env: Env, state: ScheduleState, dueAt: number, now: number): Promise<Result> {
   const { schedule } = state;
-  if (schedule.missed === "skip" && now - dueAt > GRACE_MS) return { outcome: "missed" };
+  if (isDropped(schedule, dueAt, now)) return { outcome: "missed" };
   const deployment = await refreshDeployment(env);
   const caller = deployment.people.identity(schedule.identity);
   if (!caller) return { outcome: "disabled" };
@@ -62,16 +59,16 @@ async function attempt(env: Env, state: ScheduleState, dueAt: number, now: numbe
 export async function fireSchedule(env: Env, store: ScheduleStore, id: string): Promise<number | undefined> {
   const before = findSchedule(store.db, id);
   const dueAt = before?.dueAt;
-  if (!before || dueAt === undefined || dueAt > store.now()) return dueAt;
-  const { runId, ...result } = await attempt(env, before, dueAt, store.now());
+  const now = store.now();
+  if (!before || dueAt === undefined || dueAt > now) return dueAt;
+  const { runId, ...result } = await attempt(env, before, dueAt, now);
   store.transact(() => {
     // A push may have changed or removed it meanwhile.
     const state = findSchedule(store.db, id);
     if (!state) return;
-    const from = result.outcome === "missed" ? store.now() - GRACE_MS : store.now();
     saveSchedule(store, {
       ...state,
-      dueAt: state.dueAt === dueAt ? nextFiring(state.schedule, from) : state.dueAt,
+      dueAt: state.dueAt === dueAt ? dueAfter(state.schedule, dueAt, now) : state.dueAt,
       lastFiring: { due_at: new Date(dueAt).toISOString(), ...result },
       lastRunId: runId ?? state.lastRunId,
     });

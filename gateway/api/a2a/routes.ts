@@ -40,6 +40,8 @@ a2aRoutes.on("POST", ["/a2a/:agent", "/a2a/:agent/"], async (c) => {
     if (!/^(?:0\.3|1\.0)(?:\.\d+)?$/.test(versionOf(c))) throw new RpcError("version", "Use A2A 0.3 or 1.0.");
     return await perform(c, agent, call);
   } catch (error) {
+    // Where the audit log looks for a refusal.
+    if (error instanceof Error) c.error = error;
     return c.body(failure(call?.id ?? null, error, c), 200, JSON_HEADERS);
   }
 });

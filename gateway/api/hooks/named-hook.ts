@@ -35,8 +35,8 @@ function isWanted(c: RequestContext, hook: Hook, payload: unknown): boolean {
 
 function entranceFor(c: RequestContext, hook: Hook, deliveryId: string | undefined): Entrance {
   const caller = c.var.deployment.people.identity(hook.identity);
+  c.set("caller", caller ?? { id: hook.identity, role: "member", groups: [] });
   if (!caller) throw new SallyportError("forbidden", "This hook's identity is disabled.");
-  c.set("caller", caller);
   const source = `hook:${hook.id}`;
   return { ...entranceOf(c, source), idempotencyKey: deliveryId ? `${source}:${deliveryId}` : undefined };
 }

@@ -1,4 +1,4 @@
-import { authenticate } from "../auth.ts";
+import { auditRefusals, authenticate } from "../auth.ts";
 import { router } from "../router.ts";
 import { agentHook } from "./agent-hook.ts";
 import { namedHook } from "./named-hook.ts";
@@ -8,4 +8,4 @@ export const hookRoutes = router();
 
 hookRoutes.post("/hooks/agent", authenticate, agentHook);
 hookRoutes.post("/hooks/reply", replyHook);
-hookRoutes.post("/hooks/:name", namedHook);
+hookRoutes.post("/hooks/:name", auditRefusals, namedHook);

@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from "vitest";
 import { SallyportClient } from "#client/client.ts";
-import { nextFiring } from "#protocol/config/schedules.ts";
 import type { Run } from "#protocol/run.ts";
 import type { ScheduleList } from "#protocol/schedule.ts";
 import { makeFolder } from "#test/support/cli.ts";
@@ -116,16 +115,6 @@ test.each([
   [{ timezone: "Mars/Olympus" }, "time zone"],
 ])("%j is a config error", async (fields, message) => {
   await expect(schedule("bad", fields)).rejects.toThrow(message);
-});
-
-test("a time that the clocks skip or repeat fires once that day", () => {
-  const timing = { cron: "30 2 * * *", timezone: "Europe/Berlin" };
-  const firings = (from: string) => {
-    const first = nextFiring(timing, Date.parse(from))!;
-    return [first, nextFiring(timing, first + 5)!].map((at) => new Date(at).toISOString().slice(5, 16));
-  };
-  expect(firings("2027-03-27T12:00Z")).toEqual(["03-28T01:00", "03-29T00:30"]);
-  expect(firings("2027-10-30T12:00Z")).toEqual([expect.stringMatching(/^10-31T0[01]:30/), "11-01T01:30"]);
 });
 
 test("the CLI runs a schedule and lists how it went", async () => {

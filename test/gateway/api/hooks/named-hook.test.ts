@@ -170,6 +170,9 @@ test("a bearer hook with no template passes its payload on, until its identity i
   const admin = { authorization: `Bearer ${gateway.adminToken}` };
   await fetch(`${gateway.url}/api/identities/gone/disable`, { method: "POST", headers: admin });
   expect((await post("plain", "{}", headers)).status).toBe(403);
+  await expect
+    .poll(async () => JSON.stringify(await gateway.client.request("GET", "/api/audit")))
+    .toContain("POST /hooks/plain");
 });
 
 test("/hooks/agent delivers to the chat that `channel` and `to` name, unless `deliver` is false", async () => {
