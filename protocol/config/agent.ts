@@ -1,6 +1,7 @@
 /** Every kind of agent, and the part of one that the gateway is given. */
 import { z } from "zod";
 import { agentPolicySchema } from "./agent-policy.ts";
+import { codingAgentSchema } from "./coding-agent.ts";
 import { commandAgentSchema } from "./container-agent.ts";
 import {
   gatewayPartOfHttpAgent,
@@ -9,9 +10,9 @@ import {
   httpAgentSchema,
   isHttpAgent,
 } from "./http-agent.ts";
-import { capabilitySchema, KIND_CAPABILITIES } from "./kinds.ts";
+import { capabilitiesOf, capabilitySchema } from "./kinds.ts";
 
-export const agentSchema = z.discriminatedUnion("kind", [commandAgentSchema, ...HTTP_AGENT_SCHEMAS]);
+export const agentSchema = z.discriminatedUnion("kind", [commandAgentSchema, codingAgentSchema, ...HTTP_AGENT_SCHEMAS]);
 export type Agent = z.infer<typeof agentSchema>;
 
 /** No command, image, allowlist or provider key: a stolen gateway cannot choose what runs. */
@@ -33,7 +34,7 @@ export function gatewayPartOfAgent(agent: Agent): GatewayAgent {
   }
   return gatewayAgentSchema.parse({
     ...agent,
-    capabilities: KIND_CAPABILITIES[agent.kind],
+    capabilities: capabilitiesOf(agent),
     repos: agent.workspace?.repos ?? [],
   });
 }

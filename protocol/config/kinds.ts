@@ -4,7 +4,42 @@ import { z } from "zod";
 export const capabilitySchema = z.enum(["cancellation", "structured_events", "sessions", "approval_interception"]);
 export type Capability = z.infer<typeof capabilitySchema>;
 
+const EVERYTHING = capabilitySchema.options;
+
 export const KIND_CAPABILITIES = {
   cli: ["cancellation"],
   "artifact-cli": ["cancellation"],
+  "claude-cli": EVERYTHING,
+  "codex-cli": EVERYTHING,
+  "gemini-cli": EVERYTHING,
+  "opencode-cli": EVERYTHING,
+  "pi-cli": EVERYTHING,
+  "kimi-cli": EVERYTHING,
+  "hermes-cli": EVERYTHING,
+  "cursor-cli": ["cancellation", "structured_events", "sessions"],
+  "dirac-cli": ["cancellation", "structured_events"],
+  acp: EVERYTHING,
+  acpx: ["cancellation", "structured_events", "sessions"],
+  plugin: ["cancellation"],
 } as const satisfies Record<string, readonly Capability[]>;
+
+interface Declared {
+  kind: keyof typeof KIND_CAPABILITIES;
+  capabilities?: Capability[];
+  permissions?: string;
+  preset?: string;
+  mode?: string;
+  state_folders?: string[];
+}
+
+/** Its kind's, less what its config gives up. */
+export function capabilitiesOf(agent: Declared): Capability[] {
+  const all = new Set<Capability>([...KIND_CAPABILITIES[agent.kind], ...(agent.capabilities ?? [])]);
+  if (agent.permissions === "all") all.delete("approval_interception");
+  // ACP itself promises neither that an agent asks, nor where it keeps a session.
+  if (agent.state_folders && !agent.preset) {
+    if (!agent.mode) all.delete("approval_interception");
+    if (agent.state_folders.length === 0) all.delete("sessions");
+  }
+  return [...all];
+}

@@ -74,15 +74,11 @@ export interface Launch extends Command {
   startEarly?: boolean;
 }
 
-export interface Turn<Config> {
+export interface Turn<Config> extends LaunchOptions {
   agent: Config;
   message: string;
   /** The files sent in, which are in place. */
   files: { path: string; name: string; type: string }[];
-  model?: string;
-  resume?: SessionState;
-  /** The runner's own, whose tools need no permission. */
-  mcpServers?: Record<string, StdioServer>;
   limits: Job["limits"];
   process: AgentProcess;
   sandbox: Sandbox;
@@ -102,6 +98,8 @@ export interface TurnResult {
   state?: SessionState;
 }
 
+export type Readiness = { state: "ready" } | { state: "needs_credentials" | "unreachable"; detail: string };
+
 export interface Adapter<Config> {
   /** Whether the files in `PATHS.artifacts` go back with the reply. */
   artifacts: boolean;
@@ -110,4 +108,6 @@ export interface Adapter<Config> {
   launch(agent: Config, options: LaunchOptions): Launch;
   /** Fails the run by throwing a `SallyportError`. The process need not have exited when it returns. */
   turn(turn: Turn<Config>): Promise<TurnResult>;
+  /** Finds out, without a turn, whether the launched process could take one. */
+  probe?(agent: Config, options: LaunchOptions, process: AgentProcess): Promise<Readiness>;
 }

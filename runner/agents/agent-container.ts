@@ -43,6 +43,7 @@ function environmentOf({ agent, spec, egress }: Blueprint): Record<string, strin
 export class AgentContainer {
   readonly blueprint: Blueprint;
   readonly sandbox: Sandbox;
+  readonly env: Record<string, string>;
   /** Aborts, with a `SallyportError`, when the container can no longer be used. */
   readonly ended: AbortSignal;
   readonly snapshots: Snapshots;
@@ -50,7 +51,6 @@ export class AgentContainer {
   /** It holds a session's earlier turn, and so needs nothing restored. */
   hasServed = false;
   readonly #container: Container;
-  readonly #env: Record<string, string>;
   #placed: Launch["files"] = [];
   #egress: RunEgress | undefined;
   #early: { launch: Launch; process: AgentProcess } | undefined;
@@ -61,10 +61,10 @@ export class AgentContainer {
     this.blueprint = blueprint;
     this.ended = container.shim.ended;
     this.#container = container;
-    this.#env = environmentOf(blueprint);
+    this.env = environmentOf(blueprint);
     this.snapshots = new Snapshots(container.shim);
     this.tools = new Toolbox(blueprint);
-    this.sandbox = new ShimClient(container.shim, { env: this.#env, outputFilter: blueprint.egress.maskStream });
+    this.sandbox = new ShimClient(container.shim, { env: this.env, outputFilter: blueprint.egress.maskStream });
   }
 
   static async start(containers: Containers, blueprint: Blueprint): Promise<AgentContainer> {
@@ -161,7 +161,7 @@ export class AgentContainer {
     return this.blueprint.adapter.launch(this.blueprint.agent, {
       ...options,
       mcpServers: this.tools.mcpServers,
-      env: this.#env,
+      env: this.env,
     });
   }
 

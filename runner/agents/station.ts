@@ -12,6 +12,7 @@ import { withRepoBrokers } from "../workspace/access.ts";
 import { type Forge, forgeThrough } from "../workspace/forge.ts";
 import { AgentContainer, type Blueprint } from "./agent-container.ts";
 import { configHash } from "./config-hash.ts";
+import { probe } from "./probe.ts";
 import { WarmPool } from "./warm-pool.ts";
 
 export interface StationContext {
@@ -35,6 +36,8 @@ export class Station {
   /** Preparations take turns. */
   #work: Promise<unknown> = Promise.resolve();
   #egress: EgressPlan | undefined;
+  /** A pool stands for one image and launch, so a probe that passed holds for as long as it does. */
+  #probed: WarmPool<AgentContainer> | undefined;
   #recovering = false;
   #closed = false;
   #retry: NodeJS.Timeout | undefined;
@@ -89,6 +92,7 @@ export class Station {
       this.#context.host.logger.warn(`The agent ${agent.id} needs credentials. ${detail}`);
       return this.#offer("needs_credentials", detail.slice(0, 2000));
     }
+    const adapter = await adapterFor(agent, this.#context.host.stateDir);
     const runtime = agent.runtime ?? health.runtime;
     const runtimeName = await health.prove(runtime);
     const image = await health.images.forAgent(agent);
@@ -96,12 +100,18 @@ export class Station {
     if (this.#closed) return;
     const pool = this.#poolFor({
       agent,
-      adapter: adapterFor(agent),
+      adapter,
       egress,
       forge: this.#forge,
       spec,
       runtime: runtimeName,
     });
+    if ("probe" in agent && agent.probe && this.#probed !== pool) {
+      const answer = await probe(await pool.take());
+      if (answer.state === "unreachable") throw new Error(answer.detail);
+      if (answer.state === "needs_credentials") return this.#offer(answer.state, answer.detail);
+      this.#probed = pool;
+    }
     // An agent that failed must show that it starts, even if it keeps nothing warm.
     if (agent.warm === 0 && this.#recovering) await (await pool.take()).remove();
     if (!this.#closed) await pool.keep(agent.warm);

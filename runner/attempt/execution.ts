@@ -146,6 +146,7 @@ export class Execution {
         files,
         sandbox,
         signal,
+        env: container.env,
         mcpServers: tools.mcpServers,
         message: job.message,
         limits: job.limits,

@@ -1,0 +1,3 @@
+ARG SALLYPORT_BASE
+FROM ${SALLYPORT_BASE}
+RUN npm install --global --no-audit --no-fund --cache /tmp/npm opencode-ai@1.19.5 && rm -rf /tmp/npm

@@ -1,0 +1,53 @@
+/** Any agent that speaks the Agent Client Protocol. */
+import { MessageTooLargeError, RequestError } from "@agentclientprotocol/sdk";
+import type { CodingAgent } from "#protocol/config/coding-agent.ts";
+import { messageOf, SallyportError } from "#protocol/errors.ts";
+import type { Adapter } from "../adapter.ts";
+import type { Program } from "../api.ts";
+import { exitError, reported } from "../coding/failure.ts";
+import { attach, host, setupOf } from "../coding/host.ts";
+import { asText } from "../coding/tools.ts";
+import { AUTH_REQUIRED, Connection } from "./connection.ts";
+import type { AcpProgram } from "./profile.ts";
+
+const connections = new WeakMap<Program, Connection>();
+
+async function explain(error: unknown, connection: Connection, process: Program): Promise<unknown> {
+  if (error instanceof MessageTooLargeError)
+    return new SallyportError("too_large", `The agent printed too long a line.`);
+  if (connection.closed) return exitError(await process.exit);
+  if (!(error instanceof RequestError)) return error;
+  return reported([error.message, asText(error.data)].filter(Boolean).join(" "));
+}
+
+export function acpAdapter<Agent extends CodingAgent & { probe: boolean }>(program: AcpProgram<Agent>): Adapter<Agent> {
+  const hosted = host<Agent>({
+    traits: (agent) => ({ ...program.traits(agent), manyTurns: true }),
+    launch: (setup) => ({ startEarly: true, ...program.profile(setup).launch }),
+    async turn(turn) {
+      const connection = connections.get(turn.process) ?? new Connection(turn.process, program.profile(turn));
+      connections.set(turn.process, connection);
+      try {
+        return await connection.take(turn);
+      } catch (error) {
+        throw await explain(error, connection, turn.process);
+      }
+    },
+  });
+
+  return {
+    ...hosted,
+    async probe(agent, options, started) {
+      const process = attach(started, () => {});
+      const connection = new Connection(process, program.profile(setupOf(agent, options)));
+      try {
+        await connection.open({ mcpServers: {} });
+        return { state: "ready" };
+      } catch (error) {
+        const state =
+          error instanceof RequestError && error.code === AUTH_REQUIRED ? "needs_credentials" : "unreachable";
+        return { state, detail: messageOf(await explain(error, connection, process)) };
+      }
+    },
+  };
+}

@@ -1,0 +1,131 @@
+/** One ACP agent's process and its one session, for as many turns as it takes. */
+import { Readable, Writable } from "node:stream";
+import { setImmediate } from "node:timers/promises";
+import * as acp from "@agentclientprotocol/sdk";
+import { PATHS } from "#protocol/shim.ts";
+import { VERSION } from "#protocol/version.ts";
+import type { McpServer, Program, Setup, Turn, TurnResult } from "../api.ts";
+import { sessionGone } from "../coding/failure.ts";
+import { MAX_LINE_BYTES } from "../coding/lines.ts";
+import type { Profile } from "./profile.ts";
+import { describeCall, Updates } from "./updates.ts";
+
+export const AUTH_REQUIRED = -32_000;
+
+const { agent: AGENT, client: CLIENT } = acp.methods;
+
+type Opened = Pick<acp.NewSessionResponse, "sessionId" | "configOptions">;
+
+export function acpServer([name, server]: [string, McpServer]): acp.McpServer {
+  const pairs = (values: Record<string, string>): acp.EnvVariable[] =>
+    Object.entries(values).map(([name, value]) => ({ name, value }));
+  if ("url" in server) return { type: "http", name, url: server.url, headers: pairs(server.headers) };
+  return { name, command: server.command, args: server.args, env: pairs(server.env) };
+}
+
+export class Connection {
+  readonly #profile: Profile;
+  readonly #link: acp.ClientConnection;
+  #capabilities: acp.AgentCapabilities = {};
+  #sessionId: string | undefined;
+  /** Unset between turns, and while a loaded session replays its history. */
+  #current: { turn: Turn<unknown>; updates: Updates } | undefined;
+
+  constructor({ stdin, stdout }: Program, profile: Profile) {
+    this.#profile = profile;
+    const stream = acp.ndJsonStream(Writable.toWeb(stdin), Readable.toWeb(stdout) as ReadableStream<Uint8Array>, {
+      maxMessageBytes: MAX_LINE_BYTES,
+    });
+    this.#link = acp
+      .client({ name: "sallyport" })
+      .onNotification(
+        CLIENT.session.update,
+        (params: unknown) => params,
+        ({ params }) => this.#current?.updates.read(params),
+      )
+      .onRequest(CLIENT.session.requestPermission, ({ params }) => this.#permit(params))
+      .connect(stream);
+  }
+
+  get closed(): boolean {
+    return this.#link.signal.aborted;
+  }
+
+  /** Spends no tokens. */
+  async open({ resume, mcpServers }: Pick<Setup<unknown>, "resume" | "mcpServers">): Promise<Opened> {
+    const { agent } = this.#link;
+    const clientInfo = { name: "sallyport", version: VERSION };
+    const hello: acp.InitializeResponse = await agent.request(AGENT.initialize, {
+      protocolVersion: acp.PROTOCOL_VERSION,
+      clientCapabilities: {},
+      clientInfo,
+    });
+    if (hello.protocolVersion !== acp.PROTOCOL_VERSION) {
+      throw new Error(
+        `It speaks version ${hello.protocolVersion} of ACP, and Sallyport version ${acp.PROTOCOL_VERSION}.`,
+      );
+    }
+    this.#capabilities = hello.agentCapabilities ?? {};
+    const params = {
+      cwd: PATHS.workspace,
+      mcpServers: Object.entries(mcpServers).map(acpServer),
+      _meta: this.#profile.sessionMeta,
+    };
+    const sessionId = resume?.id;
+    if (!sessionId) return agent.request(AGENT.session.new, params);
+    const { sessionCapabilities, loadSession } = this.#capabilities;
+    if (!sessionCapabilities?.resume && !loadSession) throw sessionGone();
+    const method = sessionCapabilities?.resume ? AGENT.session.resume : AGENT.session.load;
+    const reopened = await agent.request(method, { ...params, sessionId }).catch((error: unknown) => {
+      // Agents have no common code for an unknown session.
+      throw error instanceof acp.RequestError && error.code !== AUTH_REQUIRED ? sessionGone() : error;
+    });
+    return { ...reopened, sessionId };
+  }
+
+  async take(turn: Turn<unknown>): Promise<TurnResult> {
+    const sessionId = (this.#sessionId ??= await this.#configure(await this.open(turn)));
+    turn.emit({ type: "session", id: sessionId });
+    const images = this.#capabilities.promptCapabilities?.image ? turn.images : [];
+    const prompt: acp.ContentBlock[] = [
+      { type: "text", text: turn.prompt },
+      ...images.map(({ type, base64 }) => ({ type: "image" as const, mimeType: type, data: base64 })),
+    ];
+    const updates = new Updates(turn);
+    // Here and below: the SDK may still hold updates that came before the last answer.
+    await setImmediate();
+    this.#current = { turn, updates };
+    try {
+      const answer = await this.#link.agent.request(AGENT.session.prompt, { sessionId, prompt });
+      await setImmediate();
+      return updates.finish(sessionId, answer);
+    } finally {
+      this.#current = undefined;
+    }
+  }
+
+  async #configure({ sessionId, configOptions }: Opened): Promise<string> {
+    const { agent } = this.#link;
+    const { mode, sessionModel } = this.#profile;
+    if (sessionModel) {
+      const configId = configOptions?.find(({ category }) => category === "model")?.id;
+      if (!configId) throw new Error("It offers no choice of model. If it has a flag for one, put {model} in `args`.");
+      await agent.request(AGENT.session.setConfigOption, { sessionId, configId, value: sessionModel });
+    }
+    if (mode) await agent.request(AGENT.session.setMode, { sessionId, modeId: mode });
+    return sessionId;
+  }
+
+  async #permit({ toolCall, options }: acp.RequestPermissionRequest): Promise<acp.RequestPermissionResponse> {
+    const cancelled = { outcome: { outcome: "cancelled" } } as const;
+    await setImmediate();
+    if (!this.#current) return cancelled;
+    const { turn, updates } = this.#current;
+    const call = updates.fold(toolCall);
+    const { allowed } = await turn.permit(this.#profile.describe?.(call) ?? describeCall(call));
+    if (!allowed) updates.noteRefusal();
+    // Never "always": the agent would stop asking about calls that nobody has seen.
+    const option = options.find(({ kind }) => kind === (allowed ? "allow_once" : "reject_once"));
+    return option ? { outcome: { outcome: "selected", optionId: option.optionId } } : cancelled;
+  }
+}

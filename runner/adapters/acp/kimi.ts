@@ -1,0 +1,37 @@
+/** `kimi-cli`, through `kimi acp`. Its print mode takes the prompt in argv, and never asks. */
+import { stringify } from "smol-toml";
+import type { AgentOfKind } from "#protocol/config/coding-agent.ts";
+import { argvOf, brokerUrl, requiredModel, STAND_IN_KEY } from "../coding/setup.ts";
+import type { AcpProgram } from "./profile.ts";
+
+export const kimi: AcpProgram<AgentOfKind<"kimi-cli">> = {
+  traits: () => ({ stateFolders: [".kimi-code/sessions"], instructionsFile: ".kimi-code/AGENTS.md" }),
+  profile(setup) {
+    const { agent } = setup;
+    const model = {
+      provider: "broker",
+      model: requiredModel(setup),
+      max_context_size: 262_144,
+      capabilities: ["thinking", "image_in", "tool_use"],
+    };
+    const config = {
+      default_model: "chosen",
+      thinking: { enabled: agent.thinking },
+      providers: { broker: { type: "kimi", base_url: brokerUrl(setup, "MODEL_BASE_URL"), api_key: STAND_IN_KEY } },
+      models: { chosen: model },
+    };
+    return {
+      launch: {
+        argv: argvOf(agent, "kimi", "acp"),
+        env: {
+          KIMI_DISABLE_TELEMETRY: "1",
+          KIMI_CODE_NO_AUTO_UPDATE: "1",
+          KIMI_DISABLE_CRON: "1",
+          KIMI_LOOP_MAX_ATTEMPTS_PER_STEP: "4",
+        },
+        files: { ".kimi-code/config.toml": stringify(config) },
+      },
+      mode: "default",
+    };
+  },
+};

@@ -1,0 +1,59 @@
+/** The `acp` and `acpx` kinds: any agent, or one of those whose set-up Sallyport knows. */
+import type { AgentOfKind } from "#protocol/config/coding-agent.ts";
+import type { AgentSettings, Traits } from "../api.ts";
+import { CLAUDE_TRAITS, claudeSetup } from "../claude/setup.ts";
+import { CODEX_TRAITS, codexSetup } from "../codex/setup.ts";
+import { argvOf, unlessWorkspaceHas } from "../coding/setup.ts";
+import { opencode } from "./opencode.ts";
+import type { AcpProgram } from "./profile.ts";
+
+const claude: AcpProgram = {
+  traits: () => CLAUDE_TRAITS,
+  profile: (setup) => ({
+    launch: { ...claudeSetup(setup), argv: argvOf(setup.agent, "claude-agent-acp") },
+    mode: "default",
+    sessionMeta: setup.agent.trust_workspace
+      ? undefined
+      : { claudeCode: { options: { settingSources: ["user"], strictMcpConfig: true } } },
+  }),
+};
+
+const codex: AcpProgram = {
+  traits: () => CODEX_TRAITS,
+  profile: (setup) => ({
+    launch: {
+      // It is given its servers with the session.
+      ...codexSetup({ ...setup, mcpServers: {} }),
+      // This adapter trusts every workspace. Looking at one rules out an early start.
+      argv: unlessWorkspaceHas([".codex"], setup.agent, argvOf(setup.agent, "codex-acp")),
+      startEarly: false,
+    },
+    mode: setup.agent.permissions === "all" ? "agent-full-access" : "read-only",
+  }),
+};
+
+export const PRESETS: Record<"claude" | "codex" | "opencode", AcpProgram<AgentSettings>> = { claude, codex, opencode };
+
+export function presetTraits(agent: AgentOfKind<"acp" | "acpx">): Traits {
+  const traits = agent.preset && PRESETS[agent.preset].traits(agent);
+  return { ...traits, stateFolders: [...(traits?.stateFolders ?? []), ...agent.state_folders] };
+}
+
+export const anyAcpAgent: AcpProgram<AgentOfKind<"acp">> = {
+  traits: presetTraits,
+  profile(setup) {
+    const { agent, model } = setup;
+    if (agent.preset) {
+      const profile = PRESETS[agent.preset].profile(setup);
+      return { ...profile, mode: agent.mode ?? profile.mode };
+    }
+    const argv = argvOf(agent, "");
+    const byFlag = argv.some((arg) => arg.includes("{model}"));
+    return {
+      // Nothing is known of what it reads as it starts.
+      launch: { argv: argv.map((arg) => arg.replaceAll("{model}", () => model ?? "")), startEarly: false },
+      mode: agent.mode,
+      sessionModel: byFlag ? undefined : model,
+    };
+  },
+};

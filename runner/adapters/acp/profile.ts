@@ -1,0 +1,20 @@
+import type { AgentSettings, Launch, Setup, ToolRequest, Traits } from "../api.ts";
+import type { KnownCall } from "./updates.ts";
+
+/** What the protocol leaves open, for one launch of one program. */
+export interface Profile {
+  launch: Launch;
+  /** Set after every new, load and resume, since nothing else makes an agent ask. */
+  mode?: string;
+  /** The model, if the launch cannot say it and the session must be told. */
+  sessionModel?: string;
+  /** The `_meta` of a request that opens a session. */
+  sessionMeta?: Record<string, unknown>;
+  /** For a program whose requests for permission do not use the usual fields. */
+  describe?(call: KnownCall): ToolRequest | undefined;
+}
+
+export interface AcpProgram<Agent = AgentSettings> {
+  traits(agent: Agent): Traits;
+  profile(setup: Setup<Agent>): Profile;
+}

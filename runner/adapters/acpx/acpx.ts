@@ -1,0 +1,80 @@
+/** `acpx`: an ACP agent behind the acpx client, which prints the traffic of both directions and decides by itself. */
+import { z } from "zod";
+import type { AgentOfKind } from "#protocol/config/coding-agent.ts";
+import { acpServer } from "../acp/connection.ts";
+import { PRESETS, presetTraits } from "../acp/presets.ts";
+import { Updates } from "../acp/updates.ts";
+import type { Adapter } from "../api.ts";
+import { exitError, reported, sessionGone } from "../coding/failure.ts";
+import { messages } from "../coding/lines.ts";
+import { argvOf, unlessWorkspaceHas } from "../coding/setup.ts";
+
+const POLICY = { deny: "--deny-all", reads: "--approve-reads", all: "--approve-all" };
+const EXIT_NO_SESSION = 4;
+const EXIT_REFUSED = 5;
+
+/** Through acpx, the agent cannot be told to ignore them. */
+const PRESET_FACTS = {
+  claude: {
+    command: "claude-agent-acp",
+    settings: [".claude/settings.json", ".claude/settings.local.json", ".mcp.json"],
+  },
+  codex: { command: "codex-acp", settings: [".codex"] },
+  opencode: { command: "opencode acp", settings: [] },
+};
+
+const messageSchema = z.object({
+  method: z.string().optional(),
+  params: z.looseObject({ sessionId: z.string().optional() }).optional(),
+  result: z.looseObject({ stopReason: z.string().optional() }).nullish(),
+  error: z.object({ message: z.string() }).optional(),
+});
+
+export const acpxAdapter: Adapter<AgentOfKind<"acpx">> = {
+  traits(agent) {
+    const traits = presetTraits(agent);
+    return { ...traits, stateFolders: [".acpx/sessions", ...(traits.stateFolders ?? [])] };
+  },
+
+  launch(setup) {
+    const { agent, model, resume, mcpServers } = setup;
+    const facts = agent.preset && PRESET_FACTS[agent.preset];
+    const preset = agent.preset && PRESETS[agent.preset].profile(setup);
+    const flags = [
+      ["--format", "json", "--json-strict", "--agent", agent.agent_command ?? facts?.command ?? ""],
+      [POLICY[agent.permissions], "--non-interactive-permissions", "deny"],
+      model && !preset ? ["--model", model] : [],
+    ];
+    const script = `${resume ? "" : '"$@" sessions new </dev/null && '}exec "$@" prompt --file -`;
+    const argv = ["sh", "-c", script, "sh", ...argvOf(agent, "acpx", ...flags.flat())];
+    return {
+      argv: unlessWorkspaceHas([".acpxrc.json", ...(facts?.settings ?? [])], agent, argv),
+      // Codex's adapter takes its first mode from this variable.
+      env: { ...preset?.launch.env, ...(preset?.mode && { INITIAL_AGENT_MODE: preset.mode }) },
+      files: {
+        ...preset?.launch.files,
+        ".acpx/config.json": JSON.stringify({ mcpServers: Object.entries(mcpServers).map(acpServer) }),
+      },
+    };
+  },
+
+  async turn(turn) {
+    turn.process.stdin.end(turn.prompt);
+    const updates = new Updates(turn);
+    let id: string | undefined;
+    let answer: unknown;
+    let failure: string | undefined;
+    for await (const { method, params, result, error } of messages(turn, messageSchema)) {
+      if (method === "session/prompt" && (id = params?.sessionId)) turn.emit({ type: "session", id });
+      // Updates before the prompt are a loaded session's history.
+      if (method === "session/update" && id) updates.read(params);
+      if (result?.stopReason) answer = result;
+      failure = error?.message ?? failure;
+    }
+    const exit = await turn.process.exit;
+    if (exit.code === EXIT_NO_SESSION) throw sessionGone();
+    if (exit.code === EXIT_REFUSED) updates.noteRefusal();
+    if (id && answer && (exit.code === 0 || exit.code === EXIT_REFUSED)) return updates.finish(id, answer);
+    throw failure ? reported(failure) : exitError(exit);
+  },
+};

@@ -1,0 +1,58 @@
+/** `codex-cli`: Codex's app server, which unlike `codex exec` streams text and asks for approval. */
+import { z } from "zod";
+import type { AgentOfKind } from "#protocol/config/coding-agent.ts";
+import { messageOf } from "#protocol/errors.ts";
+import { PATHS } from "#protocol/shim.ts";
+import { VERSION } from "#protocol/version.ts";
+import type { Adapter, Program, Turn } from "../api.ts";
+import { sessionGone } from "../coding/failure.ts";
+import { send } from "../coding/lines.ts";
+import { argvOf } from "../coding/setup.ts";
+import { Exchange } from "./exchange.ts";
+import { CODEX_TRAITS, codexSetup } from "./setup.ts";
+
+type Agent = AgentOfKind<"codex-cli">;
+
+const withId = z.object({ id: z.string() });
+const threadSchema = z.object({ thread: withId });
+const turnSchema = z.object({ turn: withId });
+
+const threads = new WeakMap<Program, string>();
+
+async function openThread(turn: Turn<Agent>, exchange: Exchange): Promise<string> {
+  await exchange.call("initialize", { clientInfo: { name: "sallyport", version: VERSION } });
+  send(turn, { method: "initialized" });
+  // Codex's own sandbox needs namespaces, which the container denies. The container is the sandbox.
+  const settings = {
+    cwd: PATHS.workspace,
+    sandbox: "danger-full-access",
+    approvalPolicy: "untrusted",
+    approvalsReviewer: "user",
+    model: turn.model,
+  };
+  const threadId = turn.resume?.id;
+  if (!threadId) return threadSchema.parse(await exchange.call("thread/start", settings)).thread.id;
+  await exchange.call("thread/resume", { ...settings, threadId, excludeTurns: true }).catch((error: unknown) => {
+    throw /no rollout found|not found|invalid (thread|session) id/i.test(messageOf(error)) ? sessionGone() : error;
+  });
+  return threadId;
+}
+
+export const codexAdapter: Adapter<Agent> = {
+  traits: () => ({ ...CODEX_TRAITS, manyTurns: true }),
+
+  launch: (setup) => ({ ...codexSetup(setup), argv: argvOf(setup.agent, "codex", "app-server"), startEarly: true }),
+
+  async turn(turn) {
+    const exchange = new Exchange(turn);
+    const threadId = threads.get(turn.process) ?? (await openThread(turn, exchange));
+    threads.set(turn.process, threadId);
+    turn.emit({ type: "session", id: threadId });
+    const input = [
+      { type: "text", text: turn.prompt },
+      ...turn.images.map(({ path }) => ({ type: "localImage", path })),
+    ];
+    const started = turnSchema.parse(await exchange.call("turn/start", { threadId, input }));
+    return exchange.follow(threadId, started.turn.id);
+  },
+};

@@ -1,0 +1,23 @@
+import { SallyportError } from "#protocol/errors.ts";
+import type { Program, TurnError } from "../api.ts";
+
+/** How providers and programs word a failure that passes. */
+const PASSING = /\b(408|429|50[0234]|529)\b|rate.?limit|too many requests|overloaded|high demand|timed out|ECONNRESET/i;
+
+const MAX_QUOTED_CHARS = 2000;
+
+/** A failure that the program itself reported. */
+export function reported(message: string, retryable = PASSING.test(message)): TurnError {
+  return Object.assign(new Error(message.slice(0, MAX_QUOTED_CHARS)), { retryable });
+}
+
+export function sessionGone(): TurnError {
+  return Object.assign(new Error("The agent no longer knows this session."), { sessionGone: true });
+}
+
+export function exitError({ code, signal, stderr }: Awaited<Program["exit"]>): SallyportError {
+  const how = code === null ? `was ended by ${signal}` : `exited with status ${code}`;
+  const when = code === 0 ? " before it finished its turn" : "";
+  const message = `The agent ${how}${when}.${stderr && ` It said: ${stderr}`}`;
+  return new SallyportError(code === 0 ? "upstream_error" : "exit_nonzero", message);
+}

@@ -1,0 +1,124 @@
+/** Runs an adapter of the exported interface, and does for it all that is the same for every agent program. */
+import { stripVTControlCharacters } from "node:util";
+import { type CodingAgent, OWN_MCP_SERVER } from "#protocol/config/coding-agent.ts";
+import { type ErrorDetail, messageOf } from "#protocol/errors.ts";
+import {
+  type Adapter,
+  type AgentProcess,
+  type LaunchOptions,
+  PATHS,
+  SallyportError,
+  SessionGone,
+  type Turn,
+} from "../adapter.ts";
+import type * as api from "../api.ts";
+import { decide } from "./permissions.ts";
+import { imagesOf, promptOf } from "./prompt.ts";
+import { Recorder } from "./recorder.ts";
+
+const STDERR_TAIL_CHARS = 1000;
+
+/** One for each process, however many turns it takes. */
+interface Attached {
+  program: api.Program;
+  log(text: string): void;
+}
+
+const attached = new WeakMap<AgentProcess, Attached>();
+
+class AgentError extends SallyportError {
+  readonly #retryable: boolean;
+
+  constructor(error: api.TurnError) {
+    super("upstream_error", `The agent failed: ${messageOf(error)}`);
+    this.#retryable = error.retryable === true;
+  }
+
+  override get detail(): ErrorDetail & { retryable: boolean } {
+    return { ...super.detail, retryable: this.#retryable };
+  }
+}
+
+export function attach(process: AgentProcess, log: Attached["log"]): api.Program {
+  const known = attached.get(process);
+  if (known) return Object.assign(known, { log }).program;
+  const waitForExit = async (): Promise<Awaited<api.Program["exit"]>> => {
+    let tail = "";
+    for await (const text of process.stderr.setEncoding("utf8") as AsyncIterable<string>) {
+      tail = (tail + text).slice(-STDERR_TAIL_CHARS);
+      attached.get(process)?.log(text);
+    }
+    return { ...(await process.exit), stderr: stripVTControlCharacters(tail).trim().toWellFormed() };
+  };
+  const program = { stdin: process.stdin, stdout: process.stdout, exit: waitForExit() };
+  program.exit.catch(() => {});
+  attached.set(process, { program, log });
+  return program;
+}
+
+export function setupOf<Agent extends CodingAgent>(agent: Agent, options: LaunchOptions): api.Setup<Agent> {
+  const { model, resume, env } = options;
+  const own = Object.entries(agent.mcp_servers).map(([name, server]): [string, api.McpServer] => {
+    const { command = "", args, url, headers } = server;
+    // Some programs give a server hardly any environment, and it would not find the proxy.
+    return [name, url ? { url, headers } : { command, args, env: { ...env, ...server.env } }];
+  });
+  return { agent, model, resume, env, mcpServers: { ...Object.fromEntries(own), ...options.mcpServers } };
+}
+
+async function permit(turn: Turn<CodingAgent>, request: api.ToolRequest): ReturnType<api.Turn<unknown>["permit"]> {
+  const isOurs = request.tool.startsWith(`mcp__${OWN_MCP_SERVER}__`) && turn.mcpServers?.[OWN_MCP_SERVER];
+  const decision = isOurs ? "allow" : decide(turn.agent, request);
+  if (decision === "ask") return turn.ask({ kind: "tool", title: request.tool, subject: request.subject });
+  if (decision === "allow") return { allowed: true, reason: "" };
+  const reason = `${request.tool} was refused, as this agent has permissions = "${turn.agent.permissions}".`;
+  turn.emit({ type: "status", message: reason });
+  return { allowed: false, reason };
+}
+
+function translate(thrown: unknown, resumed: boolean): Error {
+  if (thrown instanceof SallyportError) return thrown;
+  const error: api.TurnError = thrown instanceof Error ? thrown : new Error(messageOf(thrown));
+  return error.sessionGone && resumed ? new SessionGone(error.message) : new AgentError(error);
+}
+
+export function host<Agent extends CodingAgent>(adapter: api.Adapter<Agent>): Adapter<Agent> {
+  return {
+    artifacts: true,
+    traits: (agent) => adapter.traits?.(agent) ?? {},
+
+    launch(agent, options) {
+      const { argv, env, files = {}, startEarly = false } = adapter.launch(setupOf(agent, options));
+      return {
+        argv,
+        env,
+        files: Object.entries(files).map(([path, content]) => ({ path: `${PATHS.home}/${path}`, content })),
+        // A session's files, and a workspace's settings, are not there yet in a warm container.
+        startEarly: startEarly && !options.resume && !agent.trust_workspace,
+      };
+    },
+
+    async turn(turn) {
+      const recorder = new Recorder(turn);
+      const close = (): void => recorder.close();
+      turn.signal.addEventListener("abort", close);
+      try {
+        const result = await adapter.turn({
+          ...setupOf(turn.agent, turn),
+          prompt: promptOf(turn.message, turn.files),
+          images: await imagesOf(turn.sandbox, turn.files),
+          process: attach(turn.process, (text) => recorder.emit({ type: "log", text })),
+          emit: (event) => recorder.emit(event),
+          permit: (request) => permit(turn, request),
+        });
+        if (result.text && !recorder.reply) recorder.emit({ type: "text", text: result.text });
+        return { text: result.text?.trim() ?? recorder.reply, state: result.state };
+      } catch (error) {
+        throw translate(error, turn.resume !== undefined);
+      } finally {
+        turn.signal.removeEventListener("abort", close);
+        close();
+      }
+    },
+  };
+}

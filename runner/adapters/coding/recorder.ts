@@ -1,0 +1,62 @@
+/** Makes any adapter's events into the same transcript, and finds the reply in them. */
+import type { Turn } from "../adapter.ts";
+import type { ToolCall, TurnEvent } from "../api.ts";
+
+const MAX_OPEN_CALLS = 1000;
+const MAX_ID_CHARS = 256;
+
+export class Recorder {
+  readonly #turn: Pick<Turn<unknown>, "emit" | "resume" | "limits">;
+  readonly #open = new Set<string>();
+  #stretch = "";
+  #interrupted = false;
+  #session: string | undefined;
+  #closed = false;
+
+  constructor(turn: Pick<Turn<unknown>, "emit" | "resume" | "limits">) {
+    this.#turn = turn;
+  }
+
+  /** The last stretch of text that no tool call interrupts. */
+  get reply(): string {
+    return this.#stretch.trim();
+  }
+
+  emit(event: TurnEvent): void {
+    if (this.#closed) return;
+    switch (event.type) {
+      case "text":
+        return this.#text(event.text);
+      case "tool_call":
+        return this.#toolCall({ ...event, id: event.id.slice(0, MAX_ID_CHARS) });
+      case "session":
+        if (event.id !== this.#session) this.#turn.emit({ ...event, resumed: this.#turn.resume !== undefined });
+        this.#session = event.id;
+        return;
+      default:
+        return this.#turn.emit(event);
+    }
+  }
+
+  close(): void {
+    const output = "The turn ended before this call did.";
+    for (const id of this.#open) this.emit({ type: "tool_call", id, status: "failed", output });
+    this.#closed = true;
+  }
+
+  #text(text: string): void {
+    if (text === "" || (this.#interrupted && text.trim() === "")) return;
+    const gap = this.#interrupted && this.#stretch !== "" ? "\n\n" : "";
+    if (this.#interrupted) this.#stretch = "";
+    this.#interrupted = false;
+    if (this.#stretch.length <= this.#turn.limits.reply_bytes) this.#stretch += text;
+    this.#turn.emit({ type: "text", text: gap + text });
+  }
+
+  #toolCall(call: ToolCall): void {
+    if (!this.#open.has(call.id)) this.#interrupted = true;
+    if (call.status === "completed" || call.status === "failed") this.#open.delete(call.id);
+    else if (this.#open.size < MAX_OPEN_CALLS) this.#open.add(call.id);
+    this.#turn.emit(call);
+  }
+}

@@ -1,0 +1,150 @@
+/** `pi-cli`: Pi in RPC mode. It exits 0 after a failed model call, so only its events are believed. */
+import { z } from "zod";
+import type { AgentOfKind } from "#protocol/config/coding-agent.ts";
+import type { Adapter, ToolRequest, Turn } from "../api.ts";
+import { exitError, reported, sessionGone } from "../coding/failure.ts";
+import { messages, parseJson, send } from "../coding/lines.ts";
+import { waitsWarm } from "../coding/setup.ts";
+import { asText, blockTextSchema, commandIn, toolRequest } from "../coding/tools.ts";
+import { piLaunch } from "./setup.ts";
+
+const count = z.number().catch(0);
+
+const answerSchema = z.object({
+  role: z.literal("assistant"),
+  stopReason: z.string(),
+  errorMessage: z.string().optional(),
+  usage: z.object({
+    input: count,
+    output: count,
+    cacheRead: count,
+    cacheWrite: count,
+    cost: z.object({ total: count }),
+  }),
+});
+
+const messageSchema = z.discriminatedUnion("type", [
+  z.object({
+    type: z.literal("response"),
+    error: z.string().optional(),
+    data: z
+      .object({ sessionId: z.string(), model: z.object({ contextWindow: count }) })
+      .optional()
+      .catch(undefined),
+  }),
+  z.object({
+    type: z.literal("message_update"),
+    assistantMessageEvent: z.object({ type: z.enum(["text_delta", "thinking_delta"]), delta: z.string() }),
+  }),
+  z.object({ type: z.literal("message_end"), message: answerSchema }),
+  z.object({
+    type: z.literal("tool_execution_start"),
+    toolCallId: z.string(),
+    toolName: z.string(),
+    args: z.unknown(),
+  }),
+  z.object({
+    type: z.literal("tool_execution_end"),
+    toolCallId: z.string(),
+    isError: z.boolean(),
+    result: z.object({
+      content: blockTextSchema.catch(""),
+      details: z.object({ patch: z.string() }).optional().catch(undefined),
+    }),
+  }),
+  z.object({
+    type: z.literal("extension_ui_request"),
+    id: z.string(),
+    method: z.string(),
+    title: z.string(),
+    message: z.string().optional(),
+  }),
+  z.object({ type: z.literal("auto_retry_start"), errorMessage: z.string() }),
+  z.object({ type: z.literal("agent_settled") }),
+]);
+type Question = z.infer<typeof messageSchema> & { type: "extension_ui_request" };
+
+const KINDS = new Map<string, ToolRequest["kind"]>([
+  ...["read", "grep", "find", "ls"].map((tool) => [tool, "read"] as const),
+  ["edit", "edit"],
+  ["write", "edit"],
+  ["bash", "execute"],
+]);
+
+async function answer(turn: Turn<unknown>, { id, method, title: tool, message = "" }: Question): Promise<void> {
+  const request = toolRequest(tool, KINDS.get(tool) ?? "other", parseJson(message) ?? message);
+  const response = method === "confirm" ? { confirmed: (await turn.permit(request)).allowed } : { cancelled: true };
+  send(turn, { type: "extension_ui_response", id, ...response });
+}
+
+export const piAdapter: Adapter<AgentOfKind<"pi-cli">> = {
+  traits: () => ({ stateFolders: [".pi/agent/sessions"], instructionsFile: ".pi/agent/AGENTS.md", manyTurns: true }),
+
+  launch: (setup) => ({ ...piLaunch(setup), startEarly: waitsWarm(setup.agent) }),
+
+  async turn(turn) {
+    const { emit } = turn;
+    const images = turn.images.map(({ type, base64 }) => ({ type: "image", data: base64, mimeType: type }));
+    send(turn, { type: "get_state" });
+    send(turn, { type: "prompt", message: turn.prompt, images });
+    const spent = { input_tokens: 0, output_tokens: 0, cost_usd: 0 };
+    let session: { id: string; size: number } | undefined;
+    let failure: string | undefined;
+    for await (const event of messages(turn, messageSchema)) {
+      switch (event.type) {
+        case "response":
+          if (event.error) throw reported(event.error);
+          if (event.data) session = { id: event.data.sessionId, size: event.data.model.contextWindow };
+          if (session) emit({ type: "session", id: session.id });
+          break;
+        case "message_update": {
+          const { type, delta } = event.assistantMessageEvent;
+          emit({ type: type === "text_delta" ? "text" : "thinking", text: delta });
+          break;
+        }
+        case "message_end": {
+          const { usage, stopReason, errorMessage } = event.message;
+          const used = usage.input + usage.cacheRead + usage.cacheWrite;
+          spent.input_tokens += used;
+          spent.output_tokens += usage.output;
+          spent.cost_usd += usage.cost.total;
+          // A model whose price it does not know costs 0.
+          emit({ type: "usage", ...spent, cost_usd: spent.cost_usd || null });
+          if (session && used > 0) emit({ type: "status", context: { used, size: session.size } });
+          failure = ["error", "aborted"].includes(stopReason) ? (errorMessage ?? stopReason) : undefined;
+          break;
+        }
+        case "tool_execution_start":
+          emit({
+            type: "tool_call",
+            id: event.toolCallId,
+            status: "running",
+            name: event.toolName,
+            title: commandIn(event.args),
+            input: asText(event.args),
+          });
+          break;
+        case "tool_execution_end":
+          emit({
+            type: "tool_call",
+            id: event.toolCallId,
+            status: event.isError ? "failed" : "completed",
+            output: event.result.content,
+            diff: event.result.details?.patch,
+          });
+          break;
+        case "extension_ui_request":
+          void answer(turn, event);
+          break;
+        case "auto_retry_start":
+          emit({ type: "status", message: `Retrying: ${event.errorMessage}` });
+          break;
+        case "agent_settled":
+          if (failure) throw reported(failure);
+          return { state: session && { id: session.id } };
+      }
+    }
+    const exit = await turn.process.exit;
+    throw /no session found/i.test(exit.stderr) ? sessionGone() : exitError(exit);
+  },
+};

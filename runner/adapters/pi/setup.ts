@@ -1,0 +1,33 @@
+import { PATHS } from "#protocol/shim.ts";
+import type { AgentSettings, Launch, Setup } from "../api.ts";
+import { argvOf, brokerUrl, requiredModel, STAND_IN_KEY } from "../coding/setup.ts";
+
+/** Pi has no approvals of its own. With this extension it puts every call to its client. */
+const GATE_FILE = ".pi/sallyport-gate.js";
+const GATE = `export default (pi) =>
+  pi.on("tool_call", async ({ toolName, input }, { ui }) => {
+    if (!(await ui.confirm(toolName, JSON.stringify(input)))) return { block: true, reason: "Permission was refused." };
+  });
+`;
+
+export function piLaunch(setup: Setup<AgentSettings>): Launch {
+  const { agent, resume } = setup;
+  const model = requiredModel(setup);
+  const [provider = "", id = ""] = model.split(/\/(.*)/);
+  const broker = { baseUrl: brokerUrl(setup, "MODEL_BASE_URL"), apiKey: STAND_IN_KEY };
+  const entry = provider === "anthropic" ? broker : { ...broker, api: "openai-completions", models: [{ id }] };
+  const servers = Object.entries(setup.mcpServers).map(([name, server]) => [name, { ...server, exposure: "direct" }]);
+  const flags = [
+    ["--mode", "rpc", "--offline", "--model", model, "--extension", `${PATHS.home}/${GATE_FILE}`],
+    [agent.trust_workspace ? "--approve" : "--no-approve"],
+    resume?.id ? ["--session", resume.id] : [],
+  ];
+  return {
+    argv: argvOf(agent, "pi", ...flags.flat()),
+    files: {
+      [GATE_FILE]: GATE,
+      ".pi/agent/models.json": JSON.stringify({ providers: { [provider]: entry } }),
+      ".pi/agent/mcp.json": JSON.stringify({ mcpServers: Object.fromEntries(servers) as unknown }),
+    },
+  };
+}
