@@ -9,11 +9,16 @@ import { PLACES, readSaved } from "./saved-gateways.ts";
 
 export const DEFAULT_PORT = 8787;
 
-function find(project: Project, tokenNames: string[]): ClientOptions {
-  const saved = PLACES.map((place) => readSaved(project, place)).filter((each) => each.SALLYPORT_URL);
-  const named = project.env.SALLYPORT_URL ?? saved[0]?.SALLYPORT_URL ?? `http://127.0.0.1:${DEFAULT_PORT}`;
-  const url = baseUrlSchema.safeParse(named).data;
+export function gatewayUrl(project: Project): string {
+  const saved = PLACES.map((place) => readSaved(project, place).SALLYPORT_URL).find(Boolean);
+  const url = baseUrlSchema.safeParse(project.env.SALLYPORT_URL ?? saved ?? `http://127.0.0.1:${DEFAULT_PORT}`).data;
   if (!url) throw new SallyportError("invalid_config", "SALLYPORT_URL must start with https:// or http://.", "");
+  return url;
+}
+
+function find(project: Project, tokenNames: string[]): ClientOptions {
+  const url = gatewayUrl(project);
+  const saved = PLACES.map((place) => readSaved(project, place));
   // A saved token goes to the gateway that it was made for, and to no other.
   const sources = [project.env, ...saved.filter((each) => each.SALLYPORT_URL === url)];
   const token = sources.flatMap((env) => tokenNames.map((name) => env[name]?.trim())).find(Boolean);
