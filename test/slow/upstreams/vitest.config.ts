@@ -1,0 +1,13 @@
+import { defineConfig } from "vitest/config";
+
+// The programs are large, so they take turns.
+export default defineConfig({
+  test: {
+    include: ["test/slow/upstreams/*.test.ts"],
+    globalSetup: ["test/support/global-setup.ts"],
+    fileParallelism: false,
+    testTimeout: 300_000,
+    hookTimeout: 900_000,
+    expect: { poll: { timeout: 180_000, interval: 200 } },
+  },
+});
