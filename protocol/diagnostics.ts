@@ -15,6 +15,7 @@ export const agentInfoSchema = z.object({
   /** The best that any runner reports of it. */
   state: z.enum([...agentOfferingSchema.shape.state.options, "no_runner"]),
   detail: z.string().optional(),
+  fix: z.string().optional(),
 });
 export type AgentInfo = z.infer<typeof agentInfoSchema>;
 

@@ -15,14 +15,14 @@ import { checkAgent, checkChannel, checkSecrets } from "../diagnostics/checks.ts
 import { secretsOf } from "../env.ts";
 import { select } from "../policy/selection.ts";
 import { operatorOnly } from "./auth.ts";
-import { json, jsonBody, refusals, router, type RequestContext } from "./router.ts";
+import { json, jsonBody, originOf, refusals, router, type RequestContext } from "./router.ts";
 import { allRunners } from "./runners.ts";
 
 async function callersAgents(c: RequestContext): Promise<AgentList> {
   const route = findRoute(c.var.deployment.config, c.var.caller);
   const runners = await allRunners(c);
   return {
-    agents: await Promise.all(route?.agents.map((agent) => describeAgent(c.env, agent, runners)) ?? []),
+    agents: await Promise.all(route?.agents.map((agent) => describeAgent(c.env, agent, runners, originOf(c))) ?? []),
     default_agent: route?.defaultAgent.id ?? null,
   };
 }
@@ -62,7 +62,7 @@ diagnosticRoutes.openapi(
     const { config } = c.var.deployment;
     const request = { ...c.req.valid("json"), agent: c.req.valid("param").id };
     const { agent, reason, rule } = select(config, routeFor(config, c.var.caller), request);
-    const described = await describeAgent(c.env, agent, await allRunners(c));
+    const described = await describeAgent(c.env, agent, await allRunners(c), originOf(c));
     return c.json(
       { agent: described, selection_reason: reason, routing_rule: rule, model: request.model ?? agent.model },
       200,
@@ -95,7 +95,9 @@ diagnosticRoutes.openapi(
   async (c) => {
     const { deployment } = c.var;
     const runners = await allRunners(c);
-    const agents = await Promise.all(deployment.config.agents.map((agent) => describeAgent(c.env, agent, runners)));
+    const agents = await Promise.all(
+      deployment.config.agents.map((agent) => describeAgent(c.env, agent, runners, originOf(c))),
+    );
     const channels = await Promise.all([...deployment.channels].map(([id, channel]) => checkChannel(id, channel)));
     const checks = [...checkSecrets(deployment, secretsOf(c.env)), ...channels, ...agents.map(checkAgent)];
     return c.json({ version: VERSION, config_version: deployment.configVersion, agents, checks }, 200);

@@ -20,10 +20,14 @@ function isFresh(timestamp: string, now: number): boolean {
   return Math.abs(now / 1000 - Number(timestamp)) <= MAX_AGE_SECONDS;
 }
 
+export async function hubSignature(secret: string, body: string | Uint8Array): Promise<string> {
+  return `sha256=${hex(await hmac("SHA-256", secret, body))}`;
+}
+
 /** GitHub and WhatsApp. */
 export async function verifyHub(headers: Headers, body: Uint8Array, secret: string | undefined): Promise<boolean> {
   if (!secret) return false;
-  return sameSecret(headers.get("x-hub-signature-256"), `sha256=${hex(await hmac("SHA-256", secret, body))}`);
+  return sameSecret(headers.get("x-hub-signature-256"), await hubSignature(secret, body));
 }
 
 export async function verifySlack(

@@ -3,13 +3,13 @@ import type { GatewayAgent } from "#protocol/config/agent.ts";
 import { secretNames } from "#protocol/config/config.ts";
 import type { HttpAgent } from "#protocol/config/http-agent.ts";
 import { agentInfoSchema, type AgentInfo } from "#protocol/diagnostics.ts";
-import { messageOf } from "#protocol/errors.ts";
+import { messageOf, SallyportError } from "#protocol/errors.ts";
 import type { RunnerInfo } from "#protocol/link.ts";
 import { secretsOf, type Env } from "../env.ts";
 import { connectionTo } from "../upstreams/connection.ts";
 import { upstreamFor } from "../upstreams/registry.ts";
 
-type Standing = Pick<AgentInfo, "state" | "detail">;
+type Standing = Pick<AgentInfo, "state" | "detail" | "fix">;
 
 const BEST_FIRST: AgentInfo["state"][] = ["ready", "preparing", "needs_credentials", "unreachable", "no_runner"];
 
@@ -24,22 +24,33 @@ function standingAt(runner: RunnerInfo, agent: GatewayAgent): Standing[] {
 }
 
 const PROBE_WITHIN_MS = 5000;
+const CHECK_ENDPOINT = "Check that the agent is running, and its `endpoint` and keys.";
 
-async function probe(env: Env, upstream: HttpAgent): Promise<Standing> {
+async function probe(env: Env, upstream: HttpAgent, origin: string): Promise<Standing> {
   const missing = secretNames(upstream).filter((name) => !secretsOf(env)(name));
   if (missing.length > 0)
     return { state: "needs_credentials", detail: `The gateway does not have ${missing.join(", ")}.` };
   try {
-    await upstreamFor(upstream).probe?.(connectionTo(env, upstream, AbortSignal.timeout(PROBE_WITHIN_MS)));
-    return { state: "ready" };
+    const doubt = await upstreamFor(upstream).probe?.(
+      connectionTo(env, upstream, AbortSignal.timeout(PROBE_WITHIN_MS)),
+      origin,
+    );
+    return { state: "ready", detail: doubt ?? undefined };
   } catch (error) {
-    return { state: "unreachable", detail: messageOf(error) };
+    if (error instanceof SallyportError)
+      return { state: "unreachable", detail: error.message, fix: error.hint ?? CHECK_ENDPOINT };
+    return { state: "unreachable", detail: `Its endpoint did not answer (${messageOf(error)}).`, fix: CHECK_ENDPOINT };
   }
 }
 
-export async function describeAgent(env: Env, agent: GatewayAgent, runners: RunnerInfo[]): Promise<AgentInfo> {
+export async function describeAgent(
+  env: Env,
+  agent: GatewayAgent,
+  runners: RunnerInfo[],
+  origin: string,
+): Promise<AgentInfo> {
   if (agent.upstream?.via === "gateway")
-    return agentInfoSchema.parse({ ...agent, ...(await probe(env, agent.upstream)) });
+    return agentInfoSchema.parse({ ...agent, ...(await probe(env, agent.upstream, origin)) });
   const [best = { state: "no_runner", detail: `No runner in the pool ${agent.pool} offers it.` }] = runners
     .flatMap((runner) => standingAt(runner, agent))
     .sort((a, b) => BEST_FIRST.indexOf(a.state) - BEST_FIRST.indexOf(b.state));

@@ -1,5 +1,6 @@
 /** What only the gateway can know to be wrong. */
 import { secretNames } from "#protocol/config/config.ts";
+import { HTTP_CAPABILITIES } from "#protocol/config/http-agent.ts";
 import type { AgentInfo, Check } from "#protocol/diagnostics.ts";
 import { messageOf } from "#protocol/errors.ts";
 import type { Channel, Secrets } from "../channels/channel.ts";
@@ -12,11 +13,12 @@ const AGENT_FIXES: Record<Exclude<AgentInfo["state"], "ready">, string> = {
   no_runner: "Start `sallyport runner` with a config that has this agent, in its pool.",
 };
 
-export function checkAgent({ id, state, detail }: AgentInfo): Check {
+export function checkAgent({ id, state, detail, fix, kind }: AgentInfo): Check {
   const subject = `agent ${id}`;
+  if (state === "ready" && detail && kind in HTTP_CAPABILITIES) return { subject, status: "warning", message: detail };
   if (state === "ready") return { subject, status: "ok", message: "Ready." };
   const message = detail ?? `It is ${state.replace("_", " ")}.`;
-  return { subject, status: state === "preparing" ? "warning" : "error", message, fix: AGENT_FIXES[state] };
+  return { subject, status: state === "preparing" ? "warning" : "error", message, fix: fix ?? AGENT_FIXES[state] };
 }
 
 export function checkSecrets({ config, configVersion }: Deployment, secrets: Secrets): Check[] {

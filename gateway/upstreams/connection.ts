@@ -3,10 +3,10 @@ import type { HttpAgent } from "#protocol/config/http-agent.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { urlBelow, type RelayRequest } from "#protocol/relay.ts";
 import { secretsOf, type Env } from "../env.ts";
-import type { Connection } from "./upstream.ts";
+import type { Connection, UpstreamRequest } from "./upstream.ts";
 
 /** Has a runner make the call. */
-export type Relay = (request: RelayRequest, body: string | undefined, signal: AbortSignal) => Promise<Response>;
+export type Relay = (request: RelayRequest, body: UpstreamRequest["body"], signal: AbortSignal) => Promise<Response>;
 
 export function connectionTo(env: Env, agent: HttpAgent, stop: AbortSignal, relay?: Relay): Connection<HttpAgent> {
   const secret = (name: string): string => {

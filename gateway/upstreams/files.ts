@@ -6,18 +6,35 @@ import { checkFileTotals, storeFile, withSafeNames } from "../artifacts/intake.t
 import type { StoredFile } from "../artifacts/keys.ts";
 import type { StoredOutcome } from "../conversation/runs/attempts.ts";
 import { clip } from "../text.ts";
-import type { Result } from "./upstream.ts";
+import { expectOk } from "./responses.ts";
+import type { Connection, Result } from "./upstream.ts";
 
-export function inlineFile(
-  name: string,
-  type: string | undefined,
-  base64: string,
-): NonNullable<Result["files"]>[number] {
+type ResultFile = NonNullable<Result["files"]>[number];
+
+export function inlineFile(name: string, type: string | undefined, base64: string): ResultFile {
   return {
     name,
     open() {
       const blob = new Blob([Uint8Array.fromBase64(base64.replace(/^data:[^,]*,/, ""))]);
       return { type, size: blob.size, body: blob.stream() as ReadableStream<Uint8Array> };
+    },
+  };
+}
+
+export function remoteFile(
+  { fetch }: Connection<unknown>,
+  name: string,
+  type: string | undefined,
+  path: string,
+): ResultFile {
+  return {
+    name,
+    async open() {
+      const { headers, body } = await expectOk(await fetch(path));
+      return {
+        type: type ?? headers.get("content-type") ?? undefined,
+        body: (body ?? new Blob([]).stream()) as ReadableStream<Uint8Array>,
+      };
     },
   };
 }

@@ -61,3 +61,8 @@ export async function expectOk(response: Response): Promise<Response> {
   if (status === 401 || status === 403) throw upstreamError(`The upstream refused our credentials (${status}).`);
   throw upstreamError(`The upstream answered ${status}${body ? `: ${body.error}` : "."}`);
 }
+
+/** For a probe with an empty body. Credentials are checked first, so a complaint about the body shows that they are good. */
+export async function expectRefusal(response: Response): Promise<void> {
+  await (response.status === 400 || response.status === 422 ? response : await expectOk(response)).body?.cancel();
+}

@@ -11,7 +11,7 @@ export interface UpstreamRequest {
   method?: RelayRequest["method"];
   headers?: Record<string, string>;
   /** Sent as JSON unless the headers say otherwise. */
-  body?: string;
+  body?: string | Uint8Array;
   /** Until the end of the response. Without it, the run's own time limit holds. */
   timeoutMs?: number;
 }
@@ -30,7 +30,12 @@ export type Handle = Record<string, string | number | boolean | undefined>;
 export interface Call<Config> extends Connection<Config> {
   runId: string;
   identity: string;
+  /** The id of the channel that the turn came from, if it came from chat. */
+  channel: string | undefined;
+  /** With the background that the agent needs in order to follow. */
   message: string;
+  /** The message alone. */
+  ownWords: string;
   /** The run's override, else the agent's `model`. */
   model: string | undefined;
   /** `state` is what the session's last successful turn returned. */
@@ -46,6 +51,10 @@ export interface Call<Config> extends Connection<Config> {
   callback(): Promise<{ url: string; token: string }>;
   /** An `approval` event asks a person, whose answer comes to `Upstream.answer`. */
   emit(this: void, event: AgentEvent): void;
+  /** News of long work: it enters the transcript, and a chat gets it at once as a message. */
+  tell(news: string): void;
+  /** Whether an approval is unanswered, or its answer has yet to be passed on. */
+  awaitsAnswer(): boolean;
   /** Commits the handle now. Without one, a restart or a broken call ends the run, as its outcome is unknown. */
   keep(handle: Handle): void;
   /** Aborts on a stop or a timeout. `fetch` obeys it. */
@@ -80,6 +89,6 @@ export interface Upstream<Config> {
   answer?(connection: Connection<Config>, handle: Handle, answer: ApprovalAnswer): Promise<void>;
   /** Reads the body of an authenticated `POST /hooks/reply`. */
   readCallback?(body: unknown): Callback;
-  /** A harmless call that spends no tokens. It throws with what is wrong. */
-  probe?(connection: Connection<Config>): Promise<void>;
+  /** A harmless call that spends no tokens. It throws with what is wrong, and may give a doubt. `origin` is ours. */
+  probe?(connection: Connection<Config>, origin: string): Promise<string | void>;
 }

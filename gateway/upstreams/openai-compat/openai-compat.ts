@@ -1,6 +1,7 @@
 /** Any server with OpenAI's chat completions. It remembers nothing, so it is sent the session's history. */
 import type { HttpAgentOf } from "#protocol/config/http-agent.ts";
 import { expectOk } from "../responses.ts";
+import { historyMessages } from "../sending.ts";
 import type { Call, Upstream } from "../upstream.ts";
 import { readCompletion } from "./completion.ts";
 
@@ -27,11 +28,7 @@ async function contentOf(call: Call<Agent>): Promise<string | object[]> {
 
 export const openAiCompat: Upstream<Agent> = {
   async send(call) {
-    const earlier = call.history().flatMap(({ message, reply }) => [
-      { role: "user", content: message },
-      { role: "assistant", content: reply },
-    ]);
-    const messages = [...earlier, { role: "user", content: await contentOf(call) }];
+    const messages = [...historyMessages(call), { role: "user", content: await contentOf(call) }];
     const body = JSON.stringify({
       model: call.model ?? call.agent.id,
       messages,

@@ -153,6 +153,7 @@ describe("http", () => {
     expect(await reply({ requestId: id, text: "forged" }, stack.adminToken)).toBe(401);
     expect([await reply({ text: "late answer" }), await reply({ text: "again" })]).toEqual([200, 202]);
     expect(await Array.fromAsync(stack.client.events(id))).toMatchObject([
+      { message: "service has taken the work." },
       { message: "halfway" },
       { text: "late answer" },
     ]);

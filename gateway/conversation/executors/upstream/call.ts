@@ -2,23 +2,30 @@
 import type { HttpAgent } from "#protocol/config/http-agent.ts";
 import { MAX_EVENT_CHARS, type AgentEvent } from "#protocol/events.ts";
 import { linkTo } from "../../../artifacts/links.ts";
+import { clip } from "../../../text.ts";
 import { connectionTo } from "../../../upstreams/connection.ts";
 import { upstreamError } from "../../../upstreams/responses.ts";
 import type { Call, Connection } from "../../../upstreams/upstream.ts";
+import { approvalsOf } from "../../approvals/store.ts";
 import type { Context } from "../../context.ts";
+import { postNotice } from "../../outbox/post.ts";
 import { appendFromUpstream } from "../../runs/attempts.ts";
 import type { RunRecord, UpstreamState } from "../../runs/record.ts";
-import { findRun, saveRun } from "../../runs/store.ts";
+import { findRun, saveRun, textOf } from "../../runs/store.ts";
 import { historyOf, promptFor } from "../../sessions/prompt.ts";
 import { findSession } from "../../sessions/sessions.ts";
 
 const BATCH_MS = 100;
+const MAX_NEWS_CHARS = 3000;
 
 export function noteUpstream(context: Context, runId: string, change: Partial<UpstreamState>): void {
   context.transact(() => {
     const run = findRun(context, runId);
     if (run?.phase !== "started" || !run.attempt) return;
     saveRun(context, { ...run, attempt: { ...run.attempt, upstream: { ...run.attempt.upstream, ...change } } });
+    if (change.handle && !run.attempt.upstream?.handle) {
+      appendFromUpstream(context, runId, [{ type: "status", message: `${run.agent.id} has taken the work.` }]);
+    }
   });
 }
 
@@ -89,7 +96,9 @@ export function callFor(
     ...connectionFor(context, run, agent, signal),
     runId: run.id,
     identity: run.identity,
+    channel: run.chat?.channel,
     message: promptFor(context, run),
+    ownWords: textOf(context, run.id, "message"),
     model: run.model ?? agent.model,
     session: session && { key: session.key, state: findSession(context, session.key)?.saved?.state ?? {} },
     limits: run.limits,
@@ -107,6 +116,14 @@ export function callFor(
       return { url: `${run.origin}/hooks/reply`, token: await signer.seal("callback", { run: run.id }) };
     },
     emit: (event) => events.add(event),
+    tell(news) {
+      events.add({ type: "status", message: clip(news, 1000) });
+      context.transact(() => run.chat && postNotice(context, run, run.chat, clip(news, MAX_NEWS_CHARS)));
+    },
+    awaitsAnswer() {
+      const answered = findRun(context, run.id)?.attempt?.upstream?.answered ?? [];
+      return approvalsOf(context, run).some(({ id }) => !answered.includes(id));
+    },
     keep: (handle) => noteUpstream(context, run.id, { handle }),
   };
 }

@@ -13,12 +13,14 @@ import { upstreamError } from "../../../upstreams/responses.ts";
 import { answersFor } from "../../approvals/store.ts";
 import type { Context } from "../../context.ts";
 import { appendFromUpstream, failedOutcome } from "../../runs/attempts.ts";
-import type { RunRecord } from "../../runs/record.ts";
+import type { RunRecord, UpstreamState } from "../../runs/record.ts";
 import { findRun } from "../../runs/store.ts";
 import { callFor, connectionFor, EventBatcher, noteUpstream } from "./call.ts";
+import { CONSENT_ID, consentToSend } from "./consent.ts";
 
 const WATCH_MS = 10_000;
 const CONTROL_WITHIN_MS = 15_000;
+const HANDLE_WITHIN_MS = 2000;
 
 function fail(context: Context, runId: string, error: SallyportError, notice?: string): void {
   const events = notice ? [{ type: "status" as const, message: notice, notice: true }] : [];
@@ -69,12 +71,21 @@ async function carry(context: Context, run: RunRecord, agent: HttpAgent): Promis
 
 /** Gives a notice if the upstream may still be at work. */
 export async function stopUpstream(context: Context, run: RunRecord, agent: HttpAgent): Promise<string | undefined> {
-  context.calls.get(run.id)?.abort();
-  const handle = run.attempt?.upstream?.handle;
-  if (!handle) return undefined;
   const upstream = upstreamFor(agent);
+  const state = (): UpstreamState => findRun(context, run.id)?.attempt?.upstream ?? {};
+  // Work that is on its way can be stopped only by the handle that is about to come back.
+  const patience = context.now() + HANDLE_WITHIN_MS;
+  while (upstream.cancel && context.calls.has(run.id) && !state().handle && context.now() < patience)
+    await scheduler.wait(50);
+  context.calls.get(run.id)?.abort();
+  const { sent, handle } = state();
+  if (!sent) return undefined;
+  if (!run.agent.capabilities.includes("cancellation"))
+    return `${agent.id} has no way to be told to stop, and may go on.`;
+  // Hanging up is how such a kind is stopped.
+  if (!upstream.cancel) return undefined;
+  if (!handle) return `${agent.id} had not yet confirmed the work. If it has it, it may go on.`;
   try {
-    if (!upstream.cancel) return `${agent.id} has no way to be told to stop, and may go on.`;
     await upstream.cancel(connectionFor(context, run, agent, AbortSignal.timeout(CONTROL_WITHIN_MS)), handle);
     return undefined;
   } catch (error) {
@@ -121,6 +132,12 @@ export async function driveUpstream(context: Context, runId: string): Promise<nu
   if (run?.phase !== "started") return undefined;
   const { sent, handle, observeAt = 0 } = run.attempt?.upstream ?? {};
   const now = context.now();
+  if (!sent && agent.require_approval) {
+    const consent = consentToSend(context, run);
+    if (consent instanceof SallyportError) fail(context, runId, consent);
+    if (consent !== "given") return undefined;
+    noteUpstream(context, runId, { answered: [CONSENT_ID] });
+  }
   if (!context.calls.has(runId)) {
     if (sent && !handle) {
       fail(

@@ -11,7 +11,7 @@ const BODILESS_STATUSES = new Set([204, 205, 304]);
 function exchange(
   socket: WebSocket,
   request: RelayRequest,
-  body: string | undefined,
+  body: string | Uint8Array | undefined,
   signal: AbortSignal,
 ): Promise<Response> {
   const head = Promise.withResolvers<Response>();
@@ -40,7 +40,7 @@ function exchange(
   });
 
   socket.send(JSON.stringify(request));
-  const bytes = new TextEncoder().encode(body ?? "");
+  const bytes = body instanceof Uint8Array ? body : new TextEncoder().encode(body);
   for (let at = 0; at < bytes.length; at += RELAY_FRAME_BYTES) socket.send(bytes.subarray(at, at + RELAY_FRAME_BYTES));
   socket.send(RELAY_END);
   return head.promise;

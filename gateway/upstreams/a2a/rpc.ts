@@ -1,0 +1,91 @@
+/** Finds where an A2A agent listens and which version it speaks, and calls it. */
+import { z } from "zod";
+import type { HttpAgentOf } from "#protocol/config/http-agent.ts";
+import { SallyportError } from "#protocol/errors.ts";
+import { expectLook, LOOK_WITHIN_MS } from "../observing.ts";
+import { pathBelow } from "../paths.ts";
+import { expectOk, readAnswer, upstreamError } from "../responses.ts";
+import type { Connection } from "../upstream.ts";
+import { cardSchema, DIALECTS, type Card, type Version } from "./wire.ts";
+
+export type Agent = HttpAgentOf<"a2a">;
+
+/** An alias, not an interface, so that it can be part of a handle. */
+export type Door = { path: string; version: Version };
+
+const METHOD_NOT_FOUND = -32601;
+const INVALID_REQUEST = -32600;
+const VERSION_UNSUPPORTED = -32009;
+
+const envelopeSchema = z.object({
+  result: z.unknown().optional(),
+  error: z.object({ code: z.int(), message: z.string() }).nullish(),
+});
+type Envelope = z.output<typeof envelopeSchema>;
+
+export async function rpc(
+  { fetch }: Connection<Agent>,
+  { path, version }: Door,
+  action: "send" | "get" | "cancel",
+  params: object,
+): Promise<Envelope> {
+  const { methods, headers } = DIALECTS[version];
+  const body = JSON.stringify({ jsonrpc: "2.0", id: crypto.randomUUID(), method: methods[action], params });
+  const response = await fetch(path, {
+    method: "POST",
+    body,
+    headers,
+    timeoutMs: action === "send" ? undefined : LOOK_WITHIN_MS,
+  });
+  // Some servers give a protocol error an HTTP status to match.
+  if (response.status === 400 || response.status === 404) {
+    const envelope = await readAnswer(response, envelopeSchema).catch(() => undefined);
+    if (envelope?.error) return envelope;
+    throw upstreamError(`The upstream answered ${response.status}, and not as an A2A agent.`);
+  }
+  return readAnswer(await (action === "get" ? expectLook : expectOk)(response), envelopeSchema);
+}
+
+export function resultOf<Schema extends z.ZodType>({ result, error }: Envelope, schema: Schema): z.output<Schema> {
+  if (error) throw upstreamError(`${error.message} (A2A error ${error.code})`);
+  const parsed = schema.safeParse(result);
+  if (!parsed.success) throw upstreamError("The upstream's answer is neither an A2A task nor a message.");
+  return parsed.data;
+}
+
+export async function readCard({ fetch }: Connection<Agent>): Promise<Card | undefined> {
+  const response = await fetch("/.well-known/agent-card.json", {
+    headers: DIALECTS["1.0"].headers,
+    timeoutMs: LOOK_WITHIN_MS,
+  });
+  return readAnswer(response, cardSchema).catch(() => undefined);
+}
+
+function doorOf(agent: Agent, card: Card): Door {
+  const offers = [
+    ...(card.supportedInterfaces ?? []),
+    ...[{ url: card.url, transport: card.preferredTransport ?? "JSONRPC" }, ...(card.additionalInterfaces ?? [])].map(
+      ({ url, transport }) => ({ url, protocolBinding: transport, protocolVersion: "0.3" }),
+    ),
+  ];
+  const offer = offers.find(({ url, protocolBinding }) => url && protocolBinding.toUpperCase() === "JSONRPC");
+  const url = offer?.url ? URL.parse(offer.url, `${agent.endpoint}/`) : null;
+  if (!url) throw upstreamError("The agent's card offers no JSON-RPC interface.");
+  const path = pathBelow(agent, url);
+  if (path !== undefined) return { path, version: offer?.protocolVersion?.startsWith("0.") ? "0.3" : "1.0" };
+  const fix = "Set `endpoint` to that URL, if you trust it.";
+  throw new SallyportError("upstream_error", `The agent's card points outside its endpoint, to ${url.href}.`, fix);
+}
+
+export function askForNoTask(connection: Connection<Agent>, door: Door): Promise<Envelope> {
+  return rpc(connection, door, "get", { id: crypto.randomUUID() });
+}
+
+/** Without a card, the endpoint is the JSON-RPC URL, and a question that starts nothing tells the version. */
+export async function findDoor(connection: Connection<Agent>): Promise<Door> {
+  const card = await readCard(connection);
+  if (card) return doorOf(connection.agent, card);
+  const { error } = await askForNoTask(connection, { path: "", version: "1.0" });
+  const isOlder = error && [METHOD_NOT_FOUND, INVALID_REQUEST, VERSION_UNSUPPORTED].includes(error.code);
+  return { path: "", version: isOlder ? "0.3" : "1.0" };
+}

@@ -1,0 +1,45 @@
+/** ZeroClaw's webhook: one message in, one reply out. */
+import { z } from "zod";
+import type { HttpAgentOf } from "#protocol/config/http-agent.ts";
+import { routeAt } from "../paths.ts";
+import { errorTextSchema, expectOk, expectRefusal, readAnswer, upstreamError } from "../responses.ts";
+import { messageWithLinks, sessionName } from "../sending.ts";
+import type { Connection, Upstream } from "../upstream.ts";
+
+type Agent = HttpAgentOf<"zeroclaw">;
+
+const answerSchema = z.object({
+  response: z.string().optional(),
+  status: z.string().optional(),
+  error: errorTextSchema.optional(),
+});
+
+function post(
+  { agent, fetch, secret }: Connection<Agent>,
+  body: object,
+  headers: Record<string, string> = {},
+): Promise<Response> {
+  const query = agent.zeroclaw_agent ? `?agent=${encodeURIComponent(agent.zeroclaw_agent)}` : "";
+  return fetch(routeAt(agent, "/webhook") + query, {
+    method: "POST",
+    body: JSON.stringify(body),
+    headers: { ...headers, ...(agent.webhook_secret_env && { "x-webhook-secret": secret(agent.webhook_secret_env) }) },
+  });
+}
+
+export const zeroClaw: Upstream<Agent> = {
+  async send(call) {
+    const headers = { "x-session-id": sessionName(call), "x-idempotency-key": call.runId };
+    const answer = await post(call, { message: await messageWithLinks(call) }, headers);
+    const { response, status, error } = await readAnswer(await expectOk(answer), answerSchema);
+    if (response !== undefined && !error) return { result: { text: response } };
+    throw upstreamError(
+      error ??
+        (status === "duplicate"
+          ? "ZeroClaw took the message for a repeat, and gave no reply."
+          : "ZeroClaw gave no reply."),
+    );
+  },
+
+  probe: async (connection) => expectRefusal(await post(connection, {})),
+};
