@@ -13,6 +13,8 @@ export interface GatewayOptions {
   env?: Record<string, string>;
   /** The folder that its paths are relative to. By default, the state folder. */
   dir?: string;
+  /** For a peer that must be told the address before the gateway starts. */
+  port?: number;
 }
 
 export type TestGateway = Awaited<ReturnType<typeof startGateway>>;
@@ -33,7 +35,7 @@ export async function startGateway(options: GatewayOptions) {
   };
 
   let config = parse(options.config);
-  let hosted = await hostGateway({ config, env, port: 0, stateDir, onLog });
+  let hosted = await hostGateway({ config, env, port: options.port ?? 0, stateDir, onLog });
   return {
     url: hosted.url,
     adminToken: env.SALLYPORT_ADMIN_TOKEN,
