@@ -14,8 +14,8 @@ export interface PaperclipIssue {
   issueId: string;
   /** Paperclip's run, not ours. */
   runId: string;
-  /** Absent where the issue's status is to be left alone. */
-  onSuccess: string | undefined;
+  /** Whether a run that succeeds marks the issue as done. */
+  closes: boolean;
 }
 
 export interface CallbackDestination {

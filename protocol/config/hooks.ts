@@ -32,7 +32,6 @@ const paperclipPresetSchema = z.strictObject({
     .string()
     .trim()
     .regex(/^[\w-]{1,128}$/, "must be the company's id in Paperclip"),
-  on_success: z.enum(["done", "in_review"]).default("done"),
 });
 export type PaperclipPreset = z.infer<typeof paperclipPresetSchema>;
 

@@ -60,7 +60,7 @@ async function runFor(
     runId: wake.runId,
     issueId,
     // An agent that was only mentioned has no say over the issue.
-    onSuccess: wakeReason === "issue_comment_mentioned" ? undefined : preset.on_success,
+    closes: wakeReason !== "issue_comment_mentioned",
   };
   const writeBack = { url: preset.url, secret_env: preset.api_key_env, paperclip };
   const keyed = { ...entrance, writeBack, idempotencyKey: `${entrance.source}:${wake.runId}` };

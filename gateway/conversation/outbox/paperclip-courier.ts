@@ -30,7 +30,7 @@ async function commentOn(context: Context, signer: Signer, run: RunRecord): Prom
 }
 
 function writesFor(run: RunRecord, comment: string, issue: PaperclipIssue): Write[] {
-  const { companyId, agentId, issueId, runId, onSuccess } = issue;
+  const { companyId, agentId, issueId, runId, closes } = issue;
   const writes: Write[] = [{ method: "POST", path: `issues/${issueId}/comments`, body: { body: comment } }];
   if (run.usage) {
     const body = {
@@ -46,8 +46,9 @@ function writesFor(run: RunRecord, comment: string, issue: PaperclipIssue): Writ
     };
     writes.push({ method: "POST", path: `companies/${companyId}/cost-events`, body });
   }
-  const status = run.ending?.error ? "blocked" : onSuccess;
-  if (onSuccess) writes.push({ method: "PATCH", path: `issues/${issueId}`, body: { status } });
+  // A failure changes no status: an agent may block an issue only on itself, which would wake it again.
+  if (closes && !run.ending?.error)
+    writes.push({ method: "PATCH", path: `issues/${issueId}`, body: { status: "done" } });
   return writes;
 }
 

@@ -7,7 +7,7 @@ import { startListener, type Heard, type Listener } from "#test/support/listener
 
 const WRITES: [RegExp, z.ZodType][] = [
   [/^POST \/api\/issues\/[\w-]+\/comments$/, z.strictObject({ body: z.string().min(1) })],
-  [/^PATCH \/api\/issues\/[\w-]+$/, z.strictObject({ status: z.enum(["in_review", "blocked", "done"]) })],
+  [/^PATCH \/api\/issues\/[\w-]+$/, z.strictObject({ status: z.literal("done") })],
   [
     /^POST \/api\/companies\/acme\/cost-events$/,
     z.object({
@@ -73,10 +73,10 @@ test("the comment, the cost and the status are written before the wake is answer
   ]);
 });
 
-test("a failed run says why, blocks the issue and fails the wake", async () => {
+test("a failed run says why and fails the wake", async () => {
   runner.onJob = () => ({ error: { code: "timeout", message: "Too slow." } });
   expect(await wake(task("b"))).toBe(502);
-  expect(written()).toEqual([{ body: "one failed (timeout): Too slow." }, { status: "blocked" }]);
+  expect(written()).toEqual([{ body: "one failed (timeout): Too slow." }]);
 });
 
 test("a mention is answered, and leaves the issue's status alone", async () => {
