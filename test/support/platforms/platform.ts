@@ -1,4 +1,5 @@
 /** What every fake chat platform shares: a loopback server, the messages that people would see, and scripted faults. */
+import { createHmac } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -93,10 +94,27 @@ export abstract class FakePlatform {
   /** The channel's own keys in `sallyport.toml`. */
   protected abstract settings(): Record<string, unknown>;
   protected abstract handle(request: Request): Promise<Response>;
-  protected abstract showsMessage(request: Request): boolean;
+  protected abstract showsMessage(request: Request, body: Buffer): boolean;
   protected abstract faultResponse(status: number, retryAfter?: number): Response;
   /** The webhooks that one message brings about. */
   abstract hooks(said: Said): Hook[];
+  /** Authentic webhooks about such a message that must start nothing: edits, echoes and reports. */
+  abstract noise(said: Said): Hook[];
+
+  /** The n-th person's id, in the platform's form. */
+  person(n: number) {
+    return String(n);
+  }
+
+  /** The n-th group's id, in the platform's form. */
+  group(n: number) {
+    return `-${n}`;
+  }
+
+  /** Where the answer to this belongs. */
+  chatOf({ from, group }: Said) {
+    return group ?? from;
+  }
 
   /** After a `stop`, on the same port again. */
   async start() {
@@ -182,7 +200,7 @@ export abstract class FakePlatform {
       headers: incoming.headers as Record<string, string>,
       body: body.length > 0 ? body : undefined,
     });
-    const shows = this.showsMessage(request);
+    const shows = this.showsMessage(request, body);
     const fault = shows ? this.faults.shift() : undefined;
     if (shows) this.sends.push({ at: Date.now(), fault });
     const response =
@@ -195,6 +213,10 @@ export abstract class FakePlatform {
     if (fault === "drop") outgoing.destroy();
     else outgoing.writeHead(response.status, [...response.headers].flat()).end(await response.bytes());
   }
+}
+
+export function hmac(hash: string, key: string, text: string, encoding: "hex" | "base64" = "hex") {
+  return createHmac(hash, key).update(text).digest(encoding);
 }
 
 export async function received(file: File, as: string) {

@@ -118,7 +118,6 @@ export class FakeTelegram extends FakePlatform {
     });
   }
 
-  /** Webhooks about a message that must start nothing: its edit, and the same words from a bot. */
   noise(said: Said) {
     return [
       this.update({ edited_message: this.message(said) }),

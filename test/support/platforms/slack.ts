@@ -1,0 +1,203 @@
+/** A strict Slack: signed events, commands and clicks, and the Web API, whose errors come with status 200. */
+import { decodeEntities } from "./html.ts";
+import { readMarkers } from "./markup.ts";
+import { type FakeFile, FakePlatform, hmac, type Hook, type Posted, Refusal, type Said } from "./platform.ts";
+
+const BOT = "UBOT";
+const TEAM = "T1";
+
+function refuse(error: string): never {
+  throw new Refusal(error, Response.json({ ok: false, error }));
+}
+
+export function readSlackText(raw: string) {
+  const pings = raw.match(/<[!@][^>]*>/g) ?? [];
+  const links = [...raw.matchAll(/<([^|>]*)/g)].map(([, url]) => decodeEntities(url!));
+  const { text, code } = readMarkers(raw.replace(/<([^<>|]*)(?:\|([^<>]*))?>/g, (_, url, label) => label ?? url));
+  if (text.includes("<")) throw new Error("a bare < is markup to Slack");
+  return { raw, pings, links, text: decodeEntities(text), code: code.map(decodeEntities) };
+}
+
+export class FakeSlack extends FakePlatform {
+  readonly kind = "slack";
+  readonly env = { SLACK_BOT_TOKEN: "made-up-slack-token", SLACK_SIGNING_SECRET: "made-up-signing-secret" };
+  readonly webhookSecretEnv = "SLACK_SIGNING_SECRET";
+  /** Channels that the bot is not in. */
+  foreign = new Set<string>();
+  guests = new Set<string>();
+  /** What people have said. */
+  history: { channel: string; ts: string; thread_ts?: string; user: string; text: string }[] = [];
+
+  #files = new Map<string, FakeFile>();
+  #uploads = new Map<string, { name: string; length: number; bytes?: Buffer }>();
+
+  protected settings() {
+    return { bot_token_env: "SLACK_BOT_TOKEN", signing_secret_env: "SLACK_SIGNING_SECRET" };
+  }
+
+  override person = (n: number) => `U${n}`;
+  override group = (n: number) => `C${n}`;
+  override chatOf = ({ from, group }: Said) => group ?? `D${from}`;
+
+  signed(content: object, at = Date.now()): Hook {
+    const isForm = content instanceof URLSearchParams;
+    const body = isForm ? content.toString() : JSON.stringify(content);
+    const time = String(Math.floor(at / 1000));
+    const headers = {
+      "content-type": isForm ? "application/x-www-form-urlencoded" : "application/json",
+      "x-slack-request-timestamp": time,
+      "x-slack-signature": `v0=${hmac("sha256", this.env.SLACK_SIGNING_SECRET, `v0:${time}:${body}`)}`,
+    };
+    return { headers, body };
+  }
+
+  event(event: object, envelope = {}, at = Date.now()) {
+    const authorizations = [{ team_id: TEAM, user_id: BOT, is_bot: true }];
+    const base = { type: "event_callback", team_id: TEAM, event_id: `Ev${this.next()}`, authorizations };
+    return this.signed({ ...base, event, ...envelope }, at);
+  }
+
+  message(said: Said) {
+    const text = (said.text ?? "").replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+    const files = said.files?.map((file) => {
+      const id = `F${this.next()}`;
+      this.#files.set(id, file);
+      const url = `${this.url}/files-pri/${id}`;
+      return { id, name: file.name, mimetype: file.type, size: file.bytes.length, url_private_download: url };
+    });
+    const message = {
+      type: "message",
+      subtype: files && "file_share",
+      user: said.from,
+      team: TEAM,
+      channel: this.chatOf(said),
+      channel_type: said.group ? "channel" : "im",
+      ts: this.#ts(),
+      thread_ts: said.thread,
+      text: said.mention ? `<@${BOT}> ${text}` : text,
+      files,
+    };
+    this.history.push(message);
+    return message;
+  }
+
+  hooks(said: Said, at = Date.now()) {
+    const message = this.message(said);
+    const mention = { ...message, type: "app_mention", subtype: undefined, channel_type: undefined };
+    return (said.mention ? [message, mention] : [message]).map((event) => this.event(event, {}, at));
+  }
+
+  noise(said: Said) {
+    const message = this.message(said);
+    return [
+      { ...message, subtype: "message_changed", ts: this.#ts(), message },
+      { ...message, type: "app_mention", edited: { user: said.from, ts: this.#ts() } },
+      { ...message, bot_id: "B1" },
+      { ...message, user: BOT },
+    ].map((event) => this.event(event));
+  }
+
+  command(said: Said) {
+    const channel = this.chatOf(said);
+    const fields = { command: "/sallyport", text: said.text ?? "", user_id: said.from, team_id: TEAM };
+    const form = { channel_id: channel, trigger_id: `t${this.next()}`, response_url: `${this.url}/respond/${channel}` };
+    return this.signed(new URLSearchParams({ ...fields, ...form }));
+  }
+
+  click(message: Posted, label: string, from: string) {
+    const payload = JSON.stringify({
+      type: "block_actions",
+      trigger_id: `t${this.next()}`,
+      user: { id: from, team_id: TEAM },
+      channel: { id: message.chat },
+      message: { ts: message.id, thread_ts: message.thread },
+      actions: [{ type: "button", value: message.buttons.find((button) => button.label === label)!.data }],
+    });
+    return this.signed(new URLSearchParams({ payload }));
+  }
+
+  protected showsMessage({ url }: Request) {
+    return /chat\.postMessage|completeUploadExternal/.test(url);
+  }
+
+  protected faultResponse(status: number, retryAfter?: number) {
+    if (status === 403) return Response.json({ ok: false, error: "is_archived" });
+    const headers = retryAfter ? { "retry-after": String(retryAfter) } : undefined;
+    return Response.json({ ok: false, error: status === 429 ? "ratelimited" : "service_unavailable" }, { status, headers });
+  }
+
+  protected async handle(request: Request) {
+    const [, area, name = ""] = new URL(request.url).pathname.split("/");
+    const signedIn = request.headers.get("authorization") === `Bearer ${this.env.SLACK_BOT_TOKEN}`;
+    if (area === "files-pri") {
+      const file = this.#files.get(name)!;
+      if (signedIn && !file.gone) return new Response(file.bytes, { headers: { "content-type": file.type } });
+      return new Response("<html>Sign in", { headers: { "content-type": "text/html" } });
+    }
+    if (area === "upload") this.#uploads.get(name)!.bytes = Buffer.from(await request.arrayBuffer());
+    if (area === "respond") this.show({ chat: name, ...readSlackText((await request.json()).text) });
+    if (area !== "api") return new Response("OK");
+    if (!signedIn) refuse("invalid_auth");
+    return Response.json({ ok: true, ...this.#call(name, Object.fromEntries(new URLSearchParams(await request.text()))) });
+  }
+
+  #call(method: string, p) {
+    if (this.foreign.has(p.channel ?? p.channel_id)) refuse("not_in_channel");
+    switch (method) {
+      case "auth.test":
+        return { user_id: BOT, user: "sallyport", team: "Acme", team_id: TEAM };
+      case "users.info":
+        return { user: { id: p.user, is_restricted: this.guests.has(p.user), is_bot: false, deleted: false } };
+      case "chat.postMessage":
+        return { ts: this.show({ id: this.#ts(), chat: p.channel, thread: p.thread_ts, ...this.#content(p) }).id };
+      case "chat.update":
+        if (p.text.length > 4000) refuse("msg_too_long");
+        if (p.parse !== "none") refuse("the default of an edit would link names");
+        this.edit(this.find(p.channel, p.ts) ?? refuse("message_not_found"), this.#content(p));
+        return { ts: p.ts };
+      case "chat.delete":
+        return this.remove(this.find(p.channel, p.ts) ?? refuse("message_not_found"));
+      case "reactions.add":
+        this.typing.push(p.channel);
+        return {};
+      case "conversations.replies": {
+        const all = this.history.filter((m) => m.channel === p.channel && (m.thread_ts ?? m.ts) === p.ts && m.ts < p.latest);
+        const from = Number(p.cursor ?? 0);
+        const more = from + 15 < all.length;
+        return { messages: all.slice(from, from + 15), response_metadata: { next_cursor: more ? String(from + 15) : "" } };
+      }
+      case "files.info":
+        return { file: { url_private_download: `${this.url}/files-pri/${p.file}` } };
+      case "files.getUploadURLExternal": {
+        if (!p.filename || !(p.length > 0)) refuse("invalid_arguments");
+        const id = `F${this.next()}`;
+        this.#uploads.set(id, { name: p.filename, length: Number(p.length) });
+        return { file_id: id, upload_url: `${this.url}/upload/${id}` };
+      }
+      case "files.completeUploadExternal": {
+        const [{ id }] = JSON.parse(p.files);
+        const { name, length, bytes } = this.#uploads.get(id) ?? refuse("file_not_found");
+        if (bytes?.length !== length) refuse("file_not_found");
+        this.#uploads.delete(id);
+        this.show({ chat: p.channel_id, thread: p.thread_ts, file: { name, bytes, type: "", as: "file" } });
+        return { files: [{ id }] };
+      }
+      default:
+        return refuse("unknown_method");
+    }
+  }
+
+  #content(p) {
+    if (!p.text) refuse("no_text");
+    if (p.text.length > 40_000) refuse("msg_too_long");
+    const blocks = JSON.parse(p.blocks ?? "[]");
+    const elements = blocks.flatMap((block) => block.elements ?? []);
+    if (blocks.some(({ text }) => text && (text.text.length > 3000 || !text.verbatim))) refuse("invalid_blocks");
+    if (new Set(elements.map((element) => element.action_id)).size < elements.length) refuse("invalid_blocks");
+    return { ...readSlackText(p.text), buttons: elements.map(({ text, value }) => ({ label: text.text, data: value })) };
+  }
+
+  #ts() {
+    return `1700000000.${String(this.next()).padStart(6, "0")}`;
+  }
+}
