@@ -82,9 +82,9 @@ async function place(
   const webhook = age < TOKEN_LIFE_MS ? to.context?.webhook : undefined;
   const channel = `/channels/${encodeURIComponent(to.chat)}`;
   const edit = (id: string): Promise<Partial<Message>> =>
-    repeatable(api<Message>("PATCH", `${webhook ?? channel}/messages/${id}`, encode(outgoing)));
+    api<Message>("PATCH", `${webhook ?? channel}/messages/${id}`, encode(outgoing));
 
-  const edited = context.replaces && (await unlessRefused(edit(context.replaces)));
+  const edited = context.replaces && (await unlessRefused(repeatable(edit(context.replaces))));
   if (edited) return edited;
   let sent: Partial<Message> | undefined;
   if (webhook) {
@@ -92,6 +92,7 @@ async function place(
     if (!original && age < ACK_WINDOW_MS) {
       throw new PlatformError({ kind: "retry", reason: "Discord has not had the ack yet", afterMs: 500 });
     }
+    // Filling it in is not repeatable: a second try would find it filled, and add a message.
     const loading = ((original?.flags ?? 0) & LOADING_FLAG) !== 0;
     sent = await unlessRefused(loading ? edit("@original") : api<Message>("POST", webhook, encode(outgoing)));
   }

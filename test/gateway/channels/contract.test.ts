@@ -1,45 +1,61 @@
-/** What every channel must do, shown through the real gateway against that platform's strict fake. */
-import { afterAll, beforeAll, describe, test } from "vitest";
-import { FakeRunner } from "#test/support/fake-runner.ts";
-import { startGateway, type TestGateway } from "#test/support/gateway.ts";
+/** What every channel must do, shown through the real gateway against each platform's strict fake. */
+import { afterAll, beforeAll, describe } from "vitest";
 import { FakeDiscord } from "#test/support/platforms/discord.ts";
 import { FakeGithub } from "#test/support/platforms/github.ts";
 import { FakeMatrix } from "#test/support/platforms/matrix.ts";
-import { png } from "#test/support/platforms/png.ts";
 import { FakeSlack } from "#test/support/platforms/slack.ts";
 import { FakeTelegram } from "#test/support/platforms/telegram.ts";
 import { FakeTwilio } from "#test/support/platforms/twilio.ts";
 import { FakeWhatsApp } from "#test/support/platforms/whatsapp.ts";
-import { configFor, PEOPLE, scriptedAgent, stage } from "./stage.ts";
+import { deliveryContract, progressContract } from "./contract/delivery.ts";
+import { inboundContract } from "./contract/inbound.ts";
+import { outboundContract } from "./contract/outbound.ts";
+import type { Subject } from "./contract/subject.ts";
+import { type Stage, startStage } from "./stage.ts";
 
-const CASES = [
-  { platform: new FakeTelegram(), thread: "77", has: "groups album files typing edits buttons code", editGap: 3000 },
-  { platform: new FakeSlack(), thread: "1600000000.000100", has: "clock groups album files typing edits buttons code", editGap: 3000 },
-  { platform: new FakeDiscord(), has: "clock groups album files edits buttons code", editGap: 3000 },
-  { platform: new FakeMatrix(), thread: "$root", has: "groups files typing edits code idempotent" },
-  { platform: new FakeWhatsApp(), has: "album files typing buttons code" },
-  { platform: new FakeTwilio(), has: "album" },
-  { platform: new FakeGithub(), thread: "12", has: "groups typing edits code" },
+let stage: Stage;
+
+function subject(platform: Subject["platform"], traits: string, more: Partial<Subject> = {}): Subject {
+  return { platform, has: (trait) => traits.split(" ").includes(trait), stage: () => stage, ...more };
+}
+
+const SUBJECTS = [
+  subject(new FakeTelegram(), "groups filesIn albums filesOut typing buttons code", { thread: "77", editMs: 3000 }),
+  subject(new FakeSlack(), "clock groups filesIn albums filesOut typing buttons code", {
+    thread: "1600000000.000100",
+    editMs: 3000,
+  }),
+  subject(new FakeDiscord(), "clock groups filesIn albums filesOut buttons code", { editMs: 3000 }),
+  subject(new FakeMatrix(), "groups filesIn filesOut typing code idempotent", { thread: "$root", editMs: 10_000 }),
+  subject(new FakeWhatsApp(), "filesIn albums filesOut typing buttons code"),
+  subject(new FakeTwilio(), "filesIn albums pictures"),
+  subject(new FakeGithub(), "groups typing code", { thread: "12", editMs: 30_000 }),
 ];
-const platforms = CASES.map(({ platform }) => platform);
-
-let gateway: TestGateway;
-let runner: FakeRunner;
-const agent = scriptedAgent();
 
 beforeAll(async () => {
-  await Promise.all(platforms.map((platform) => platform.start()));
-  const unset = platforms.map((platform) => platform.config({ id: `unset-${platform.kind}` }).replace(platform.webhookSecretEnv, "NOT_SET"));
-  gateway = await startGateway({
-    config: configFor(platforms, "limits = { progress_after_ms = 1 }") + unset.join(""),
-    env: Object.assign({}, ...platforms.map((platform) => platform.env)),
-  });
-  for (const platform of platforms) platform.gatewayUrl = gateway.url;
-  runner = await FakeRunner.start(gateway, { onJob: agent.onJob });
+  const platforms = SUBJECTS.map(({ platform }) => platform);
+  const withoutSecrets = () =>
+    platforms
+      .map((platform) => platform.config({ id: `unset-${platform.kind}` }).replace(platform.webhookSecretEnv, "UNSET"))
+      .join("");
+  stage = await startStage(platforms, { top: "limits.progress_after_ms = 600000", rest: withoutSecrets });
 });
+afterAll(() => stage.stop());
 
-afterAll(async () => {
-  runner.stop();
-  await gateway.stop();
-  await Promise.all(platforms.map((platform) => platform.stop()));
+/** Platforms run side by side. One platform's tests take turns, as they share its scripted faults. */
+function forEachPlatform(...contracts: ((subject: Subject) => void)[]) {
+  for (const each of SUBJECTS) {
+    describe(each.platform.kind, { concurrent: true }, () => {
+      describe("contract", { concurrent: false }, () => {
+        for (const contract of contracts) contract(each);
+      });
+    });
+  }
+}
+
+describe("quick runs", () => forEachPlatform(inboundContract, outboundContract, deliveryContract));
+
+describe("long runs", () => {
+  beforeAll(() => stage.reconfigure("limits.progress_after_ms = 200"));
+  forEachPlatform(progressContract);
 });
