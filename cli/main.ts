@@ -3,6 +3,7 @@ import { Command, CommanderError } from "commander";
 import { VERSION } from "#protocol/version.ts";
 import { addAcp } from "./commands/acp.ts";
 import { addAudit } from "./commands/audit.ts";
+import { addChannels } from "./commands/channels.ts";
 import { addConfig } from "./commands/config.ts";
 import { addDeliveries } from "./commands/deliveries.ts";
 import { addDeploy } from "./commands/deploy.ts";
@@ -31,6 +32,7 @@ const COMMANDS = [
   addAcp,
   addTokens,
   addIdentities,
+  addChannels,
   addDeliveries,
   addAudit,
   addConfig,

@@ -7,8 +7,9 @@ export function addUp(program: Command): void {
     "up --port 9000 --state /var/lib/sallyport",
   ])
     .addOption(portOption())
-    .action(async (options: CommonOptions & { port: number }) => {
+    .option("--poll", "fetch Telegram's messages, so that no public URL is needed")
+    .action(async (options: CommonOptions & { port: number; poll?: boolean }) => {
       const { serve } = await import("../serve/serve.ts");
-      await serve(options, { port: options.port, runner: true });
+      await serve(options, { port: options.port, runner: true, poll: options.poll });
     });
 }

@@ -1,6 +1,7 @@
 /** The life of `up`, `gateway` and `runner`: start, reload on SIGHUP, drain on the first signal, stop on the second. */
 import type { Logger } from "pino";
 import { messageOf } from "#protocol/errors.ts";
+import { pollTelegram } from "../channels/telegram-polling.ts";
 import type { CommonOptions } from "../commands/define.ts";
 import { runnerConnection } from "../project/connection.ts";
 import { loadConfig, openProject, type Settings } from "../project/project.ts";
@@ -12,12 +13,14 @@ import { listenForSignals } from "./signals.ts";
 export interface Services {
   gateway?: GatewayService;
   runner?: RunnerService;
+  stopPolling?: () => void;
 }
 
 export interface Plan {
   /** Without a port, there is no gateway. */
   port?: number;
   runner: boolean;
+  poll?: boolean;
   logger?: Logger;
   /** Called once the runner has prepared what it can. */
   onReady?: (services: Services, stop: () => void) => Promise<void>;
@@ -28,10 +31,16 @@ function readSettings(options: CommonOptions, plan: Plan): Settings {
   return { project, config: loadConfig(project, { localFiles: plan.runner }) };
 }
 
+function restartPolling(services: Services, settings: Settings, plan: Plan, logger: Logger): void {
+  services.stopPolling?.();
+  if (plan.poll && services.gateway) services.stopPolling = pollTelegram(settings, services.gateway.url, logger);
+}
+
 async function start(services: Services, settings: Settings, plan: Plan, logger: Logger): Promise<void> {
   const gateway = plan.port === undefined ? undefined : await GatewayService.start(settings, plan.port, logger);
   services.gateway = gateway;
   if (gateway) logger.info({ url: gateway.url }, "The gateway is listening");
+  restartPolling(services, settings, plan, logger);
   if (!plan.runner) return;
   const to = gateway ? { url: gateway.url, token: gateway.runnerToken } : runnerConnection(settings.project);
   services.runner = await startRunnerService(settings, to, logger.child({ source: "runner" }));
@@ -58,6 +67,7 @@ export async function serve(options: CommonOptions, plan: Plan): Promise<void> {
         return;
       }
       await services.gateway?.reload(settings);
+      restartPolling(services, settings, plan, logger);
       await services.runner?.reload(settings);
       logger.info("Reloaded the config");
     };
@@ -85,6 +95,7 @@ export async function serve(options: CommonOptions, plan: Plan): Promise<void> {
     });
     watch().catch(fail);
   }).finally(async () => {
+    services.stopPolling?.();
     try {
       await services.runner?.runner.stop();
     } finally {

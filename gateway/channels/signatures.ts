@@ -68,7 +68,7 @@ export async function verifyTwilio(
   const distinct = pairs.filter(([name, value], at) => name !== pairs[at - 1]?.[0] || value !== pairs[at - 1]?.[1]);
   const fields = distinct.flat().join("");
   for (const port of ["", `:${url.port || (url.protocol === "https:" ? 443 : 80)}`]) {
-    const signed = `${url.protocol}//${url.hostname}${port}${url.pathname}${url.search}${fields}`;
+    const signed = `${url.protocol}//${url.hostname}${port}${url.pathname}${url.search}${url.hash}${fields}`;
     const signature = (await hmac("SHA-1", token, signed)).toBase64();
     if (await sameSecret(headers.get("x-twilio-signature"), signature)) return true;
   }

@@ -38,7 +38,10 @@ export function twilioChannel(config: ChannelConfigOf<"twilio">, secrets: Secret
   return {
     async receive({ headers, url, body }) {
       const form = new URLSearchParams(bodyText(body));
-      if (!(await verifyTwilio(headers, url, form, secrets(config.auth_token_env)))) return refused();
+      // The retry policy is never sent to us, and may or may not have been signed.
+      const signedAs = (signed: URL): Promise<boolean> =>
+        verifyTwilio(headers, signed, form, secrets(config.auth_token_env));
+      if (!(await signedAs(url)) && !(await signedAs(new URL(RETRY_POLICY, url)))) return refused();
       const ack = new Response("<Response/>", { headers: { "content-type": "text/xml" } });
       return accepted(form.get("To") === config.phone_number ? fromForm(form) : [], ack);
     },

@@ -51,7 +51,9 @@ export async function showProgress(context: Context, runId: string): Promise<num
   const { typing, editEveryMs } = channel;
   if (editEveryMs !== undefined) postProgress(context, run, run.chat, editEveryMs);
   const tickMs = Math.min(typing?.everyMs ?? Infinity, editEveryMs ?? Infinity);
-  const nextAt = context.now() + Math.max(tickMs, LEAST_TICK_MS);
+  const firstNoteAt = (run.startedAt ?? 0) + run.limits.progress_after_ms;
+  const tickAt = context.now() + Math.max(tickMs, LEAST_TICK_MS);
+  const nextAt = editEveryMs !== undefined && firstNoteAt > context.now() ? Math.min(firstNoteAt, tickAt) : tickAt;
   // Typing is a courtesy: its failure is nobody's concern.
   if (!run.progress.messageId) await typing?.show(run.chat).catch(() => undefined);
   return tickMs === Infinity ? undefined : nextAt;

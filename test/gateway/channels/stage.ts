@@ -21,7 +21,9 @@ export type Stage = Awaited<ReturnType<typeof startStage>>;
 export async function startStage(platforms: FakePlatform[], { top = "", agent = "", rest = () => "" } = {}) {
   await Promise.all(platforms.map((platform) => platform.start()));
   const identities = Array.from({ length: PEOPLE }, (_, index) => {
-    const aliases = platforms.map((platform) => `{ channel = "${platform.kind}", id = "${platform.person(index + 1)}" }`);
+    const aliases = platforms.map(
+      (platform) => `{ channel = "${platform.kind}", id = "${platform.person(index + 1)}" }`,
+    );
     return `[[identities]]\nid = "p${index + 1}"\naliases = [${aliases.join(", ")}]\n`;
   });
   const config = `routing = [{ default_agent = "echo" }]
@@ -31,6 +33,7 @@ ${platforms.map((platform) => platform.config()).join("")}
 id = "echo"
 kind = "cli"
 command = "cat"
+approvers = ["requester"]
 ${agent}
 ${rest()}`;
   const env = Object.assign({}, ...platforms.map((platform) => platform.env));

@@ -44,7 +44,11 @@ export class FakeDiscord extends FakePlatform {
     const body = JSON.stringify(content);
     const time = String(Math.floor(at / 1000));
     const signature = sign(null, Buffer.from(time + body), this.#keys.privateKey).toString("hex");
-    const headers = { "content-type": "application/json", "x-signature-timestamp": time, "x-signature-ed25519": signature };
+    const headers = {
+      "content-type": "application/json",
+      "x-signature-timestamp": time,
+      "x-signature-ed25519": signature,
+    };
     return { headers, body };
   }
 
@@ -55,7 +59,10 @@ export class FakeDiscord extends FakePlatform {
       (said.files ?? []).map((file) => {
         const id = String(this.next());
         this.#files.set(id, file);
-        return [id, { filename: file.name, content_type: file.type, size: file.bytes.length, url: `${this.url}/cdn/${id}` }];
+        return [
+          id,
+          { filename: file.name, content_type: file.type, size: file.bytes.length, url: `${this.url}/cdn/${id}` },
+        ];
       }),
     );
     const files = Object.keys(attachments).map((value) => ({ type: 11, name: "file", value }));
@@ -78,7 +85,9 @@ export class FakeDiscord extends FakePlatform {
     const token = `made-up-interaction-${id}`;
     this.interactions.set(token, interaction);
     const user = { id: from };
-    const who = interaction.chat.startsWith("6") ? { context: 1, user } : { context: 0, guild_id: "5", member: { user } };
+    const who = interaction.chat.startsWith("6")
+      ? { context: 1, user }
+      : { context: 0, guild_id: "5", member: { user } };
     return { id, application_id: APP, token, channel_id: interaction.chat, ...who };
   }
 
@@ -95,7 +104,9 @@ export class FakeDiscord extends FakePlatform {
     const [, area, id = "", ...rest] = new URL(request.url).pathname.split("/");
     if (area === "cdn") {
       const file = this.#files.get(id)!;
-      return file.gone ? new Response("This content is no longer available.", { status: 404 }) : new Response(file.bytes);
+      return file.gone
+        ? new Response("This content is no longer available.", { status: 404 })
+        : new Response(file.bytes);
     }
     if (!request.headers.get("user-agent")?.startsWith("DiscordBot (")) refuse(403, 0, "blocked client");
     if (area === "webhooks") {
@@ -103,7 +114,8 @@ export class FakeDiscord extends FakePlatform {
       if (interaction.expired) refuse(401, 50027, "Invalid Webhook Token");
       return this.#messages(request, interaction.chat, rest[2], interaction);
     }
-    if (request.headers.get("authorization") !== `Bot ${this.env.DISCORD_BOT_TOKEN}`) refuse(401, 0, "401: Unauthorized");
+    if (request.headers.get("authorization") !== `Bot ${this.env.DISCORD_BOT_TOKEN}`)
+      refuse(401, 0, "401: Unauthorized");
     if (area === "channels") return this.#messages(request, id, rest[1]);
     if (rest[0] === "commands") this.commands = [await request.json()];
     if (request.method === "PATCH") {
@@ -120,7 +132,8 @@ export class FakeDiscord extends FakePlatform {
   async #messages(request: Request, chat: string, id?: string, interaction?: Interaction) {
     const original = interaction?.original;
     if (request.method === "GET") return Response.json({ id: original?.id ?? "1", flags: original ? 0 : 128 });
-    const existing = id === "@original" ? original : id && (this.find(chat, id) ?? refuse(404, 10008, "Unknown Message"));
+    const existing =
+      id === "@original" ? original : id && (this.find(chat, id) ?? refuse(404, 10008, "Unknown Message"));
     if (request.method === "DELETE" && existing) {
       this.remove(existing);
       return new Response(null, { status: 204 });
@@ -137,7 +150,10 @@ export class FakeDiscord extends FakePlatform {
     const form = request.headers.get("content-type")?.startsWith("multipart/") ? await request.formData() : undefined;
     const p = form ? JSON.parse(form.get("payload_json") as string) : await request.json();
     const file = form && (await received(form.get("files[0]") as File, "attachment"));
-    const buttons = (p.components?.[0]?.components ?? []).map((button) => ({ label: button.label, data: button.custom_id }));
+    const buttons = (p.components?.[0]?.components ?? []).map((button) => ({
+      label: button.label,
+      data: button.custom_id,
+    }));
     if (file && file.bytes.length > 10 * 1024 * 1024) refuse(413, 40005, "Request entity too large");
     if (!file && !p.content?.trim()) refuse(400, 50006, "Cannot send an empty message");
     const invalid = p.content?.length > 2000 || p.nonce?.length > 25 || buttons.some(({ data }) => data.length > 100);

@@ -35,7 +35,12 @@ export class FakeGithub extends FakePlatform {
   #comments: { id: number; place: string; body: string; user: object }[] = [];
 
   protected settings() {
-    return { bot_login: BOT, webhook_secret_env: "GITHUB_WEBHOOK_SECRET", app_id: 7, private_key_env: "GITHUB_APP_KEY" };
+    return {
+      bot_login: BOT,
+      webhook_secret_env: "GITHUB_WEBHOOK_SECRET",
+      app_id: 7,
+      private_key_env: "GITHUB_APP_KEY",
+    };
   }
 
   override group = (n: number) => `acme/shared-${n}`;
@@ -87,7 +92,8 @@ export class FakeGithub extends FakePlatform {
   }
 
   protected faultResponse(status: number, retryAfter?: number) {
-    if (status !== 429) return Response.json({ message: status === 403 ? "Issue is locked" : "Server Error" }, { status });
+    if (status !== 429)
+      return Response.json({ message: status === 403 ? "Issue is locked" : "Server Error" }, { status });
     const headers = { "retry-after": String(retryAfter) };
     return Response.json({ message: "You have exceeded a secondary rate limit." }, { status: 403, headers });
   }
@@ -98,7 +104,9 @@ export class FakeGithub extends FakePlatform {
     if (!request.headers.get("user-agent")) refuse(403, "A User-Agent is required");
     if (/^\/app|\/installation$/.test(pathname)) {
       const options = { issuer: "7", maxTokenAge: 600 };
-      await jwtVerify(token, this.#keys.publicKey, options).catch(() => refuse(401, "A JSON web token could not be decoded"));
+      await jwtVerify(token, this.#keys.publicKey, options).catch(() =>
+        refuse(401, "A JSON web token could not be decoded"),
+      );
       if (pathname === "/app/hook/config") this.hookConfig = await request.json();
       return Response.json({ id: 3, slug: BOT, token: INSTALLATION_TOKEN });
     }
@@ -116,7 +124,12 @@ export class FakeGithub extends FakePlatform {
         this.typing.push(chat);
         return Response.json({ id: 1 });
       case "GET issues/N":
-        return Response.json({ title: "The title", body: "The opening", user: { login: "opener" }, comments: comments.length });
+        return Response.json({
+          title: "The title",
+          body: "The opening",
+          user: { login: "opener" },
+          comments: comments.length,
+        });
       case "GET issues/N/comments": {
         const [size, page] = [Number(searchParams.get("per_page")), Number(searchParams.get("page"))];
         return Response.json(comments.slice((page - 1) * size, page * size));
@@ -124,7 +137,10 @@ export class FakeGithub extends FakePlatform {
       case "GET pulls/N": {
         const { head, base } = this.pulls.get(number) ?? refuse(404, "Not Found");
         const repo = { clone_url: `https://github.test/${chat}.git` };
-        return Response.json({ head: { sha: head, repo: { clone_url: "https://github.test/a/fork.git" } }, base: { sha: base, repo } });
+        return Response.json({
+          head: { sha: head, repo: { clone_url: "https://github.test/a/fork.git" } },
+          base: { sha: base, repo },
+        });
       }
       default:
         return refuse(404, "Not Found");

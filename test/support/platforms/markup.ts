@@ -16,7 +16,7 @@ export function readMarkdown(raw: string) {
     if (/^(paragraph|heading|code|tableCell)$/.test(node.type)) read.text += "\n";
   };
   visit(fromMarkdown(raw, { extensions: [gfm()], mdastExtensions: [gfmFromMarkdown()] }));
-  return { ...read, text: read.text.trim() };
+  return { ...read, text: read.text.trimEnd() };
 }
 
 /** The single markers of Slack and WhatsApp. Throws if a code block is left open. */

@@ -104,7 +104,8 @@ export class FakeMatrix extends FakePlatform {
       return file.gone ? Response.json({ errcode: "M_NOT_FOUND" }, { status: 404 }) : new Response(file.bytes);
     }
     if (pathname === "/_matrix/media/v3/upload") {
-      if (!request.headers.has("content-length") && !request.headers.has("transfer-encoding")) refuse(400, "M_UNKNOWN", "No length");
+      if (!request.headers.has("content-length") && !request.headers.has("transfer-encoding"))
+        refuse(400, "M_UNKNOWN", "No length");
       const id = `m${this.next()}`;
       const bytes = Buffer.from(await request.arrayBuffer());
       this.#media.set(id, { name: searchParams.get("filename")!, type: request.headers.get("content-type")!, bytes });
@@ -116,7 +117,9 @@ export class FakeMatrix extends FakePlatform {
     if (action === "typing") this.typing.push(room);
     if (action === "redact") this.remove(this.find(room, rest[0]) ?? refuse(404, "M_NOT_FOUND", "No such event"));
     if (action === "joined_members") {
-      return Response.json({ joined: { [BOT]: {}, "@a:hs.test": {}, ...(room.startsWith("!group") && { "@b:hs.test": {} }) } });
+      return Response.json({
+        joined: { [BOT]: {}, "@a:hs.test": {}, ...(room.startsWith("!group") && { "@b:hs.test": {} }) },
+      });
     }
     if (action !== "send") return Response.json({});
     if (!this.#transactions.has(pathname)) this.#transactions.set(pathname, this.#send(room, await request.text()));
@@ -131,9 +134,17 @@ export class FakeMatrix extends FakePlatform {
     const id = `$e${this.next()}`;
     if (content.msgtype === "m.text") refuse(400, "M_BAD_JSON", "other bots would answer an m.text");
     if (relation === "m.replace") {
-      this.edit(this.find(chat, target) ?? refuse(400, "M_UNKNOWN", "No such event"), readMatrixText(content["m.new_content"]));
+      this.edit(
+        this.find(chat, target) ?? refuse(400, "M_UNKNOWN", "No such event"),
+        readMatrixText(content["m.new_content"]),
+      );
     } else if (content.url) {
-      this.show({ id, chat, thread: target, file: { ...this.#media.get(content.url.split("/").at(-1))!, as: content.msgtype } });
+      this.show({
+        id,
+        chat,
+        thread: target,
+        file: { ...this.#media.get(content.url.split("/").at(-1))!, as: content.msgtype },
+      });
     } else this.show({ id, chat, thread: target, ...readMatrixText(content) });
     return id;
   }

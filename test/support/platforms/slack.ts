@@ -123,7 +123,10 @@ export class FakeSlack extends FakePlatform {
   protected faultResponse(status: number, retryAfter?: number) {
     if (status === 403) return Response.json({ ok: false, error: "is_archived" });
     const headers = retryAfter ? { "retry-after": String(retryAfter) } : undefined;
-    return Response.json({ ok: false, error: status === 429 ? "ratelimited" : "service_unavailable" }, { status, headers });
+    return Response.json(
+      { ok: false, error: status === 429 ? "ratelimited" : "service_unavailable" },
+      { status, headers },
+    );
   }
 
   protected async handle(request: Request) {
@@ -138,7 +141,10 @@ export class FakeSlack extends FakePlatform {
     if (area === "respond") this.show({ chat: name, ...readSlackText((await request.json()).text) });
     if (area !== "api") return new Response("OK");
     if (!signedIn) refuse("invalid_auth");
-    return Response.json({ ok: true, ...this.#call(name, Object.fromEntries(new URLSearchParams(await request.text()))) });
+    return Response.json({
+      ok: true,
+      ...this.#call(name, Object.fromEntries(new URLSearchParams(await request.text()))),
+    });
   }
 
   #call(method: string, p) {
@@ -161,10 +167,15 @@ export class FakeSlack extends FakePlatform {
         this.typing.push(p.channel);
         return {};
       case "conversations.replies": {
-        const all = this.history.filter((m) => m.channel === p.channel && (m.thread_ts ?? m.ts) === p.ts && m.ts < p.latest);
+        const all = this.history.filter(
+          (m) => m.channel === p.channel && (m.thread_ts ?? m.ts) === p.ts && m.ts < p.latest,
+        );
         const from = Number(p.cursor ?? 0);
         const more = from + 15 < all.length;
-        return { messages: all.slice(from, from + 15), response_metadata: { next_cursor: more ? String(from + 15) : "" } };
+        return {
+          messages: all.slice(from, from + 15),
+          response_metadata: { next_cursor: more ? String(from + 15) : "" },
+        };
       }
       case "files.info":
         return { file: { url_private_download: `${this.url}/files-pri/${p.file}` } };
@@ -194,7 +205,10 @@ export class FakeSlack extends FakePlatform {
     const elements = blocks.flatMap((block) => block.elements ?? []);
     if (blocks.some(({ text }) => text && (text.text.length > 3000 || !text.verbatim))) refuse("invalid_blocks");
     if (new Set(elements.map((element) => element.action_id)).size < elements.length) refuse("invalid_blocks");
-    return { ...readSlackText(p.text), buttons: elements.map(({ text, value }) => ({ label: text.text, data: value })) };
+    return {
+      ...readSlackText(p.text),
+      buttons: elements.map(({ text, value }) => ({ label: text.text, data: value })),
+    };
   }
 
   #ts() {

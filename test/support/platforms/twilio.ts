@@ -45,7 +45,12 @@ export class FakeTwilio extends FakePlatform {
     const sorted = Object.keys(fields)
       .sort()
       .map((name) => name + fields[name]);
-    const signature = hmac("sha1", this.env.TWILIO_AUTH_TOKEN, `${this.gatewayUrl}/channels/twilio${sorted.join("")}`, "base64");
+    const signature = hmac(
+      "sha1",
+      this.env.TWILIO_AUTH_TOKEN,
+      `${this.gatewayUrl}/channels/twilio${sorted.join("")}`,
+      "base64",
+    );
     const headers = { "content-type": "application/x-www-form-urlencoded", "x-twilio-signature": signature };
     return { headers, body: new URLSearchParams(fields).toString() };
   }
@@ -79,7 +84,8 @@ export class FakeTwilio extends FakePlatform {
   }
 
   protected async handle(request: Request) {
-    const [, account, resource = ""] = /^\/2010-04-01\/Accounts\/(\w+)\/(.*)$/.exec(new URL(request.url).pathname) ?? [];
+    const [, account, resource = ""] =
+      /^\/2010-04-01\/Accounts\/(\w+)\/(.*)$/.exec(new URL(request.url).pathname) ?? [];
     const credentials = `Basic ${btoa(`${ACCOUNT}:${this.env.TWILIO_AUTH_TOKEN}`)}`;
     if (account !== ACCOUNT || request.headers.get("authorization") !== credentials) refuse(20003, "Authenticate", 401);
     if (resource.startsWith("Media/")) {
@@ -88,7 +94,8 @@ export class FakeTwilio extends FakePlatform {
     }
     const p = Object.fromEntries(new URLSearchParams(await request.text()));
     if (resource === "IncomingPhoneNumbers/PN1.json") this.smsUrl = p.SmsUrl;
-    if (resource !== "Messages.json") return Response.json({ incoming_phone_numbers: [{ sid: "PN1", phone_number: NUMBER }] });
+    if (resource !== "Messages.json")
+      return Response.json({ incoming_phone_numbers: [{ sid: "PN1", phone_number: NUMBER }] });
     if (p.From !== NUMBER) refuse(21606, "The From number is not yours");
     if (!/^\+\d+$/.test(p.To ?? "")) refuse(21211, "Invalid To number");
     if (!p.Body && !p.MediaUrl) refuse(21602, "Message body is required");

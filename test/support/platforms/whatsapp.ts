@@ -11,7 +11,11 @@ function refuse(message: string, code = 100, status = 400): never {
 
 export class FakeWhatsApp extends FakePlatform {
   readonly kind = "whatsapp";
-  readonly env = { WA_TOKEN: "made-up-wa-token", WA_APP_SECRET: "made-up-app-secret", WA_VERIFY: "made-up-verify-token" };
+  readonly env = {
+    WA_TOKEN: "made-up-wa-token",
+    WA_APP_SECRET: "made-up-app-secret",
+    WA_VERIFY: "made-up-verify-token",
+  };
   readonly webhookSecretEnv = "WA_APP_SECRET";
 
   #media = new Map<string, FakeFile>();
@@ -27,7 +31,10 @@ export class FakeWhatsApp extends FakePlatform {
   /** Meta writes all but ASCII as escapes, so a body that is parsed and written again no longer fits its signature. */
   notification(fields: object, numberId = NUMBER_ID): Hook {
     const value = { messaging_product: "whatsapp", metadata: { phone_number_id: numberId }, ...fields };
-    const json = JSON.stringify({ object: "whatsapp_business_account", entry: [{ changes: [{ field: "messages", value }] }] });
+    const json = JSON.stringify({
+      object: "whatsapp_business_account",
+      entry: [{ changes: [{ field: "messages", value }] }],
+    });
     const body = json.replace(/[\u0080-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
     const signature = `sha256=${hmac("sha256", this.env.WA_APP_SECRET, body)}`;
     return { headers: { "content-type": "application/json", "x-hub-signature-256": signature }, body };
@@ -43,7 +50,12 @@ export class FakeWhatsApp extends FakePlatform {
     const documents = files.map((file, index) => {
       const id = String(this.next());
       this.#media.set(id, file);
-      return this.#message(from, "document", { id, filename: file.name, mime_type: file.type, caption: index === 0 ? text : undefined });
+      return this.#message(from, "document", {
+        id,
+        filename: file.name,
+        mime_type: file.type,
+        caption: index === 0 ? text : undefined,
+      });
     });
     const messages = files.length > 0 ? documents : [this.#message(from, "text", { body: text })];
     return messages.map((message) => this.notification({ messages: [message] }));
@@ -53,14 +65,18 @@ export class FakeWhatsApp extends FakePlatform {
     const edit = { original_message_id: "wamid.1", message: { type: "text", text: { body: text } } };
     return [
       this.notification({ statuses: [{ id: "wamid.1", status: "delivered", recipient_id: from }] }),
-      this.notification({ messages: [this.#message(from, "edit", edit), this.#message(from, "reaction", { emoji: "👍" })] }),
+      this.notification({
+        messages: [this.#message(from, "edit", edit), this.#message(from, "reaction", { emoji: "👍" })],
+      }),
       this.notification({ messages: [this.#message(from, "text", { body: text })] }, "999"),
     ];
   }
 
   click(message: Posted, label: string, from: string) {
     const reply = { id: message.buttons.find((button) => button.label === label)!.data, title: label };
-    return this.notification({ messages: [this.#message(from, "interactive", { type: "button_reply", button_reply: reply })] });
+    return this.notification({
+      messages: [this.#message(from, "interactive", { type: "button_reply", button_reply: reply })],
+    });
   }
 
   protected showsMessage({ url }: Request, body: Buffer) {
@@ -74,11 +90,13 @@ export class FakeWhatsApp extends FakePlatform {
   }
 
   protected async handle(request: Request) {
-    if (request.headers.get("authorization") !== `Bearer ${this.env.WA_TOKEN}`) refuse("Invalid OAuth access token", 190, 401);
+    if (request.headers.get("authorization") !== `Bearer ${this.env.WA_TOKEN}`)
+      refuse("Invalid OAuth access token", 190, 401);
     const [, id = "", edge] = new URL(request.url).pathname.split("/");
     if (id !== NUMBER_ID) {
       const file = this.#media.get(id);
-      if (!file || file.gone) return Response.json({ error: { code: 100, message: "No such object" } }, { status: 400 });
+      if (!file || file.gone)
+        return Response.json({ error: { code: 100, message: "No such object" } }, { status: 400 });
       return edge ? new Response(file.bytes) : Response.json({ url: `${this.url}/${id}/bytes` });
     }
     if (!edge) return Response.json({ display_phone_number: "+1 555-000-0000" });
@@ -103,7 +121,8 @@ export class FakeWhatsApp extends FakePlatform {
       if (!p.text.body || p.text.body.length > 4096) refuse("Param text['body'] must be 1 to 4096 characters long");
       return readMarkers(p.text.body);
     }
-    if (p.type !== "interactive") return { file: { ...(this.#media.get(p[p.type].id) ?? refuse("No such media")), as: p.type } };
+    if (p.type !== "interactive")
+      return { file: { ...(this.#media.get(p[p.type].id) ?? refuse("No such media")), as: p.type } };
     const { body, action } = p.interactive;
     const buttons = action.buttons.map(({ reply }) => ({ label: reply.title, data: reply.id }));
     if (body.text.length > 1024 || buttons.length > 3 || buttons.some(({ label }) => label.length > 20)) {

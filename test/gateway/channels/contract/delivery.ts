@@ -9,7 +9,7 @@ export function deliveryContract(subject: Subject) {
   const isDiscord = platform.kind === "discord";
 
   async function failuresOf(stage, tag: string) {
-    const { deliveries } = await (await stage.gateway.client.request("GET", "/api/deliveries")).json();
+    const { deliveries } = await stage.gateway.client.request("GET", "/api/deliveries");
     return deliveries.filter(({ run_id }) => run_id === stage.attemptsFor(tag)[0]?.job.run_id);
   }
 
@@ -33,15 +33,18 @@ export function deliveryContract(subject: Subject) {
     expect(await failuresOf(stage, tag)).toEqual([]);
   });
 
-  clause("a send whose outcome is unknown is not doubled, and the job not run again", async ({ expect, stage, from, tag }) => {
-    platform.faults.push("drop");
-    await platform.say({ from, text: tag });
-    expect(await stage.settle(platform, { from })).toMatchObject([{ text: `got ${tag}` }]);
-    expect(stage.attemptsFor(tag)).toHaveLength(1);
-    const states = async () => (await failuresOf(stage, tag)).map(({ state }) => state);
-    if (!has("idempotent")) await until(async () => (await states()).length > 0);
-    expect(await states()).toEqual(has("idempotent") ? [] : ["unknown"]);
-  });
+  clause(
+    "a send whose outcome is unknown is not doubled, and the job not run again",
+    async ({ expect, stage, from, tag }) => {
+      platform.faults.push("drop");
+      await platform.say({ from, text: tag });
+      expect(await stage.settle(platform, { from })).toMatchObject([{ text: `got ${tag}` }]);
+      expect(stage.attemptsFor(tag)).toHaveLength(1);
+      const states = async () => (await failuresOf(stage, tag)).map(({ state }) => state);
+      if (!has("idempotent")) await until(async () => (await states()).length > 0);
+      expect(await states()).toEqual(has("idempotent") ? [] : ["unknown"]);
+    },
+  );
 
   clause("a failed delivery is listed, and can be replayed", async ({ expect, stage, from, tag }) => {
     platform.faults.push({ status: 403 }, ...(isDiscord ? [{ status: 403 } as const] : []));
@@ -58,19 +61,22 @@ export function deliveryContract(subject: Subject) {
 export function progressContract(subject: Subject) {
   const { platform, has, editMs } = subject;
 
-  clauses(subject)("a long run shows progress, which its answer replaces", async ({ expect, stage, from, chat, tag }) => {
-    const attempt = await stage.hold(platform, { from }, tag);
-    if (has("typing")) await until(() => platform.typing.includes(chat));
-    const note = editMs && (await until(() => platform.in(chat)[0]));
-    const shownAt = Date.now();
-    for (let step = 0; step < 20; step++) {
-      await attempt.report([{ type: "text", text: `step ${step}\n` }]);
-      await sleep(100);
-    }
-    if (editMs === 3000) await until(() => platform.textIn(chat).includes("step 19"));
-    expect(note ? note.edits.length : 0).toBeLessThanOrEqual((Date.now() - shownAt) / (editMs ?? Infinity) + 0.5);
-    await attempt.finish({ text: "the answer" });
-    await until(() => platform.textIn(chat).includes("the answer"));
-    expect(platform.in(chat)).toMatchObject([{ text: "the answer", ...(note && { id: note.id }) }]);
-  });
+  clauses(subject)(
+    "a long run shows progress, which its answer replaces",
+    async ({ expect, stage, from, chat, tag }) => {
+      const attempt = await stage.hold(platform, { from }, tag);
+      if (has("typing")) await until(() => platform.typing.includes(chat));
+      const note = editMs && (await until(() => platform.in(chat)[0]));
+      const shownAt = Date.now();
+      for (let step = 0; step < 20; step++) {
+        await attempt.report([{ type: "text", text: `step ${step}\n` }]);
+        await sleep(100);
+      }
+      if (editMs === 3000) await until(() => platform.textIn(chat).includes("step 19"));
+      expect(note ? note.edits.length : 0).toBeLessThanOrEqual((Date.now() - shownAt) / (editMs ?? Infinity) + 0.5);
+      await attempt.finish({ text: "the answer" });
+      await until(() => platform.textIn(chat).includes("the answer"));
+      expect(platform.in(chat)).toMatchObject([{ text: "the answer", ...(note && { id: note.id }) }]);
+    },
+  );
 }

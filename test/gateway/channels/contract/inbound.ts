@@ -23,7 +23,9 @@ export function inboundContract(subject: Subject) {
     ];
     const answers = await Promise.all([
       ...forgeries.map((forgery) => platform.post(forgery)),
-      ...[hook, { ...hook, headers: { ...bare, [name]: "" } }].map((each) => platform.post(each, `unset-${platform.kind}`)),
+      ...[hook, { ...hook, headers: { ...bare, [name]: "" } }].map((each) =>
+        platform.post(each, `unset-${platform.kind}`),
+      ),
     ]);
     expect(new Set(answers.map(({ status }) => status))).toEqual(new Set([platform.kind === "matrix" ? 403 : 401]));
     expect(await stage.settle(platform, said)).toEqual([]);
@@ -77,7 +79,9 @@ export function inboundContract(subject: Subject) {
     async ({ expect, stage, from, tag }) => {
       const files = has("albums") ? [picture, notes] : [notes];
       const attempt = await stage.hold(platform, { from, files }, tag);
-      expect(attempt.job.files.map(({ name }) => name.split(".").at(-1))).toEqual(files.map(({ name }) => name.split(".")[1]));
+      expect(attempt.job.files.map(({ name }) => name.split(".").at(-1))).toEqual(
+        files.map(({ name }) => name.split(".")[1]),
+      );
       for (const [index, file] of files.entries()) expect(await attempt.inputFile(index)).toEqual(file.bytes);
       await attempt.finish({ text: "read" });
       expect(await stage.settle(platform, { from })).toHaveLength(1);

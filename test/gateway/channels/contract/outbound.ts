@@ -18,16 +18,19 @@ export function outboundContract(subject: Subject) {
   const { platform, has, thread } = subject;
   const clause = clauses(subject);
 
-  clause("a reply arrives whole, in the platform's markup, with its code intact", async ({ expect, stage, from, tag }) => {
-    const lines = Array.from({ length: 150 }, (_, n) => `  if (a<b && *p_${n}) go("${n}");`);
-    const attempt = await stage.hold(platform, { from }, tag);
-    await attempt.finish({ text: `**Bold** and \`code\`.\n\n\`\`\`c\n${lines.join("\n")}\n\`\`\`\n\nThe end.` });
-    const seen = await stage.settle(platform, { from });
-    const text = seen.map((message) => message.text).join("\n");
-    expect(text).toMatch(/^Bold and code\.[^]*The end\.$/);
-    expect(lines.filter((line) => !text.includes(line))).toEqual([]);
-    expect(seen.flatMap(({ code }) => code).join("\n")).toBe(has("code") ? lines.join("\n") : "");
-  });
+  clause(
+    "a reply arrives whole, in the platform's markup, with its code intact",
+    async ({ expect, stage, from, tag }) => {
+      const lines = Array.from({ length: 150 }, (_, n) => `  if (a<b && *p_${n}) go("${n}");`);
+      const attempt = await stage.hold(platform, { from }, tag);
+      await attempt.finish({ text: `**Bold** and \`code\`.\n\n\`\`\`c\n${lines.join("\n")}\n\`\`\`\n\nThe end.` });
+      const seen = await stage.settle(platform, { from });
+      const text = seen.map((message) => message.text).join("\n");
+      expect(text).toMatch(/^Bold and code\.[^]*The end\.$/);
+      expect(lines.filter((line) => !text.includes(line))).toEqual([]);
+      expect(seen.flatMap(({ code }) => code).join("\n")).toBe(has("code") ? lines.join("\n") : "");
+    },
+  );
 
   clause("a very long reply arrives as a file", async ({ expect, stage, from, tag }) => {
     const text = "All work and no play. ".repeat(6000);
@@ -52,7 +55,10 @@ export function outboundContract(subject: Subject) {
     await attempt.addArtifact("my_notes_.txt", "text/plain", notes);
     await attempt.finish({ text: "Here:\n```\nleft open" });
     const seen = await stage.settle(platform, said);
-    expect(await bytesOf(seen, "cover.png", picture)).toEqual({ native: has("filesOut") || has("pictures"), bytes: picture });
+    expect(await bytesOf(seen, "cover.png", picture)).toEqual({
+      native: has("filesOut") || has("pictures"),
+      bytes: picture,
+    });
     expect(await bytesOf(seen, "my_notes_.txt", notes)).toEqual({ native: has("filesOut"), bytes: notes });
     expect(new Set(seen.map((message) => message.thread))).toEqual(new Set([thread]));
   });

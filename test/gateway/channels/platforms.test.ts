@@ -1,0 +1,218 @@
+/** What is particular to one platform. */
+import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vitest";
+import { FakeDiscord } from "#test/support/platforms/discord.ts";
+import { FakeGithub } from "#test/support/platforms/github.ts";
+import { FakeMatrix } from "#test/support/platforms/matrix.ts";
+import { FakeSlack } from "#test/support/platforms/slack.ts";
+import { FakeTelegram } from "#test/support/platforms/telegram.ts";
+import { FakeTwilio } from "#test/support/platforms/twilio.ts";
+import { FakeWhatsApp } from "#test/support/platforms/whatsapp.ts";
+import { channelFor, receive, reply } from "./direct.ts";
+import { type Stage, startStage } from "./stage.ts";
+
+const [telegram, slack, discord, matrix] = [new FakeTelegram(), new FakeSlack(), new FakeDiscord(), new FakeMatrix()];
+const [whatsapp, twilio, github] = [new FakeWhatsApp(), new FakeTwilio(), new FakeGithub()];
+let stage: Stage;
+
+beforeAll(async () => {
+  stage = await startStage([telegram, slack, discord, matrix, whatsapp, twilio, github]);
+});
+afterAll(() => stage.stop());
+afterEach(() => vi.useRealTimers());
+
+const heard = async (platform, hook) => (await receive(channelFor(platform), hook)).messages[0]!;
+const setup = (id: string, json = {}) => stage.gateway.client.request("POST", `/api/channels/${id}/setup`, { json });
+
+describe("handshakes", () => {
+  test("Slack", async () => {
+    const answer = await slack.post(slack.signed({ type: "url_verification", challenge: "c1" }));
+    expect(await answer.json()).toEqual({ challenge: "c1" });
+  });
+
+  test("WhatsApp", async () => {
+    const ask = (token) =>
+      whatsapp.post({
+        method: "GET",
+        headers: {},
+        path: `?hub.mode=subscribe&hub.challenge=c1&hub.verify_token=${token}`,
+      });
+    expect(await (await ask(whatsapp.env.WA_VERIFY)).text()).toBe("c1");
+    expect((await ask("wrong")).status).toBe(401);
+  });
+
+  test("Matrix", async () => {
+    const { headers } = matrix.transaction();
+    const ask = async (method, path) =>
+      (await matrix.post({ method, headers, path: `/_matrix/app/v1/${path}` })).json();
+    expect(await ask("POST", "ping")).toEqual({});
+    expect(await ask("GET", "users/@a:hs.test")).toEqual({ errcode: "M_NOT_FOUND" });
+    expect(await ask("POST", "ping?access_token=wrong")).toEqual({ errcode: "M_FORBIDDEN" });
+  });
+});
+
+describe("setup", () => {
+  test("registers the webhook where the platform allows", async () => {
+    const url = "https://gateway.test";
+    for (const id of ["telegram", "twilio", "github"])
+      expect(await setup(id, { public_url: `${url}/` })).toMatchObject({ ok: true });
+    // The fake sends a ping and a forgery before it takes the address, as Discord does.
+    expect(await setup("discord")).toMatchObject({ ok: true });
+    expect(telegram.webhook).toMatchObject({
+      url: `${url}/channels/telegram`,
+      secret_token: telegram.env.TELEGRAM_WEBHOOK_SECRET,
+    });
+    expect(twilio.smsUrl).toMatch(`${url}/channels/twilio#`);
+    expect(github.hookConfig).toMatchObject({ url: `${url}/channels/github`, content_type: "json" });
+    expect(discord.commands).toMatchObject([{ name: "sallyport" }]);
+  });
+
+  test("gives no secret away", async () => {
+    const answers = await Promise.all(["slack", "matrix", "whatsapp"].map((id) => setup(id)));
+    expect(answers.map(({ ok, file }) => [ok, file?.name])).toEqual([
+      [true, "slack-manifest.json"],
+      [true, "sallyport-registration.yaml"],
+      [true, undefined],
+    ]);
+    expect(JSON.stringify(answers)).not.toContain("made-up");
+  });
+
+  test("says why it failed", async () => {
+    expect(await setup("telegram")).toMatchObject({ ok: false, detail: expect.stringContaining("HTTPS URL") });
+    expect(await channelFor(slack, {}, { SLACK_BOT_TOKEN: "wrong" }).check()).toEqual({
+      ok: false,
+      detail: "Slack answered invalid_auth",
+    });
+    expect(await channelFor(twilio, {}, {}).check()).toEqual({ ok: false, detail: "TWILIO_AUTH_TOKEN is not set" });
+  });
+});
+
+describe("Slack", () => {
+  test("a first mention brings the thread's opening and its latest messages, once", async () => {
+    const { from, group, tag } = stage.newcomer(slack);
+    const { ts: thread } = slack.message({ from: "U900", group, text: "the opening" });
+    for (let n = 1; n <= 40; n++) slack.message({ from: "U901", group, thread, text: `remark ${n}.` });
+    const first = await stage.hold(slack, { from, group, thread, mention: true }, tag);
+    expect(first.job.message).toMatch(/the opening\n.*\n> remark 22\.[^]*remark 40\.\n\[End/);
+    await first.finish();
+    expect((await stage.hold(slack, { from, group, thread, mention: true }, `${tag}2`)).job.message).toBe(
+      `hold ${tag}2`,
+    );
+  });
+
+  test("a slash command is answered even where the bot is no member", async () => {
+    const { from, group } = stage.newcomer(slack);
+    slack.foreign.add(group);
+    expect(await (await slack.post(slack.command({ from, group, text: "!ping" }))).json()).toEqual({
+      response_type: "in_channel",
+    });
+    await expect.poll(() => slack.textIn(group)).toBe("pong");
+  });
+
+  test("links arrive as they were typed, and a mention in a channel starts a thread", async () => {
+    const message = slack.message({ from: "U1", group: "C1" });
+    const text = "<@UBOT>: fix <http://main.py|main.py> &amp;lt; <https://a.test|this>";
+    expect(await heard(slack, slack.event({ ...message, text }, { authorizations: [] }))).toMatchObject({
+      text: "fix main.py &lt; this (https://a.test)",
+      address: { thread: message.ts },
+    });
+  });
+
+  test("only a full member counts as one of the team", async () => {
+    const organisation = async (fields, envelope) =>
+      (await heard(slack, slack.event({ ...slack.message({ from: "U1", text: "hi" }), ...fields }, envelope))).sender
+        .organisation;
+    expect(await organisation({}, {})).toBe("T1");
+    expect(await organisation({ user_team: "T2" }, {})).toBe("T2");
+    expect(await organisation({ team: undefined }, { is_ext_shared_channel: true })).toBeUndefined();
+    slack.guests.add("UGUEST");
+    expect(await Promise.all(["U1", "UGUEST"].map((id) => channelFor(slack).isFullMember!(id)))).toEqual([true, false]);
+  });
+
+  test("the token goes to no other host", async () => {
+    await expect(channelFor(slack).fetchFile({ ref: `${twilio.url}/a`, name: "a" })).rejects.toThrow(
+      "not stored in Slack",
+    );
+  });
+});
+
+describe("Discord", () => {
+  test("an answer still arrives when its token has expired, and replaces the progress note", async () => {
+    const channel = channelFor(discord);
+    const { address } = await heard(discord, discord.hooks({ from: "1", text: "slow" })[0]);
+    const [{ messageId }] = await reply(channel, address, { markdown: "working" });
+    [...discord.interactions.values()].at(-1)!.expired = true;
+    vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 16 * 60_000 });
+    await reply(channel, address, { markdown: `${"a".repeat(2000)}\n\nb` }, messageId);
+    expect(discord.in(address.chat)).toMatchObject([{ id: messageId, text: "a".repeat(2000) }, { text: "b" }]);
+    expect(discord.refusals).toEqual([]);
+  });
+
+  test("a stranger alone is told, and is not left waiting", async () => {
+    const answer = await discord.post(discord.hooks({ from: "999", text: "hi" })[0]!);
+    expect(await answer.json()).toMatchObject({
+      type: 4,
+      data: { flags: 64, content: expect.stringContaining("999") },
+    });
+  });
+});
+
+describe("Matrix", () => {
+  test("the bot joins for those it knows, and says once that it cannot read encryption", async () => {
+    const { from, chat } = stage.newcomer(matrix);
+    const stranger = { from: matrix.person(999) };
+    await matrix.deliver(matrix.invite(stranger));
+    await matrix.deliver(matrix.invite({ from }));
+    await matrix.deliver(matrix.transaction(...[1, 2].map(() => matrix.event({ from }, {}, "m.room.encrypted"))));
+    await stage.settle(matrix, { from });
+    expect(matrix.textIn(chat).match(/encrypted rooms/g)).toHaveLength(1);
+    expect([...matrix.invited]).toEqual([matrix.chatOf(stranger)]);
+  });
+
+  test("an older client's quotation is not the message", async () => {
+    const content = {
+      msgtype: "m.text",
+      body: "> <@a:hs.test> one\n> two\n\nthree",
+      "m.relates_to": { "m.in_reply_to": { event_id: "$1" } },
+    };
+    expect((await heard(matrix, matrix.transaction(matrix.event({ from: "@a:hs.test" }, content)))).text).toBe("three");
+  });
+});
+
+test("WhatsApp answers a person who hides their number", async () => {
+  const { address } = await heard(whatsapp, whatsapp.hooks({ from: "US.1349", text: "hi" })[0]);
+  await reply(channelFor(whatsapp), address, { markdown: "hello" });
+  expect(whatsapp.textIn("US.1349")).toBe("hello");
+});
+
+describe("GitHub", () => {
+  test("a comment on a pull request brings its head, its base and what was said", async () => {
+    const said = { from: "1", group: "acme/app", thread: "8" };
+    github.pulls.set("8", { head: "h1", base: "b1" });
+    for (let n = 1; n <= 45; n++) github.payload({ ...said, text: `remark ${n}` });
+    const { address } = await heard(github, github.hooks({ ...said, text: "review", mention: true })[0]);
+    const { earlier, workspace } = await channelFor(github).surroundings!(address, true);
+    expect(workspace).toEqual({ repo: "https://github.test/acme/app.git", ref: "h1", base: "b1" });
+    expect([0, 1, -1].map((at) => earlier!.at(at)!.text)).toEqual([
+      "The title\n\nThe opening",
+      "remark 27",
+      "remark 45",
+    ]);
+  });
+
+  test("only a member counts as one of the organisation", async () => {
+    const organisation = async (author_association) =>
+      (await heard(github, github.signed(github.payload({ from: "1", text: "hi" }, { author_association })))).sender
+        .organisation;
+    expect(await Promise.all(["MEMBER", "COLLABORATOR", "CONTRIBUTOR"].map(organisation))).toEqual([
+      "acme",
+      undefined,
+      undefined,
+    ]);
+  });
+
+  test("a key works with its line breaks written as \\n, and a wrong one is named", async () => {
+    const check = (key) => channelFor(github, {}, { GITHUB_APP_KEY: key }).check();
+    expect(await check(github.env.GITHUB_APP_KEY.replaceAll("\n", "\\n"))).toMatchObject({ ok: true });
+    expect((await check("/path/to/key.pem")).detail).toContain(".pem file");
+  });
+});

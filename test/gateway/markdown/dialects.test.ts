@@ -1,0 +1,67 @@
+/** Each channel's messages, read by its fake's reader, which throws on broken or foreign markup and on a limit passed. */
+import * as fc from "fast-check";
+import { expect, test } from "vitest";
+import { channelFor } from "#test/gateway/channels/direct.ts";
+import { FakeDiscord } from "#test/support/platforms/discord.ts";
+import { FakeGithub, readGithubText } from "#test/support/platforms/github.ts";
+import { readMarkdown, readMarkers } from "#test/support/platforms/markup.ts";
+import { FakeMatrix, readMatrixText } from "#test/support/platforms/matrix.ts";
+import { FakeSlack, readSlackText } from "#test/support/platforms/slack.ts";
+import { FakeTelegram, readTelegramText } from "#test/support/platforms/telegram.ts";
+import { FakeTwilio } from "#test/support/platforms/twilio.ts";
+import { FakeWhatsApp } from "#test/support/platforms/whatsapp.ts";
+import { markdownSoup, wordsOf } from "./replies.ts";
+
+const CASES = [
+  [new FakeTelegram(), Infinity, (part) => readTelegramText(part.html, "HTML")],
+  [new FakeTelegram(), 4096, (part) => readTelegramText(part.plain)],
+  [new FakeSlack(), 3000, (part) => readSlackText(part.text)],
+  [new FakeDiscord(), 2000, (part) => readMarkdown(part.text)],
+  [new FakeMatrix(), 27_000, readMatrixText],
+  [new FakeWhatsApp(), 4096, (part) => readMarkers(part.text)],
+  [new FakeTwilio(), 1600, (part) => ({ raw: part.text })],
+  [new FakeGithub(), 65_000, (part) => readGithubText(part.text)],
+] as const;
+
+function render(platform, markdown: string) {
+  return channelFor(platform, { api_url: "http://platform.test" }).render({ markdown, attachments: [] });
+}
+
+for (const [platform, limit, read] of CASES) {
+  test(`${platform.kind} (${limit}) keeps every word, within its limit, and pings nobody`, async () => {
+    await fc.assert(
+      fc.property(markdownSoup, fc.constantFrom(1, 1, 1, 1, 1, 10), (soup, times) => {
+        const markdown = soup.repeat(times);
+        const messages = render(platform, markdown).map(read);
+        expect(messages.flatMap(({ pings = [] }) => pings)).toEqual([]);
+        expect(messages.filter(({ raw }) => raw.length > limit)).toEqual([]);
+        // A link repeats the words that its address holds.
+        expect(new Set(wordsOf(messages.map(({ raw }) => raw).join("")))).toEqual(new Set(wordsOf(markdown)));
+      }),
+      { seed: 2, numRuns: Number(process.env.PROPERTY_RUNS ?? 100) },
+    );
+  });
+}
+
+const SAMPLE = "## Plan\n\n1. **Run** `a<b`\n   - _then_ [read](https://a.test/?a&b)\n\n> snake_case, \\*starred\\*";
+
+test.for([
+  [
+    new FakeTelegram(),
+    "html",
+    '<b>Plan</b>\n\n1. <b>Run</b> <code>a&lt;b</code>\n   • <i>then</i> <a href="https://a.test/?a&amp;b">read</a>\n\n<blockquote>snake_case, *starred*</blockquote>',
+  ],
+  [
+    new FakeSlack(),
+    "text",
+    "*Plan*\n\n1. *Run* `a&lt;b`\n   • _then_ <https://a.test/?a&amp;b|read>\n\n> snake_case, \u2060*\u2060starred*",
+  ],
+  [
+    new FakeGithub(),
+    "text",
+    "## Plan\n\n1. **Run** `a<b`\n   - *then* [read](<https://a.test/?a&b>)\n\n> snake\\_case, \\*starred\\*",
+  ],
+  [new FakeTwilio(), "text", "Plan\n\n1. Run a<b\n   - then read (https://a.test/?a&b)\n\n> snake_case, *starred*"],
+] as const)("a typical reply, case %#", ([platform, field, expected]) => {
+  expect(render(platform, SAMPLE)).toMatchObject([{ [field]: expected }]);
+});
