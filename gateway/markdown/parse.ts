@@ -64,7 +64,8 @@ function append(start: Parent, tokens: Token[], outer: Parent["type"][]): void {
       types.delete(parent.type);
       add(above, parent);
     } else if (token.type === "inline") {
-      append(parent, token.children ?? [], []);
+      // Many platforms show a heading as bold, and bold within bold would end it.
+      append(parent, token.children ?? [], parent.type === "heading" ? ["strong"] : []);
     } else if (token.type === "image") {
       const image = link(token, "src");
       add(image, { type: "text", value: token.content });

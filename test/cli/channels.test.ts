@@ -1,8 +1,7 @@
-import { once } from "node:events";
 import { readFileSync, statSync } from "node:fs";
-import { type AddressInfo, createServer } from "node:net";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { makeFolder } from "#test/support/cli.ts";
+import { freePort } from "#test/support/free-port.ts";
 import { FakeMatrix } from "#test/support/platforms/matrix.ts";
 import { FakeTelegram } from "#test/support/platforms/telegram.ts";
 
@@ -12,10 +11,7 @@ let up: Awaited<ReturnType<typeof folder.serve>>;
 
 beforeAll(async () => {
   await Promise.all([telegram.start(), matrix.start()]);
-  const spare = createServer().listen(0, "127.0.0.1");
-  await once(spare, "listening");
-  const { port } = spare.address() as AddressInfo;
-  spare.close();
+  const port = await freePort();
   const env = { ...telegram.env, ...matrix.env, MOCK_TOKEN: "made-up-mock-token" };
   folder.write(
     ".env",

@@ -17,12 +17,12 @@ type Trait =
 
 export interface Subject {
   platform: FakePlatform & { click?(message: Posted, label: string, from: string): Hook };
-  has(trait: Trait): boolean;
+  has: (trait: Trait) => boolean;
   /** A thread's id in the platform's form, if it has threads. */
   thread?: string;
   /** The least time between edits, if it has edits. */
   editMs?: number;
-  stage(): Stage;
+  stage: () => Stage;
 }
 
 /** A clause of the contract, tried with a new person. No call in it may break the platform's rules. */
