@@ -10,7 +10,11 @@ export const OWN_MARK = "<!-- sallyport -->";
 /** Only new comments count: an edit may be made by somebody other than the author. */
 const commentEventSchema = z.object({
   action: z.literal("created"),
-  repository: z.object({ full_name: z.string(), owner: z.object({ login: z.string(), type: z.string() }).optional() }),
+  repository: z.object({
+    full_name: z.string(),
+    clone_url: z.string().optional(),
+    owner: z.object({ login: z.string(), type: z.string() }).optional(),
+  }),
   issue: z.object({ number: z.number(), pull_request: z.unknown().optional() }),
   comment: z.object({
     id: z.number(),
@@ -39,7 +43,10 @@ export function fromEvent(body: string, botLogin: string): InboundMessage[] {
       address: {
         chat: repository.full_name,
         thread: String(issue.number),
-        context: { comment: String(comment.id), ...(issue.pull_request ? { pull: "yes" } : {}) },
+        context: {
+          comment: String(comment.id),
+          ...(issue.pull_request ? { pull: "yes" } : repository.clone_url && { repo: repository.clone_url }),
+        },
       },
       text: comment.body.replace(mention, "").replaceAll("\r\n", "\n").trim() || "!help",
       files: [],

@@ -21,7 +21,8 @@ export async function surroundings(api: GithubApi, address: ChatAddress, first: 
     first ? earlierComments(api, address) : undefined,
     address.context?.pull ? pullRequest(api, address) : undefined,
   ]);
-  return { earlier, workspace };
+  const repo = address.context?.repo;
+  return { earlier, workspace: repo ? { repo } : workspace };
 }
 
 /** The opening post, and the last comments before the mention. */

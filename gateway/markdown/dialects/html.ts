@@ -40,7 +40,9 @@ export const html: Dialect = {
 export const telegramHtml: Dialect = {
   // Telegram finds no mention inside code, and a name shown as code can still be copied.
   text: (value) =>
-    escapeAngles(value).replace(/(?<![A-Za-z0-9])@\w*/g, (name) => (name === "@" ? name + JOINER : tag("code", name))),
+    escapeAngles(value).replace(/(?<![A-Za-z0-9])@[\w@]*/g, (name) =>
+      name === "@" ? name + JOINER : tag("code", name),
+    ),
   inlineCode: (value) => html.inlineCode(value),
   code: (value, lang) => (lang ? html.code(value, lang) : tag("pre", escapeAngles(value))),
   strong: (inner) => tag("b", inner),

@@ -45,7 +45,7 @@ afterAll(() => stage.stop());
 /** Platforms run side by side. One platform's tests take turns, as they share its scripted faults. */
 function forEachPlatform(...contracts: ((subject: Subject) => void)[]) {
   for (const each of SUBJECTS) {
-    describe(each.platform.kind, { concurrent: true }, () => {
+    describe(`on ${each.platform.kind}`, { concurrent: true }, () => {
       describe("contract", { concurrent: false }, () => {
         for (const contract of contracts) contract(each);
       });
@@ -53,7 +53,9 @@ function forEachPlatform(...contracts: ((subject: Subject) => void)[]) {
   }
 }
 
-describe("quick runs", () => forEachPlatform(inboundContract, outboundContract, deliveryContract));
+describe("quick runs", () => {
+  forEachPlatform(inboundContract, outboundContract, deliveryContract);
+});
 
 describe("long runs", () => {
   beforeAll(() => stage.reconfigure("limits.progress_after_ms = 200"));

@@ -199,6 +199,13 @@ describe("GitHub", () => {
     ]);
   });
 
+  test("a comment on an issue names its repository", async () => {
+    const { address } = await heard(github, github.hooks({ from: "1", group: "acme/app", mention: true })[0]);
+    expect(await channelFor(github).surroundings!(address, false)).toEqual({
+      workspace: { repo: "https://github.test/acme/app.git" },
+    });
+  });
+
   test("only a member counts as one of the organisation", async () => {
     const organisation = async (author_association) =>
       (await heard(github, github.signed(github.payload({ from: "1", text: "hi" }, { author_association })))).sender

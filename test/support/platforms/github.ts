@@ -66,7 +66,11 @@ export class FakeGithub extends FakePlatform {
     this.#comments.push({ ...comment, place: `${this.chatOf(said)}#${thread}` });
     return {
       action: "created",
-      repository: { full_name: this.chatOf(said), owner: { login: "Acme", type: "Organization" } },
+      repository: {
+        full_name: this.chatOf(said),
+        clone_url: `https://github.test/${this.chatOf(said)}.git`,
+        owner: { login: "Acme", type: "Organization" },
+      },
       issue: { number: Number(thread), pull_request: this.pulls.has(thread) ? {} : undefined },
       comment,
     };
