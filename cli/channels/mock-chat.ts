@@ -2,6 +2,7 @@
 import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import { json } from "node:stream/consumers";
+import { UnreachableError } from "#client/transport.ts";
 import { type MockMessage, type MockReply, mockReplySchema } from "#protocol/channels.ts";
 import { errorBodySchema, messageOf, SallyportError } from "#protocol/errors.ts";
 
@@ -45,11 +46,7 @@ export async function listenForReplies(
 export async function sendMock({ webhookUrl, token }: MockChannel, message: MockMessage): Promise<void> {
   const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
   const response = await fetch(webhookUrl, { method: "POST", headers, body: JSON.stringify(message) }).catch(() => {
-    throw new SallyportError(
-      "unreachable",
-      `Nothing answers at ${webhookUrl}.`,
-      "Start the gateway with `sallyport up`.",
-    );
+    throw new UnreachableError(`Cannot reach the gateway at ${webhookUrl}.`);
   });
   const body: unknown = await response.json().catch(() => undefined);
   const refusal = errorBodySchema.safeParse(body).data?.error.message ?? `The gateway answered ${response.status}.`;
