@@ -49,7 +49,10 @@ async function probe(container: Container): Promise<z.infer<typeof findingsSchem
   try {
     await once(listener, "listening");
     const argv = [...SHIM_NODE, "-e", PROBE, String((listener.address() as AddressInfo).port)];
-    const process = await new ShimClient(container.shim, { env: { OPENSSL_CONF: "/dev/null" } }).spawn({ argv });
+    const process = await new ShimClient(container.shim, { env: { OPENSSL_CONF: "/dev/null" } }).spawn({
+      argv,
+      cwd: "/",
+    });
     const [findings, errors] = await Promise.all([json(process.stdout).catch(() => null), text(process.stderr)]);
     if (findings === null) throw new Error(`The canary failed: ${errors.slice(0, 1000)}`);
     return findingsSchema.parse(findings);

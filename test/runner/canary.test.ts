@@ -1,0 +1,45 @@
+import { randomUUID } from "node:crypto";
+import { tmpdir } from "node:os";
+import type Docker from "dockerode";
+import { expect, onTestFinished, test } from "vitest";
+import { Images } from "#runner/images/images.ts";
+import { proveRestrictions } from "#runner/sandbox/canary.ts";
+import { Containers } from "#runner/sandbox/containers.ts";
+import { findEngine } from "#runner/sandbox/engine.ts";
+import { ensureShimVolume } from "#runner/sandbox/shim-volume.ts";
+import { cleanEnv, packageRoot, testLogger } from "#test/support/runner.ts";
+import { configOf, shell, startHarness } from "./harness.ts";
+
+/** Gives the real engine's containers none of the restrictions that are asked for. */
+class LaxContainers extends Containers {
+  override create({ HostConfig, ...options }: Docker.ContainerCreateOptions) {
+    const { Binds, LogConfig } = HostConfig!;
+    return super.create({ ...options, User: "0:0", HostConfig: { Binds, LogConfig, NetworkMode: "host" } });
+  }
+}
+
+test("the canary names every restriction that does not hold", async () => {
+  const { logger } = testLogger();
+  const host = { env: cleanEnv(), stateDir: tmpdir(), packageRoot, logger, signal: new AbortController().signal };
+  const engine = await findEngine(host);
+  const strict = new Containers(engine.docker, randomUUID(), logger);
+  const lax = new LaxContainers(engine.docker, randomUUID(), logger);
+  onTestFinished(() => strict.removalsDone().then(() => lax.removalsDone()));
+  const image = await new Images(host, engine).base();
+  const shimVolume = await ensureShimVolume(strict, image, packageRoot);
+
+  const failure = await proveRestrictions(lax, { image, shimVolume }).catch(String);
+  const always = ["read-only", "other than root", "capabilities", "privileges", "init", "scratch", "memory", "CPU"];
+  for (const restriction of [...always, "processes"]) expect(failure).toContain(restriction);
+  // Elsewhere the engine's host is a virtual machine, and not the one that the runner listens on.
+  expect(failure).toMatch(process.platform === "linux" ? /listener on the host/ : /network interface/);
+});
+
+test("a runner whose canary fails takes no jobs and says why, until its config is put right", async () => {
+  const { gateway, runner, stop } = await startHarness(configOf([shell("sh")], { runtime: "no-such-runtime" }));
+  onTestFinished(stop);
+  expect(runner.presence().problem).toContain("no-such-runtime");
+  expect(await gateway.offer("sh").freed).toBe(false);
+  await runner.reload(configOf([shell("sh")]));
+  expect((await gateway.run("sh", { message: "echo well" })).text).toBe("well");
+});
