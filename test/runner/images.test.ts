@@ -53,6 +53,11 @@ test("an image with no Node and no C library runs, with its own environment and 
   expect([run.text, run.artifacts.length]).toEqual(["2\nyes --no-such-flag\nfull", 1]);
 });
 
+test("the agents' tools start in that image too", async () => {
+  const run = await it.gateway.run("busybox", { message: "sallyport-secrets list >&2" });
+  expect(run.error, run.said("log")).toBeUndefined();
+});
+
 test("copied files are found by their relative paths, and an image is rebuilt only when they change", async () => {
   const first = await it.gateway.run("relative");
   const builds = () => it.runner.logs.filter((line) => line.includes("Building the image")).length;
