@@ -17,7 +17,7 @@ import { serve } from "#cli/serve/serve.ts";
 import { reportFailure } from "#cli/terminal/failure.ts";
 import { print } from "#cli/terminal/output.ts";
 
-const PROMPT = "The last lighthouse keeper";
+const PROMPT = "A lighthouse keeper's guide to safe harbours";
 
 const options = new Command("npm start --")
   .option("--once", "exit after the demo")

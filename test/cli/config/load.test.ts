@@ -67,7 +67,7 @@ describe("recipes", () => {
 
   test("a missing recipe is one problem, with the nearest name", () => {
     expect(problems('[[agents]]\nid = "r"\nrecipe = "media-breif-demo"')).toEqual([
-      expect.stringMatching(/^agents\[0\]\.recipe \(r\): .*is not a shipped recipe/),
+      expect.stringMatching(/^agents\[0\]\.recipe \(r\): .*Did you mean "media-brief-demo"/),
     ]);
   });
 });
