@@ -12,7 +12,7 @@ const dir = mkdtempSync(path.join(tmpdir(), "sallyport-config-"));
 const file = path.join(dir, "sallyport.toml");
 afterAll(() => rmSync(dir, { recursive: true }));
 
-function put(name: string, content: string | Buffer) {
+function put(name: string, content: string | Uint8Array) {
   mkdirSync(path.dirname(path.join(dir, name)), { recursive: true });
   writeFileSync(path.join(dir, name), content);
 }
@@ -130,7 +130,7 @@ describe("a mistake is named with its fix", () => {
 
 describe("as people save it", () => {
   const CLEAN = TELEGRAM + CAT + 'env.PORT = "80"\n' + person("ada", `role = "operator"\n${ALIAS.replace("7", '"7"')}`);
-  const saved = (content: string | Buffer) => {
+  const saved = (content: string | Uint8Array) => {
     put("sallyport.toml", content);
     return loadConfig(openProject({ config: file }));
   };
