@@ -61,7 +61,15 @@ export type RunnerMessage = z.infer<typeof runnerMessageSchema>;
 export const poolMessageSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("welcome"), version: id }),
   /** A proposal only: the job is the runner's once its start request is answered. */
-  z.object({ type: z.literal("offer"), run_id: id, agent: id, offer: id, session: id.optional() }),
+  z.object({
+    type: z.literal("offer"),
+    run_id: id,
+    agent: id,
+    offer: id,
+    session: id.optional(),
+    /** Of a delegated run. Each depth has `concurrency` slots of its own. */
+    depth: z.int().positive().optional(),
+  }),
   /**
    * The run has news (a cancel, an answer): send a report, empty if need be, and obey its directives. A nudge can
    * overtake the answer to a start request. Report on every active run after each `welcome` too.

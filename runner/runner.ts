@@ -178,14 +178,15 @@ class RunnerProcess implements Runner {
     }
   }
 
-  #consider({ run_id, agent, offer, session }: Extract<PoolMessage, { type: "offer" }>): void {
+  #consider({ run_id, agent, offer, session, depth }: Extract<PoolMessage, { type: "offer" }>): void {
     if (this.#attempts.has({ run_id, offer })) return;
     const release = (finished: boolean): void => this.#link.send({ type: "release", run_id, offer, finished });
-    const free = !this.#draining && !this.#health.problem && this.#attempts.count < this.#config.runner.concurrency;
+    const free =
+      !this.#draining && !this.#health.problem && this.#attempts.countAt(depth) < this.#config.runner.concurrency;
     const station = this.#roster.get(agent);
     const lease = free ? station?.take(session) : undefined;
     if (!lease) return release(false);
-    this.#attempts.begin({ run_id, offer }, lease, (finished) => {
+    this.#attempts.begin({ run_id, offer, depth }, lease, (finished) => {
       release(finished);
       station?.refill();
     });

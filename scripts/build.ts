@@ -26,6 +26,7 @@ const BUNDLES: Bundle[] = [
   {
     entryPoints: {
       "shim/shim": "containers/shim/main.ts",
+      "shim/sallyport-delegate": "containers/mcp/sallyport-delegate.ts",
       "shim/sallyport-mcp": "containers/mcp/main.ts",
       "shim/sallyport-secrets": "containers/tools/sallyport-secrets.ts",
     },

@@ -8,7 +8,9 @@ async function ask(method: string, path: string, body?: string, signal?: AbortSi
   // An agent of its own, since the default one would go through the proxy and give up on a long call.
   const asking = request({ host: "127.0.0.1", port: TOOLS_PORT, method, path, signal, agent: new Agent() }).end(body);
   const [response] = (await once(asking, "response").catch((error: NodeJS.ErrnoException) => {
-    throw error.code === "ECONNREFUSED" ? new Error("This agent's config gives it no tools: see `mcp`.") : error;
+    throw error.code === "ECONNREFUSED"
+      ? new Error("This agent's config gives it no tools: see `mcp` and `delegate`.")
+      : error;
   })) as [IncomingMessage];
   return json(response);
 }

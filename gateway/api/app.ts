@@ -21,6 +21,7 @@ import { openAiRoutes } from "./openai/routes.ts";
 import { receiptRoutes } from "./receipts.ts";
 import { router, type App, type RequestContext } from "./router.ts";
 import { runnerAttemptRoutes } from "./runner-attempt.ts";
+import { runnerDelegationRoutes } from "./runner-delegations.ts";
 import { runnerLinkRoutes } from "./runner-link.ts";
 import { runnerRoutes } from "./runners.ts";
 import { runRoutes } from "./runs.ts";
@@ -47,6 +48,7 @@ const ROUTES: OpenAPIHono<App>[] = [
   webhookRoutes,
   runnerLinkRoutes,
   runnerAttemptRoutes,
+  runnerDelegationRoutes,
 ];
 
 export const app = router();

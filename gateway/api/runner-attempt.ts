@@ -36,7 +36,7 @@ export function attemptToken(c: RequestContext, job: StartedJob): Promise<string
   return c.var.deployment.signer.seal("attempt", claims);
 }
 
-async function claimsOf(c: RequestContext): Promise<AttemptClaims> {
+export async function claimsOf(c: RequestContext): Promise<AttemptClaims> {
   const claims = await c.var.deployment.signer.unseal<AttemptClaims>("attempt", bearerToken(c));
   if (!claims) throw new SallyportError("unauthorized", "That is not an attempt's token.");
   return claims;
@@ -74,7 +74,7 @@ async function put(c: RequestContext, key: string, maxBytes: number): Promise<vo
   });
 }
 
-async function get(c: RequestContext, key: string | undefined): Promise<Response> {
+export async function get(c: RequestContext, key: string | undefined): Promise<Response> {
   const object = key === undefined ? null : await c.env.FILES.get(key);
   if (!object) throw new SallyportError("not_found", "That file does not exist, or has expired.");
   return new Response(object.body, { headers: { "content-length": String(object.size) } });

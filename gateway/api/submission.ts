@@ -1,5 +1,4 @@
 /** The one way in for every entrance but chat: authorise, store the files, and hand the turn to its conversation. */
-import type { GatewayAgent } from "#protocol/config/agent.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import type { RunRequest } from "#protocol/run.ts";
 import { apiSessionKey, shardKey } from "../conversation/ids.ts";
@@ -8,8 +7,8 @@ import type { RunView } from "../conversation/runs/view.ts";
 import { randomHex, sha256Hex } from "../crypto.ts";
 import type { Deployment } from "../directory/deployment.ts";
 import type { Env } from "../env.ts";
-import { conversationOf, ledgerOf } from "../objects.ts";
-import { allowancesFor } from "../policy/budgets.ts";
+import { passBudgets } from "../ledger/pass-budgets.ts";
+import { conversationOf } from "../objects.ts";
 import type { Caller } from "#protocol/policy/caller.ts";
 import { grantedDestination, type Destination } from "../policy/destinations.ts";
 import { routeFor } from "#protocol/policy/routing.ts";
@@ -44,19 +43,6 @@ export function entranceOf(c: RequestContext, source: string): Entrance {
   };
 }
 
-async function passBudgets(
-  { env, deployment, caller }: Entrance,
-  agent: GatewayAgent,
-  key: string,
-): Promise<Pick<Turn, "admission" | "warnings">> {
-  const allowances = allowancesFor(deployment.config, caller, agent);
-  if (allowances.length === 0) return {};
-  return {
-    admission: key,
-    warnings: await ledgerOf(env).admit({ key, identity: caller.id, agent: agent.id, allowances }),
-  };
-}
-
 export async function submitRun(entrance: Entrance, request: RunRequest): Promise<RunView> {
   const { env, deployment, caller, idempotencyKey } = entrance;
   const { config } = deployment;
@@ -80,6 +66,7 @@ export async function submitRun(entrance: Entrance, request: RunRequest): Promis
     ...budgeted,
     conversation,
     identity: caller.id,
+    tokenScope: caller.agents,
     source: entrance.source,
     origin: entrance.origin,
     configVersion: deployment.configVersion,

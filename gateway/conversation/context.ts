@@ -13,6 +13,7 @@ export type EffectKind =
   | "nudge"
   | "withdraw"
   | "deadline"
+  | "stop_children"
   | "expire_approvals"
   | "progress"
   | "deliver"

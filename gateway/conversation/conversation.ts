@@ -2,6 +2,7 @@ import { DurableObject } from "cloudflare:workers";
 import type { Approval, Decision } from "#protocol/approval.ts";
 import type { HttpAgent } from "#protocol/config/http-agent.ts";
 import type { Limits } from "#protocol/config/limits.ts";
+import type { DelegationRequest } from "#protocol/delegation.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import type { AgentEvent } from "#protocol/events.ts";
 import type { Directives, Report, StartRequest } from "#protocol/job.ts";
@@ -10,11 +11,13 @@ import { currentDeployment } from "../directory/deployment.ts";
 import { settle, type Settled } from "../durable/rpc.ts";
 import { Store } from "../durable/store.ts";
 import type { Env } from "../env.ts";
-import { mayApprove, ownsRun, type Caller } from "#protocol/policy/caller.ts";
+import { ADMIN, mayApprove, ownsRun, type Caller } from "#protocol/policy/caller.ts";
 import type { ChatDestination } from "../policy/destinations.ts";
 import { answerApproval } from "./approvals/approvals.ts";
 import { approvalsOf, shownApproval } from "./approvals/store.ts";
 import type { Context, EffectKind } from "./context.ts";
+import { childOf } from "./delegation/children.ts";
+import { delegate } from "./delegation/delegate.ts";
 import { Switchboard } from "./executors/upstream/switchboard.ts";
 import { effectHandlers } from "./handlers.ts";
 import type { Arrival } from "./inbox/chat-turn.ts";
@@ -139,6 +142,23 @@ export class Conversation extends DurableObject<Env> {
       if (run?.phase !== "started" || run.attempts !== attempt)
         throw new SallyportError("conflict", "The attempt is over.");
       return run.files.map(({ key }) => key);
+    });
+  }
+
+  delegate(runId: string, attempt: number, request: DelegationRequest): Settled<RunView> {
+    return settle(async () => this.#view(ADMIN, await delegate(this.#existing(), runId, attempt, request)));
+  }
+
+  /** A run that this attempt delegated. Waiting lasts until the child ends or says anything, or for a few seconds. */
+  child(runId: string, attempt: number, childId: string, first?: "wait" | "cancel"): Settled<RunView> {
+    return settle(async () => {
+      const context = this.#existing();
+      const child = childOf(context, runId, attempt, childId);
+      if (first === "cancel") context.transact(() => cancelRun(context, child, child.identity));
+      if (first === "wait") {
+        await this.#followers.follow(context, childId, child.transcript.events, () => Promise.resolve(false));
+      }
+      return this.#view(ADMIN, childId);
     });
   }
 

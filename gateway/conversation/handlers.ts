@@ -1,6 +1,7 @@
 import type { EffectHandler } from "../durable/effects.ts";
 import { expireApprovals } from "./approvals/approvals.ts";
 import type { Context, EffectKind } from "./context.ts";
+import { stopChildren } from "./delegation/children.ts";
 import { dispatchRun, nudgeExecutor, withdrawRun } from "./executors/dispatch.ts";
 import { driveUpstream } from "./executors/upstream/drive.ts";
 import { forgetKeys } from "./inbox/dedupe.ts";
@@ -22,6 +23,7 @@ export function effectHandlers(context: () => Context): Record<EffectKind, Effec
     nudge: (run) => nudgeExecutor(context(), run),
     withdraw: (run) => withdrawRun(context(), run),
     deadline: (run) => onDeadline(context(), run),
+    stop_children: (run) => stopChildren(context(), run),
     expire_approvals: (run) => expireApprovals(context(), run),
     progress: (run) => showProgress(context(), run),
     deliver: (lane) => deliverNext(context(), lane),

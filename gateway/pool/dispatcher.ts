@@ -12,6 +12,7 @@ import {
   loads,
   markDisowned,
   nextJobFor,
+  queuedDepths,
   removeJob,
   requeueJob,
   type PoolJob,
@@ -38,14 +39,26 @@ export class Dispatcher {
     const { db, effects } = this.#store;
     const now = this.#store.now();
     const members = [...this.#fleet.members.values()];
-    const held = loads(db);
+    const depths = queuedDepths(db);
+    for (const depth of depths) this.#offerAt(depth, members, now);
+    // A ping does not wake the pool, so a silent runner's return has to be looked for while work waits for it.
+    const silent = members.filter((member) => this.#fleet.isSilent(member, now));
+    const theirAgents = new Set(silent.flatMap(({ presence }) => presence.agents.map(({ id }) => id)));
+    if (depths.some((depth) => nextJobFor(db, theirAgents, depth)))
+      effects.record("offer_jobs", "", now + PING_EVERY_MS);
+  }
+
+  /** Each depth of delegation has a runner's slots to itself, so parents can never crowd out their children. */
+  #offerAt(depth: number, members: Member[], now: number): void {
+    const { db, effects } = this.#store;
+    const held = loads(db, depth);
     const runners = members.map((member) => ({
       ...member,
       agents: this.#fleet.readyAgents(member, now),
       free: member.presence.concurrency - (held.get(member.id) ?? 0),
     }));
     for (;;) {
-      const job = nextJobFor(db, new Set(runners.flatMap(({ agents, free }) => (free > 0 ? agents : []))));
+      const job = nextJobFor(db, new Set(runners.flatMap(({ agents, free }) => (free > 0 ? agents : []))), depth);
       const runner = job && place(job, runners);
       if (!job || !runner) break;
       const offer = randomHex(8);
@@ -59,13 +72,9 @@ export class Dispatcher {
         run_id: job.run_id,
         agent: job.agent,
         offer,
+        depth: depth || undefined,
         session: job.session ?? undefined,
       });
-    }
-    // A ping does not wake the pool, so a silent runner's return has to be looked for while work waits for it.
-    const silent = members.filter((member) => this.#fleet.isSilent(member, now));
-    if (nextJobFor(db, new Set(silent.flatMap(({ presence }) => presence.agents.map(({ id }) => id))))) {
-      effects.record("offer_jobs", "", now + PING_EVERY_MS);
     }
   }
 

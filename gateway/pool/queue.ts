@@ -11,6 +11,8 @@ export interface Ticket {
   agent: string;
   identity: string;
   session: string | undefined;
+  /** How many runs stand above a delegated one. */
+  depth?: number;
 }
 
 export interface PoolJob {
@@ -18,6 +20,7 @@ export interface PoolJob {
   attempt: number;
   agent: string;
   session: string | null;
+  depth: number;
   rank: number;
   queued_at: number;
   runner: string | null;
@@ -29,23 +32,32 @@ export function findJob(db: Database, runId: string): PoolJob | undefined {
   return db.first<PoolJob>("SELECT * FROM jobs WHERE run_id = ?", runId);
 }
 
-export function addJob(db: Database, { runId, attempt, agent, identity, session }: Ticket, now: number): void {
+export function addJob(db: Database, { runId, attempt, agent, identity, session, depth }: Ticket, now: number): void {
   if ((findJob(db, runId)?.attempt ?? 0) >= attempt) return;
   db.run(
-    `INSERT OR REPLACE INTO jobs (run_id, attempt, agent, identity, session, queued_at, rank)
-     SELECT ?1, ?2, ?3, ?4, ?5, ?6, 1 + max(rank, coalesce((SELECT max(rank) FROM jobs WHERE identity = ?4), 0)) FROM service`,
+    `INSERT OR REPLACE INTO jobs (run_id, attempt, agent, identity, session, queued_at, depth, rank)
+     SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, 1 + max(rank, coalesce((SELECT max(rank) FROM jobs WHERE identity = ?4), 0)) FROM service`,
     runId,
     attempt,
     agent,
     identity,
     session ?? null,
     now,
+    depth ?? 0,
   );
 }
 
-export function nextJobFor(db: Database, agents: Iterable<string>): PoolJob | undefined {
-  const query = "SELECT * FROM jobs WHERE runner IS NULL AND agent = ? ORDER BY rank, queued_at LIMIT 1";
-  const heads = [...agents].flatMap((agent) => db.all<PoolJob>(query, agent));
+/** Every depth at which a job may be waiting. */
+export function queuedDepths(db: Database): number[] {
+  const deepest = db.first<{ depth: number | null }>(
+    "SELECT max(depth) AS depth FROM jobs WHERE runner IS NULL",
+  )?.depth;
+  return Array.from({ length: (deepest ?? -1) + 1 }, (_, depth) => depth);
+}
+
+export function nextJobFor(db: Database, agents: Iterable<string>, depth: number): PoolJob | undefined {
+  const query = "SELECT * FROM jobs WHERE runner IS NULL AND depth = ? AND agent = ? ORDER BY rank, queued_at LIMIT 1";
+  const heads = [...agents].flatMap((agent) => db.all<PoolJob>(query, depth, agent));
   return heads.sort((a, b) => a.rank - b.rank || a.queued_at - b.queued_at)[0];
 }
 
@@ -53,10 +65,11 @@ export function jobsOf(db: Database, runner: string): PoolJob[] {
   return db.all<PoolJob>("SELECT * FROM jobs WHERE runner = ?", runner);
 }
 
-/** How many jobs each runner holds. */
-export function loads(db: Database): Map<string, number> {
+/** How many jobs each runner holds: at one depth, or at all. */
+export function loads(db: Database, depth?: number): Map<string, number> {
   const rows = db.all<{ runner: string; count: number }>(
-    "SELECT runner, count(*) AS count FROM jobs WHERE runner IS NOT NULL GROUP BY runner",
+    "SELECT runner, count(*) AS count FROM jobs WHERE runner IS NOT NULL AND depth = coalesce(?, depth) GROUP BY runner",
+    depth ?? null,
   );
   return new Map(rows.map(({ runner, count }) => [runner, count]));
 }

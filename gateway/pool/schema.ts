@@ -5,9 +5,10 @@ export const POOL_MIGRATIONS = [
    CREATE TABLE runners (id TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
    CREATE TABLE jobs (
      run_id TEXT PRIMARY KEY, attempt INTEGER NOT NULL, agent TEXT NOT NULL, identity TEXT NOT NULL, session TEXT,
-     rank INTEGER NOT NULL, queued_at INTEGER NOT NULL, runner TEXT, offer TEXT, disowned INTEGER NOT NULL DEFAULT 0
+     rank INTEGER NOT NULL, queued_at INTEGER NOT NULL, runner TEXT, offer TEXT, disowned INTEGER NOT NULL DEFAULT 0,
+     depth INTEGER NOT NULL
    ) WITHOUT ROWID;
-   CREATE INDEX queued_jobs ON jobs (agent, rank, queued_at) WHERE runner IS NULL;
+   CREATE INDEX queued_jobs ON jobs (depth, agent, rank, queued_at) WHERE runner IS NULL;
    CREATE INDEX offered_jobs ON jobs (runner) WHERE runner IS NOT NULL;
    CREATE INDEX jobs_by_identity ON jobs (identity, rank);
    CREATE TABLE service (rank INTEGER NOT NULL);

@@ -11,6 +11,7 @@ import {
   isHttpAgent,
 } from "./http-agent.ts";
 import { capabilitiesOf, capabilitySchema } from "./kinds.ts";
+import { delegateSchema } from "./workspace.ts";
 
 export const agentSchema = z.discriminatedUnion("kind", [commandAgentSchema, codingAgentSchema, ...HTTP_AGENT_SCHEMAS]);
 export type Agent = z.infer<typeof agentSchema>;
@@ -22,6 +23,7 @@ export const gatewayAgentSchema = agentPolicySchema.extend({
   pool: z.string(),
   /** The repositories that a run may ask for. */
   repos: z.array(z.string()),
+  delegate: delegateSchema.optional(),
   /** Set for an agent that is reached over HTTP. */
   upstream: httpAgentSchema.optional(),
 });

@@ -1,7 +1,7 @@
 /** What an agent works on, how long its container lasts, and the tools that it is given. */
 import { z } from "zod";
 import { cloneUrlOf, isRefName } from "../repos.ts";
-import { baseUrlSchema, envNameSchema } from "./fields.ts";
+import { baseUrlSchema, envNameSchema, nameSchema } from "./fields.ts";
 
 const MINUTE_MS = 60_000;
 const durationSchema = z
@@ -48,6 +48,8 @@ const workspaceSchema = z
     setup: z.string().trim().min(1).optional(),
     /** For the clone, and again for `setup`. */
     setup_timeout_ms: durationSchema.default(10 * MINUTE_MS),
+    /** Puts the workspace on a disk volume, not in memory. */
+    disk_mb: z.int().positive().optional(),
     push: pushSchema.optional(),
   })
   .refine(({ push, token_env }) => !push || token_env, { path: ["token_env"], error: "is needed for `push`" })
@@ -57,6 +59,13 @@ const workspaceSchema = z
   });
 export type WorkspaceConfig = z.infer<typeof workspaceSchema>;
 
+export const delegateSchema = z.strictObject({
+  agents: z.array(z.union([z.literal("*"), nameSchema])).default(["*"]),
+  max_depth: z.int().positive().max(8).default(2),
+  /** Of one run. */
+  max_runs: z.int().positive().max(100).default(8),
+});
+
 export const workspaceFields = {
   workspace: workspaceSchema.optional(),
   lifetime: z.enum(["run", "session"]).default("run"),
@@ -65,4 +74,5 @@ export const workspaceFields = {
   /** How many of this agent's containers may wait so, on one runner. */
   max_idle: z.int().positive().max(100).default(8),
   mcp: z.boolean().default(false),
+  delegate: delegateSchema.optional(),
 };

@@ -96,7 +96,9 @@ export class Station {
     const runtime = agent.runtime ?? health.runtime;
     const runtimeName = await health.prove(runtime);
     const image = await health.images.forAgent(agent);
-    const spec = { image, shimVolume: health.shimVolume, limits: agent.limits, runtime };
+    const megabytes = agent.workspace?.disk_mb;
+    const disk = megabytes ? { megabytes, meterImage: (await health.images.base()).id } : undefined;
+    const spec = { image, shimVolume: health.shimVolume, limits: agent.limits, disk, runtime };
     if (this.#closed) return;
     const pool = this.#poolFor({
       agent,

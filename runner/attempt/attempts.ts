@@ -6,6 +6,7 @@ import { Attempt, type AttemptContext } from "./attempt.ts";
 interface Offer {
   run_id: string;
   offer: string;
+  depth?: number;
 }
 
 const keyOf = ({ run_id, offer }: Offer): string => JSON.stringify([run_id, offer]);
@@ -13,14 +14,15 @@ const keyOf = ({ run_id, offer }: Offer): string => JSON.stringify([run_id, offe
 export class Attempts {
   readonly #context: AttemptContext;
   /** A run that is tried again may be offered while its last attempt is still being cleared away. */
-  readonly #active = new Map<string, { attempt: Attempt; done: Promise<void> }>();
+  readonly #active = new Map<string, { attempt: Attempt; depth?: number; done: Promise<void> }>();
 
   constructor(context: AttemptContext) {
     this.#context = context;
   }
 
-  get count(): number {
-    return this.#active.size;
+  /** Each depth of delegation has slots of its own. */
+  countAt(depth: number | undefined): number {
+    return [...this.#active.values()].filter((active) => active.depth === depth).length;
   }
 
   runIds(): string[] {
@@ -38,7 +40,7 @@ export class Attempts {
       this.#active.delete(keyOf(offer));
       onEnd(finished);
     });
-    this.#active.set(keyOf(offer), { attempt, done });
+    this.#active.set(keyOf(offer), { attempt, depth: offer.depth, done });
   }
 
   /** Every run, unless one is named. */

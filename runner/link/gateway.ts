@@ -63,6 +63,11 @@ export class Gateway {
     return wire.directivesSchema.parse(await this.#postJson({ path: "/runner/attempt/report", token, signal }, report));
   }
 
+  /** `path` is under /runner/attempt/. */
+  ask({ token }: wire.Job, path: string, body: object, signal: AbortSignal): Promise<unknown> {
+    return this.#postJson({ path: `/runner/attempt/${path}`, token, signal }, body);
+  }
+
   /** `path` is under /runner/attempt/. If the download breaks off, `consume` is called again, from the start. */
   download<Result>(
     { token }: wire.Job,

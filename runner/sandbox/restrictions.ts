@@ -4,10 +4,17 @@ import type { ContainerLimits } from "#protocol/config/container-agent.ts";
 import { PATHS } from "#protocol/shim.ts";
 import type { Image } from "../images/image.ts";
 
+/** A volume for the workspace, in place of its tmpfs. workspace/disk.ts holds it to its size. */
+export interface Disk {
+  megabytes: number;
+  meterImage: string;
+}
+
 export interface ContainerSpec {
   image: Image;
   shimVolume: string;
   limits: ContainerLimits;
+  disk?: Disk;
   /** The engine's default, unless given. */
   runtime?: string;
 }
@@ -17,9 +24,10 @@ export const MIB = 1024 * 1024;
 const LIBRARIES = `${PATHS.shim}/lib`;
 export const SHIM_NODE = [`${LIBRARIES}/ld.so`, "--library-path", LIBRARIES, `${LIBRARIES}/node`];
 
-const AGENT_ID = 1000;
+export const AGENT_ID = 1000;
 const SCRATCH_FOLDERS = [PATHS.workspace, PATHS.home, PATHS.artifacts, PATHS.inputs, PATHS.tmp];
 const RUNNER_FOLDER_MB = 8;
+const EMPTY_VOLUME = { NoCopy: true } as Docker.MountSettings["VolumeOptions"];
 
 /** The image's settings for its own Node and loader must not reach the shim's. The agent still gets them. */
 function shimEnvironment(image: Image): string[] {
@@ -27,19 +35,21 @@ function shimEnvironment(image: Image): string[] {
   return [...blanked.map((name) => `${name}=`), "OPENSSL_CONF=/dev/null", "UV_THREADPOOL_SIZE=2"];
 }
 
-function scratchMounts({ image, limits }: ContainerSpec): Record<string, string> {
+function scratchMounts({ image, limits, disk }: ContainerSpec): Record<string, string> {
   const options = (megabytes: number): string =>
     `rw,exec,nosuid,nodev,size=${megabytes}m,uid=${AGENT_ID},gid=${AGENT_ID}`;
   // A VOLUME of the image would otherwise be unlimited space on the engine's disk.
   const folders = [...SCRATCH_FOLDERS, ...image.volumes.map((path) => path.replace(/(?<=.)\/$/, ""))];
+  const inMemory = folders.filter((path) => !disk || path !== PATHS.workspace);
   return {
-    ...Object.fromEntries(folders.map((path) => [path, options(limits.disk_mb)])),
+    ...Object.fromEntries(inMemory.map((path) => [path, options(limits.disk_mb)])),
     [PATHS.runner]: options(RUNNER_FOLDER_MB),
   };
 }
 
 export function restrictedContainer(spec: ContainerSpec): Docker.ContainerCreateOptions {
-  const { image, limits } = spec;
+  const { image, limits, disk } = spec;
+  const largestFile = disk ? [{ Name: "fsize", Soft: disk.megabytes * MIB, Hard: disk.megabytes * MIB }] : [];
   return {
     Image: image.id,
     Entrypoint: SHIM_NODE,
@@ -67,8 +77,9 @@ export function restrictedContainer(spec: ContainerSpec): Docker.ContainerCreate
       NanoCpus: Math.round(limits.cpus * 1e9),
       PidsLimit: limits.pids,
       // A host that pipes core dumps to a program would write them to its own disk.
-      Ulimits: [{ Name: "core", Soft: 0, Hard: 0 }],
+      Ulimits: [{ Name: "core", Soft: 0, Hard: 0 }, ...largestFile],
       Tmpfs: scratchMounts(spec),
+      Mounts: disk && [{ Type: "volume", Source: "", Target: PATHS.workspace, VolumeOptions: EMPTY_VOLUME }],
       Binds: [`${spec.shimVolume}:${PATHS.shim}:ro`],
       // Any other driver writes all that crosses stdio to the engine's disk.
       LogConfig: { Type: "none", Config: {} },

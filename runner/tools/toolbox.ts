@@ -9,6 +9,7 @@ import type { LaunchOptions } from "../adapters/adapter.ts";
 import type { Blueprint } from "../agents/agent-container.ts";
 import { connectionOver } from "../egress/connection.ts";
 import { serveHttp } from "../egress/serve.ts";
+import { delegateTool } from "./delegate.ts";
 import { replyTool } from "./reply.ts";
 import type { Tool, ToolRun } from "./tool.ts";
 
@@ -34,7 +35,7 @@ export class Toolbox {
   #connections = 0;
 
   constructor({ agent, egress }: Blueprint) {
-    this.#tools = agent.mcp ? [replyTool] : [];
+    this.#tools = [...(agent.mcp ? [replyTool] : []), ...(agent.delegate ? [delegateTool] : [])];
     // Some agents give a server none of their own environment.
     const env = { [SECRETS_VARIABLE]: egress.env[SECRETS_VARIABLE] ?? "[]" };
     const server = { command: `${PATHS.shim}/bin/sallyport-mcp`, args: [], env };

@@ -45,7 +45,8 @@ function visible(text: string): string {
 }
 
 function askInChat(context: Context, run: RunRecord, { code, kind, subject, title }: ApprovalRecord): void {
-  if (!run.chat) return;
+  const chat = run.chat ?? run.lineage?.chat;
+  if (!chat) return;
   const wish = kind === "host" ? "to connect to" : `to use ${title ? inlineCode(visible(title)) : "a tool"}`;
   const buttons = [
     { label: "Allow", command: `!approve ${code}` },
@@ -58,7 +59,7 @@ function askInChat(context: Context, run: RunRecord, { code, kind, subject, titl
     codeBlock(visible(subject)),
     `Answer ${commands} within ${duration(run.limits.approval_wait_ms)}.`,
   ].join("\n\n");
-  postNotice(context, run, run.chat, markdown, buttons);
+  postNotice(context, run, chat, markdown, buttons);
 }
 
 /** Gives the event to record, or none if this attempt has asked it before. The caller commits the run. */

@@ -10,6 +10,7 @@ export const containerExecutor: Executor = {
       agent: run.agent.id,
       identity: run.identity,
       session: run.session?.key,
+      depth: run.lineage?.depth,
     }),
   nudge: ({ env }, run) => poolOf(env, run.agent.pool).nudge(run.id, run.attempt?.runner),
   withdraw: ({ env }, run) => poolOf(env, run.agent.pool).withdraw(run.id),

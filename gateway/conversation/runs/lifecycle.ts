@@ -20,6 +20,7 @@ export function commitRun(context: Context, run: RunRecord): void {
   if (run.deadline === undefined) context.effects.drop("deadline", run.id);
   else context.effects.record("deadline", run.id, run.deadline);
   if (run.chat && run.phase === "started") context.effects.record("progress", run.id);
+  if (run.children) context.effects.record("stop_children", run.id);
   feedRun(context, run);
 }
 

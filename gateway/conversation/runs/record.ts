@@ -8,12 +8,16 @@ import type { StoredFile } from "../../artifacts/keys.ts";
 import type { RemoteFile } from "../../channels/channel.ts";
 import type { Allowance } from "../../policy/budgets.ts";
 import type { ChatDestination, Destination } from "../../policy/destinations.ts";
+import type { Child, Lineage } from "../delegation/lineage.ts";
 import type { Handle } from "../../upstreams/upstream.ts";
 
 /** What every entrance makes of a request, once it is authorised. It pins all the config that its run will need. */
 export interface Turn {
   conversation: string;
   identity: string;
+  /** The only agents that the caller's token reaches, which binds what the run may delegate to. */
+  tokenScope?: string[];
+  lineage?: Lineage;
   source: string;
   /** Where the run's links point. */
   origin: string;
@@ -84,6 +88,7 @@ export interface RunRecord extends Turn {
   attempts: number;
   attempt?: Attempt;
   cancelledBy?: string;
+  children?: Child[];
   /** Set while an approval is pending. */
   waitingSince?: number;
   toldNoRunner?: boolean;

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { containersOf } from "#test/support/runner.ts";
+import { containersOf, docker } from "#test/support/runner.ts";
 import { type Stack, startStack } from "#test/support/stack.ts";
 import { shellAgent, turn } from "./support.ts";
 
@@ -12,6 +12,7 @@ beforeAll(async () => {
       shellAgent("plain", 'instructions = "Answer in French."'),
       shellAgent("keeper", "workspace = {}"),
       shellAgent("live", 'lifetime = "session"\nmax_idle = 2', "artifact-cli"),
+      shellAgent("roomy", "workspace.disk_mb = 120\nlimits = { memory_mb = 96, disk_mb = 8 }"),
       shellAgent("brief", 'lifetime = "session"\nidle_ms = 100'),
     ].join(""),
   });
@@ -66,6 +67,15 @@ describe("saved sessions", () => {
   });
 });
 
+test("a workspace on disk holds more than memory would, is bounded, and goes with its container", async () => {
+  const write = (name: string) => `dd if=/dev/zero of=${name} bs=1M count=100 oflag=dsync 2>/dev/null`;
+  const script = `${write("a")}; grep -o 'volumes/[0-9a-f]*/_data /workspace' /proc/self/mountinfo`;
+  const volume = /[0-9a-f]{64}/.exec((await turn(stack, "roomy", script)).text)![0];
+  await expect.poll(() => docker("volume", "ls", "--quiet")).not.toContain(volume);
+  const over = await turn(stack, "roomy", `${write("a")}; ${write("b")}; sleep 60`);
+  expect(over.error?.message).toContain("workspace.disk_mb");
+});
+
 describe("live sessions", () => {
   test("one container serves a session's turns, with only each turn's own files, and never another session", async () => {
     const say = inSession("live", "one");
@@ -82,9 +92,7 @@ describe("live sessions", () => {
     const ask = 'curl -s -o /dev/null -w "%{http_code}\\n" "$HTTP_PROXY" || true';
     const started = await say(`${ask}; (for i in $(seq 600); do (${ask}) >> /tmp/seen; sleep 0.05; done) >/dev/null &`);
     expect(started.text).toBe("400");
-    await expect
-      .poll(async () => (await say("grep -c 000 /tmp/seen || true")).text, { interval: 300, timeout: 20_000 })
-      .not.toBe("0");
+    await expect.poll(async () => (await say("grep -c 000 /tmp/seen || true")).text, { interval: 300 }).not.toBe("0");
   });
 
   test("a failed turn ends the container, and more turns than there may be layers lose nothing", async () => {
@@ -92,13 +100,13 @@ describe("live sessions", () => {
     for (let count = 0; count < 66; count++) await say(`touch /tmp/live; echo ${count} >> log`);
     await say("test -e /tmp/live; echo lost >> log; exit 7");
     expect((await say("ls /tmp; wc -l < log")).text).toBe("66");
-  }, 90_000);
+  });
 
   test("a container goes when it idles, or when too many wait", async () => {
-    await expect.poll(() => containersOf(stack.runner.id), { timeout: 20_000 }).toHaveLength(2);
+    await expect.poll(() => containersOf(stack.runner.id)).toHaveLength(2);
     const say = inSession("brief", "idle");
     await say("touch /tmp/live kept");
-    await expect.poll(() => containersOf(stack.runner.id), { timeout: 20_000 }).toHaveLength(2);
+    await expect.poll(() => containersOf(stack.runner.id)).toHaveLength(2);
     expect((await say("ls /tmp; ls kept")).text).toBe("kept");
   });
 
@@ -108,11 +116,11 @@ describe("live sessions", () => {
     await say("echo first > note; touch /tmp/live");
     await stack.runner.reload({ ...config, runner: { ...config.runner, concurrency: 1 } });
     const blocker = await stack.client.createRun({ agent: "plain", message: "sleep 100" });
-    await expect.poll(async () => (await stack.client.getRun(blocker.id)).status, { timeout: 20_000 }).toBe("running");
+    await expect.poll(async () => (await stack.client.getRun(blocker.id)).status).toBe("running");
     const other = await stack.addRunner();
     expect((await say("ls /tmp; cat note; echo second > note")).text).toBe("first");
     await other.stop();
     await stack.client.cancelRun(blocker.id);
     expect((await say("ls /tmp; cat note")).text).toBe("second");
-  }, 90_000);
+  });
 });
