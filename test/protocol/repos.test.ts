@@ -35,11 +35,11 @@ test.each([
   expect(message).not.toContain("made-up");
 });
 
-test("a ref's name is judged as git judges it", () => {
+test("a ref's name is judged as git judges it", async () => {
   const names = fc.array(fc.constantFrom("a", "é", "a", "/", ".", ".lock", "@", "{", ":", " ", "*", "^"), {
     maxLength: 4,
   });
-  fc.assert(
+  await fc.assert(
     fc.property(names, (pieces) => {
       const name = pieces.join("");
       expect(isRefName(name)).toBe(spawnSync("git", ["check-ref-format", "--allow-onelevel", name]).status === 0);

@@ -48,7 +48,7 @@ beforeAll(async () => {
   });
   telegram.gatewayUrl = stack.url;
 });
-afterAll(() => Promise.all([stack.stop(), telegram.stop(), bridge.close()]));
+afterAll(() => Promise.all([stack.stop(), telegram.stop(), once(bridge.close(), "close")]));
 
 /** A script that starts the server in the container, and leads its stdio out to `bridge`. */
 const SERVE_MCP = `node -e 'const door = require("net").connect(7000, "127.0.0.1");
