@@ -62,7 +62,7 @@ async function fromMessage(server: Homeserver, event: Event): Promise<InboundMes
   const hasCaption = content.filename !== undefined && content.filename !== content.body;
   const body = files.length > 0 && !hasCaption ? "" : content.body;
   // Older clients quote the message that they reply to.
-  const typed = relation?.["m.in_reply_to"] ? body.replace(/^> <(?:.*\n> ?)*.*\n\n/, "") : body;
+  const typed = relation?.["m.in_reply_to"] ? body.replace(/^> <(?:.*\n>)*.*\n\n/, "") : body;
   const text = withoutBot(typed, content, server.userId);
   const mentioned = text !== typed || content["m.mentions"].user_ids.includes(server.userId);
   const direct = !mentioned && (await server.isDirect(event.room_id));

@@ -168,6 +168,12 @@ describe("Matrix", () => {
     expect([...matrix.invited]).toEqual([matrix.chatOf(stranger)]);
   });
 
+  test("a long quotation with nothing after it is read as it is", async () => {
+    const body = `> <@a:hs.test> one${"\n> more".repeat(5000)}`;
+    const content = { msgtype: "m.text", body, "m.relates_to": { "m.in_reply_to": { event_id: "$1" } } };
+    expect((await heard(matrix, matrix.transaction(matrix.event({ from: "@a:hs.test" }, content)))).text).toBe(body);
+  });
+
   test("an older client's quotation is not the message", async () => {
     const content = {
       msgtype: "m.text",
