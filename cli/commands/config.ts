@@ -1,6 +1,8 @@
 import type { Command } from "commander";
 import { secretNames } from "#protocol/config/config.ts";
 import { doubtsAbout } from "../config/doubts.ts";
+import { refuseLoops } from "../config/endpoints.ts";
+import { gatewayUrl } from "../project/connection.ts";
 import { configJsonSchema } from "../config/json-schema.ts";
 import { loadConfig, openProject } from "../project/project.ts";
 import { answer, note, print, printJson } from "../terminal/output.ts";
@@ -11,6 +13,7 @@ import { addExplain } from "./explain.ts";
 function check(options: CommonOptions): void {
   const project = openProject(options);
   const config = loadConfig(project, { localFiles: true });
+  refuseLoops(project.configFile, config, gatewayUrl(project));
   // Only a warning: the gateway's secrets and the runner's are often on different machines.
   const unset = secretNames(config).filter((name) => !project.env[name]);
   const warnings = [

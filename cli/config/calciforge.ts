@@ -3,6 +3,7 @@ import { isTable, type KeyPath, type Table } from "./problems.ts";
 
 const byName = (key: string): string => `Put the secret in an environment variable, and give its name as ${key}.`;
 const inKind = "Configure this channel with the keys in docs/channels.md.";
+const useBridge = 'Use kind = "openclaw-channel", and run `sallyport integrations install openclaw`.';
 const noModelGateway = "Sallyport does not route between models: name one with an agent's model.";
 
 /** By section and key, or by key alone at the top level. */
@@ -36,6 +37,11 @@ const ADVICE: Record<string, string> = {
 
 const VALUE_ADVICE: Record<string, string> = {
   "identities.role=owner": 'What Calciforge calls "owner" is "operator".',
+  "agents.kind=openclaw-http": `"openclaw-http" is retired. ${useBridge}`,
+  "agents.kind=openclaw-native": `"openclaw-native" is retired. ${useBridge}`,
+  "agents.kind=openclaw": useBridge,
+  "agents.kind=zeroclaw-http": 'Use kind = "zeroclaw" for its webhook, or "openai-compat" for chat completions.',
+  "agents.kind=zeroclaw-native": 'Use kind = "zeroclaw".',
   "agents.kind=exec": 'What Calciforge calls "exec" is "cli".',
 };
 

@@ -4,6 +4,7 @@ import { configSchema, type Config } from "#protocol/config/config.ts";
 import { adviceForKey } from "./calciforge.ts";
 import { automationProblems } from "./automations.ts";
 import { conform } from "./conform.ts";
+import { loopProblems } from "./endpoints.ts";
 import { problemsOf } from "./issues.ts";
 import { localFileProblems } from "./local-files.ts";
 import { pastedSecrets } from "./pasted-secrets.ts";
@@ -56,7 +57,8 @@ export function parseConfig(text: string, file: string, options: ParseOptions = 
     ...referenceProblems(document),
     ...(options.localFiles ? localFileProblems(document, dir) : []),
   ];
-  if (config && all.length === 0) all.push(...automationProblems(config));
+  if (config && all.length === 0)
+    all.push(...automationProblems(config), ...loopProblems(config, config.gateway.public_url));
   if (!config || all.length > 0) throw new ConfigError(file, all, document);
   return config;
 }

@@ -6,6 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { SallyportClient } from "#client/client.ts";
 import { gatewayPart, type Config, type ConfigVersion } from "#protocol/config/config.ts";
 import { SallyportError } from "#protocol/errors.ts";
+import { refuseLoopbackOnCloudflare } from "../config/endpoints.ts";
 import { readManifest } from "../host/manifest.ts";
 import { ADMIN_TOKEN, gatewaySecretNames, gatewaySecrets, RUNNER_TOKEN, TOKENS } from "../host/secrets.ts";
 import type { Project } from "../project/project.ts";
@@ -108,6 +109,7 @@ async function deployFrom(dir: string, project: Project, config: Config, options
 }
 
 export async function deploy(project: Project, config: Config, options: DeployOptions): Promise<Deployment> {
+  refuseLoopbackOnCloudflare(project.configFile, config);
   const dir = mkdtempSync(path.join(tmpdir(), "sallyport-deploy-"));
   // The folder holds secrets, so it goes even after Ctrl-C.
   process.once("exit", () => rmSync(dir, { recursive: true, force: true }));

@@ -2,6 +2,8 @@
 import { gatewayPart, secretNames, type Config } from "#protocol/config/config.ts";
 import type { Check } from "#protocol/diagnostics.ts";
 import { doubtsAbout } from "../config/doubts.ts";
+import { refuseLoops } from "../config/endpoints.ts";
+import { gatewayUrl } from "../project/connection.ts";
 import { ConfigError, describeProblem } from "../config/problems.ts";
 import { loadConfig, openProject, type Project, type ProjectOptions } from "../project/project.ts";
 import { detailOf } from "../terminal/failure.ts";
@@ -22,6 +24,7 @@ function checkConfig(project: Project): { config?: Config; checks: Check[] } {
   const file = project.configFile;
   try {
     const config = loadConfig(project, { localFiles: true });
+    refuseLoops(file, config, gatewayUrl(project));
     const doubts = doubtsAbout(config).map((doubt) => warning(file, doubt, `Edit ${file}, unless that is meant.`));
     return { config, checks: [ok(file, "It is valid."), ...doubts, ...checkTokens(project, config)] };
   } catch (cause) {

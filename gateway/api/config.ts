@@ -1,5 +1,6 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import { configVersionSchema, gatewayConfigSchema } from "#protocol/config/config.ts";
+import { loopProblem } from "#protocol/config/endpoints.ts";
 import { configHistorySchema, storedConfigSchema } from "#protocol/directory.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { refreshDeployment } from "../directory/deployment.ts";
@@ -20,6 +21,10 @@ configRoutes.openapi(
     responses: { 200: json(configVersionSchema, "The version in force"), ...refusals },
   }),
   async (c) => {
+    for (const { id, upstream } of c.req.valid("json").agents) {
+      const problem = upstream && loopProblem(upstream.endpoint, [c.req.url]);
+      if (problem) throw new SallyportError("invalid_config", `The endpoint of ${id} ${problem}.`, "");
+    }
     const pushed = await directoryOf(c.env).pushConfig(c.req.valid("json"), c.var.caller.id, new URL(c.req.url).origin);
     await refreshDeployment(c.env);
     if (pushed.changed) await audit(c, c.var.caller, "config.pushed", `version ${pushed.version}`);

@@ -1,8 +1,7 @@
 /** Agents that already run elsewhere, and are reached over HTTP. */
 import { z } from "zod";
-import { isLoopback, isPlainlyPrivate } from "../addresses.ts";
-import { parseAuthority } from "../hosts.ts";
 import { agentPolicyFields } from "./agent-policy.ts";
+import { endpointProblem } from "./endpoints.ts";
 import { baseUrlSchema, envNameSchema, nameSchema } from "./fields.ts";
 import type { Capability } from "./kinds.ts";
 
@@ -18,21 +17,8 @@ const httpAgentFields = {
   require_approval: z.boolean().default(false),
 };
 
-/** Why the gateway must not call this URL, if there is a reason. */
-export function endpointProblem(endpoint: string): string | undefined {
-  const url = new URL(endpoint);
-  const host = parseAuthority(url.host)?.host;
-  if (host === undefined) return "must have a valid host";
-  if (isLoopback(host)) return undefined;
-  if (isPlainlyPrivate(host)) return 'is a private address, which only a runner may reach: set via = "runner"';
-  return url.protocol === "https:" ? undefined : 'must be https, unless it is on loopback or has via = "runner"';
-}
-
 function checkEndpoint({ endpoint, via }: { endpoint: string; via: string }, context: z.RefinementCtx): void {
-  if (!URL.canParse(endpoint)) return;
-  const { username, password } = new URL(endpoint);
-  const direct = via === "gateway" ? endpointProblem(endpoint) : undefined;
-  const message = username || password ? "must not hold a password: use api_key_env" : direct;
+  const message = URL.canParse(endpoint) && endpointProblem(endpoint, via);
   if (message) context.addIssue({ code: "custom", path: ["endpoint"], message });
 }
 
@@ -114,9 +100,13 @@ const openClawHookSchema = z.strictObject({
   announce: z.strictObject({ channel: wordSchema, to: wordSchema }).optional(),
 });
 
+export const MAX_SKILLS = 50;
+
 export const a2aAgentSchema = z.strictObject({
   ...modellessFields,
   kind: z.literal("a2a"),
+  /** What people can find it by. */
+  skills: z.array(wordSchema.toLowerCase()).max(MAX_SKILLS).default([]),
   timeout_ms: timeLimit(24 * 60 * MINUTE_MS),
 });
 
