@@ -2,6 +2,7 @@
 import { Command, CommanderError } from "commander";
 import { VERSION } from "#protocol/version.ts";
 import { addAcp } from "./commands/acp.ts";
+import { addAgents } from "./commands/agents.ts";
 import { addAudit } from "./commands/audit.ts";
 import { addChannels } from "./commands/channels.ts";
 import { addConfig } from "./commands/config.ts";
@@ -11,6 +12,7 @@ import { addDoctor } from "./commands/doctor.ts";
 import { addGateway } from "./commands/gateway.ts";
 import { addIdentities } from "./commands/identities.ts";
 import { addInit } from "./commands/init.ts";
+import { addIntegrations } from "./commands/integrations.ts";
 import { addRun } from "./commands/run.ts";
 import { addRunner } from "./commands/runner.ts";
 import { addRunners } from "./commands/runners.ts";
@@ -28,6 +30,7 @@ const COMMANDS = [
   addRun,
   addRuns,
   addRunners,
+  addAgents,
   addSchedules,
   addAcp,
   addTokens,
@@ -36,6 +39,7 @@ const COMMANDS = [
   addDeliveries,
   addAudit,
   addConfig,
+  addIntegrations,
   addDoctor,
   addDeploy,
 ];

@@ -9,6 +9,8 @@ export const agentInfoSchema = z.object({
   description: z.string().optional(),
   aliases: z.array(z.string()),
   capabilities: z.array(capabilitySchema),
+  /** Of an A2A agent. */
+  skills: z.array(z.string()).optional(),
   model: z.string().optional(),
   allow_model_override: z.boolean(),
   allowed_models: z.array(z.string()).optional(),

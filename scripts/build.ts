@@ -35,6 +35,18 @@ const BUNDLES: Bundle[] = [
     format: "cjs",
     outExtension: { ".js": ".cjs" },
   },
+  // OpenClaw copies this folder, so it needs nothing from ours.
+  {
+    entryPoints: {
+      "integrations/openclaw/index": "integrations/openclaw/index.ts",
+      "integrations/openclaw/package": "integrations/openclaw/package.json",
+      "integrations/openclaw/openclaw.plugin": "integrations/openclaw/openclaw.plugin.json",
+    },
+    platform: "node",
+    target: "node22",
+    external: ["openclaw/*"],
+    loader: { ".json": "copy" },
+  },
   // Split, so that a command loads only the libraries that it uses.
   { ...ON_NODE, entryPoints: { "cli/main": "cli/main.ts" }, splitting: true, chunkNames: "cli/[name]-[hash]" },
   { ...ON_NODE, entryPoints: { "cli/host": "cli/host/child.ts" } },
