@@ -50,6 +50,8 @@ export const jobSchema = z.object({
   files: z.array(fileInfoSchema),
   /** Absent when nothing is to be remembered. `key` is unique in the deployment. */
   session: z.object({ key: z.string(), saved: savedSessionSchema.optional() }).optional(),
+  /** The caller's time limit. The agent's own still holds. */
+  timeout_ms: z.int().positive().optional(),
   workspace: workspaceRequestSchema.optional(),
   limits: limitsSchema.strip(),
 });

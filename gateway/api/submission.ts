@@ -29,6 +29,8 @@ export interface Entrance {
   idempotencyKey: string | undefined;
   /** Where the entrance itself sends the answer, after the deliveries asked for. It needs no grant. */
   writeBack?: Destination;
+  /** It can shorten the agent's own limit, and never lengthen it. */
+  timeoutMs?: number;
 }
 
 export function entranceOf(c: RequestContext, source: string): Entrance {
@@ -71,7 +73,8 @@ export async function submitRun(entrance: Entrance, request: RunRequest): Promis
     origin: entrance.origin,
     configVersion: deployment.configVersion,
     limits: config.limits,
-    agent,
+    agent: { ...agent, timeout_ms: Math.min(agent.timeout_ms, entrance.timeoutMs ?? Infinity) },
+    timeoutMs: entrance.timeoutMs,
     rule,
     selectionReason: reason,
     aside: session === undefined,

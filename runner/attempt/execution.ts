@@ -135,7 +135,7 @@ export class Execution {
     const { signal } = this.#stopping;
 
     signal.throwIfAborted();
-    this.#limit(agent.timeout_ms, "timeout", `The agent did not finish within ${agent.timeout_ms} ms.`);
+    this.#limit(this.#timeoutMs, "timeout", `The agent did not finish within ${this.#timeoutMs} ms.`);
     const toolRun: ToolRun = (tools.run = { ...site, repliesSent: 0 });
     const model = job.model ?? agent.model;
     const result = await continuity.converse(async (resume) =>
@@ -217,9 +217,14 @@ export class Execution {
     );
   }
 
+  get #timeoutMs(): number {
+    const { job, container } = this.#context;
+    return Math.min(container.blueprint.agent.timeout_ms, job.timeout_ms ?? Infinity);
+  }
+
   #facts(): SandboxFacts {
-    const { spec, agent, runtime } = this.#context.container.blueprint;
-    const limits = { ...spec.limits, timeout_ms: agent.timeout_ms };
+    const { spec, runtime } = this.#context.container.blueprint;
+    const limits = { ...spec.limits, timeout_ms: this.#timeoutMs };
     return { image_id: spec.image.id, runtime, limits, ...this.#egress.facts() };
   }
 }

@@ -18,8 +18,8 @@ beforeAll(async () => {
   callbacks = await startListener();
   const config = `
     identities = [{ id = "ada", token_env = "ADA" }]
-    routing = [{ default_agent = "brief", allowed_deliveries = [{ url = "${callbacks.url}", secret_env = "SECRET" }] }]
-    agents = [{ id = "brief", recipe = "media-brief-demo" }]
+    routing = [{ default_agent = "brief", allowed_agents = ["*"], allowed_deliveries = [{ url = "${callbacks.url}", secret_env = "SECRET" }] }]
+    agents = [{ id = "brief", recipe = "media-brief-demo" }, { id = "slow", kind = "cli", command = "sleep", args = ["600"], timeout_ms = 1000 }]
     hooks = [{ id = "episodes", identity = "ada", secret_env = "SECRET", message = "{{topic}}", deliver = [{ url = "${callbacks.url}" }] }]`;
   stack = await startStack({ config, env: { ADA: "ada-token", SECRET } });
   openai = new OpenAI({ baseURL: `${stack.url}/v1`, apiKey: "ada-token" });
@@ -28,6 +28,11 @@ afterAll(async () => {
   callbacks.stop();
   await stack.stop();
 });
+
+function agentHook(body: object) {
+  const headers = { authorization: "Bearer ada-token" };
+  return fetch(`${stack.url}/hooks/agent`, { method: "POST", headers, body: JSON.stringify(body) });
+}
 
 async function expectTheThreeFiles(links: { name: string; url: string; sha256?: string }[]) {
   const files: Record<string, string> = {};
@@ -59,11 +64,7 @@ test("the openai client gets the files as links, and the same text plain and str
 });
 
 test("/hooks/agent starts the run, which is then read by its id", async () => {
-  const response = await fetch(`${stack.url}/hooks/agent`, {
-    method: "POST",
-    headers: { authorization: "Bearer ada-token" },
-    body: JSON.stringify({ message: PROMPT }),
-  });
+  const response = await agentHook({ message: PROMPT });
   const { runId } = (await response.json()) as { runId: string };
   await expect.poll(async () => (await stack.client.getRun(runId)).status).toBe("succeeded");
   await expectTheThreeFiles((await stack.client.getRun(runId)).artifacts);
@@ -81,4 +82,14 @@ test("a signed webhook is answered by a signed callback", async () => {
   await expect.poll(() => callbacks.heard).toHaveLength(1);
   const { data } = webhook.verify(callbacks.heard[0]!.body, callbacks.heard[0]!.headers) as { data: Run };
   await expectTheThreeFiles(data.artifacts);
+});
+
+test.each([
+  [0.2, "200 ms"],
+  [500, "1000 ms"],
+])("with timeoutSeconds = %d, an agent that has 1 s is stopped after %s", async (timeoutSeconds, limit) => {
+  const response = await agentHook({ message: "x", agentId: "slow", timeoutSeconds, waitForCompletion: true });
+  expect(await response.json()).toMatchObject({
+    run: { error: { code: "timeout", message: expect.stringContaining(limit) } },
+  });
 });

@@ -20,6 +20,11 @@ const requestSchema = z.object({
   sessionMode: z.enum(["isolated", "persistent"]).optional(),
   channel: z.string().trim().toLowerCase().optional(),
   to: platformIdSchema.optional(),
+  timeoutSeconds: z
+    .number()
+    .positive()
+    .max(2 ** 31)
+    .optional(),
   idempotencyKey: z.string().min(1).max(256).optional(),
   waitForCompletion: z.boolean().optional(),
 });
@@ -53,6 +58,7 @@ export async function agentHook(c: RequestContext): Promise<Response> {
   const request = await readJson(c, requestSchema);
   const entrance = entranceOf(c, "hook:agent");
   entrance.idempotencyKey ??= c.req.header("x-openclaw-idempotency-key") || request.idempotencyKey;
+  entrance.timeoutMs = request.timeoutSeconds && Math.ceil(request.timeoutSeconds * 1000);
   const { id } = await submitRun(entrance, {
     ...request,
     agent: request.agentId ?? request.agent,

@@ -53,6 +53,7 @@ export function startAttempt(context: Context, runId: string, request: StartRequ
     model: run.model,
     files: run.files,
     session: run.session && { key: run.session.key, saved: findSession(context, run.session.key)?.saved },
+    timeout_ms: run.timeoutMs,
     workspace: run.workspace,
     limits: run.limits,
     filesExpireAt: run.attempt.filesExpireAt,

@@ -31,6 +31,8 @@ export interface Turn {
   /** The name that an API caller gave the conversation. */
   sessionName?: string;
   model?: string;
+  /** The caller's time limit, which a runner holds against its own copy of the agent's. */
+  timeoutMs?: number;
   workspace?: WorkspaceRequest;
   metadata?: Record<string, unknown>;
   files: StoredFile[];
