@@ -26,3 +26,8 @@ export const decisionSchema = z.strictObject({
   scope: approvalScopeSchema.default("run"),
 });
 export type Decision = z.infer<typeof decisionSchema>;
+
+/** Characters that would hide or reorder part of a command are spelled out. */
+export function visible(text: string): string {
+  return text.replace(/[^\P{C}\n\t]/gu, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
+}

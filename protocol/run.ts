@@ -92,5 +92,16 @@ export const runRequestSchema = z.strictObject({
 });
 export type RunRequest = z.infer<typeof runRequestSchema>;
 
+/** What a run was asked, whichever entrance it came by. */
+export const askedSchema = z.object({
+  agent: z.string(),
+  source: z.string(),
+  message: z.string(),
+  model: z.string().optional(),
+  workspace: workspaceRequestSchema.optional(),
+  files: z.array(fileInfoSchema),
+});
+export type Asked = z.infer<typeof askedSchema>;
+
 export const uploadSchema = fileInfoSchema.extend({ upload_id: z.string() });
 export type Upload = z.infer<typeof uploadSchema>;

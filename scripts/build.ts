@@ -15,6 +15,20 @@ interface Bundle extends BuildOptions {
 
 const ON_NODE: BuildOptions = { platform: "node", target: "node22", packages: "external" };
 
+const CONSOLE: BuildOptions = {
+  entryPoints: ["console/index.html", "console/icon.svg", "console/main.tsx", "console/styles/main.css"],
+  entryNames: "[name]",
+  loader: { ".html": "copy", ".svg": "copy" },
+  platform: "browser",
+  target: "es2024",
+  minify: true,
+};
+
+const consoleFiles = (await compile(CONSOLE)).map(({ path: file, text, hash }) => [
+  path.basename(file),
+  { text, hash },
+]);
+
 const BUNDLES: Bundle[] = [
   {
     entryPoints: { "gateway/worker": "gateway/worker.ts" },
@@ -22,6 +36,7 @@ const BUNDLES: Bundle[] = [
     target: "es2024",
     conditions: ["workerd", "worker"],
     external: ["cloudflare:*"],
+    define: { CONSOLE_FILES: JSON.stringify(Object.fromEntries(consoleFiles)) },
   },
   {
     entryPoints: {
@@ -62,10 +77,13 @@ async function publish(file: OutputFile): Promise<void> {
   await rename(draft, file.path);
 }
 
-async function bundle(options: Bundle): Promise<void> {
+async function compile(options: BuildOptions): Promise<OutputFile[]> {
   const common = { absWorkingDir: ROOT, outdir: DIST, bundle: true, format: "esm" } as const;
-  const { outputFiles } = await build({ ...common, ...options, write: false });
-  await Promise.all(outputFiles.map(publish));
+  return (await build({ ...common, ...options, write: false })).outputFiles;
+}
+
+async function bundle(options: Bundle): Promise<void> {
+  await Promise.all((await compile(options)).map(publish));
 }
 
 async function declareTypes(): Promise<void> {

@@ -1,9 +1,10 @@
 import type { MiddlewareHandler } from "hono";
 import { SallyportError } from "#protocol/errors.ts";
 import { currentDeployment } from "../directory/deployment.ts";
-import type { Bearer } from "../directory/people.ts";
+import type { Bearer, People } from "../directory/people.ts";
 import { isAudited } from "../ledger/entries.ts";
 import { audit } from "./audit.ts";
+import { signedInWith } from "./console/sign-ins.ts";
 import { requireOperator } from "#protocol/policy/caller.ts";
 import type { App, RequestContext } from "./router.ts";
 
@@ -14,8 +15,14 @@ export function bearerToken(c: RequestContext): string {
   return token;
 }
 
+/** The console sends its CSRF token in a token's place. */
+async function findBearer(c: RequestContext, people: People): Promise<Bearer | undefined> {
+  const token = bearerToken(c);
+  return (await people.bearer(token)) ?? people.bearerByHash((await signedInWith(c, token)) ?? "");
+}
+
 export async function bearerOf(c: RequestContext): Promise<Bearer> {
-  const bearer = await c.var.deployment.people.bearer(bearerToken(c));
+  const bearer = await findBearer(c, c.var.deployment.people);
   if (!bearer) throw new SallyportError("unauthorized", "The token is not valid.");
   return bearer;
 }
@@ -40,7 +47,9 @@ export const authenticate: MiddlewareHandler<App> = async (c, next) => {
 /** For a request that stays open, whose token may be revoked meanwhile. */
 export async function isStillAuthorised(c: RequestContext): Promise<boolean> {
   const { people, revision } = await currentDeployment(c.env);
-  return revision === c.var.deployment.revision || (await people.bearer(bearerToken(c))) !== undefined;
+  // A sign-out changes no revision.
+  const unchanged = revision === c.var.deployment.revision && !c.req.header("cookie");
+  return unchanged || (await findBearer(c, people)) !== undefined;
 }
 
 export const operatorOnly: MiddlewareHandler<App> = async (c, next) => {

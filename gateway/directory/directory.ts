@@ -31,6 +31,7 @@ import {
   type Applicant,
   type StoredPairing,
 } from "./pairings.ts";
+import { findPass, storePass, takePass, type Pass, type PassKind } from "./passes.ts";
 import { DIRECTORY_MIGRATIONS } from "./schema.ts";
 import { allTokens, deleteToken, storeToken, type StoredToken } from "./tokens.ts";
 
@@ -107,6 +108,18 @@ export class Directory extends DurableObject<Env> {
 
   revokeToken(id: string): Settled<TokenInfo | undefined> {
     return settle(() => this.#revise((db) => this.#dropToken(db, id)));
+  }
+
+  storePass(pass: Pass): Settled<void> {
+    return settle(() => this.#store.transact(() => storePass(this.#store.db, pass, this.#store.now())));
+  }
+
+  findPass(kind: PassKind, hash: string): Settled<string | undefined> {
+    return settle(() => findPass(this.#store.open().db, kind, hash, this.#store.now()));
+  }
+
+  takePass(kind: PassKind, hash: string): Settled<string | undefined> {
+    return settle(() => this.#store.transact(() => takePass(this.#store.db, kind, hash, this.#store.now())));
   }
 
   addIdentity(request: IdentityRequest): Settled<IdentityInfo> {

@@ -47,7 +47,11 @@ export class People {
   }
 
   async bearer(token: string): Promise<Bearer | undefined> {
-    const bearer = this.#bearers.get(await sha256Hex(token));
+    return this.bearerByHash(await sha256Hex(token));
+  }
+
+  bearerByHash(hash: string): Bearer | undefined {
+    const bearer = this.#bearers.get(hash);
     const expiresAt = bearer?.token?.expires_at;
     return expiresAt && Date.parse(expiresAt) <= Date.now() ? undefined : bearer;
   }

@@ -1,5 +1,5 @@
 /** Questions that a run puts to a person: may it reach this host, may it run this tool? No answer is a refusal. */
-import type { Decision } from "#protocol/approval.ts";
+import { visible, type Decision } from "#protocol/approval.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import type { ApprovalRequest, EventOf } from "#protocol/events.ts";
 import { randomHex } from "../../crypto.ts";
@@ -37,11 +37,6 @@ function grantForSession(context: Context, run: RunRecord, approval: ApprovalRec
   while (JSON.stringify(grants).length > MAX_GRANT_CHARS) grants.shift();
   saveSession(context, { ...session, grants: Object.fromEntries(grants) });
   return grants.length > 0;
-}
-
-/** Characters that would hide or reorder part of a command are spelled out. */
-function visible(text: string): string {
-  return text.replace(/[^\P{C}\n\t]/gu, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
 }
 
 function askInChat(context: Context, run: RunRecord, { code, kind, subject, title }: ApprovalRecord): void {

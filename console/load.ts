@@ -1,0 +1,81 @@
+/** Reading from the gateway, and acting on it, from a component. */
+import { useEffect, useState } from "preact/hooks";
+import { isUnauthorized, SIGNED_OUT } from "./api.ts";
+
+const REFRESH_MS = 5000;
+const ACTED = "acted";
+
+export interface Loaded<Data> {
+  data?: Data;
+  error?: unknown;
+}
+
+export function noticeSignOut(error: unknown): void {
+  if (isUnauthorized(error)) dispatchEvent(new Event(SIGNED_OUT));
+}
+
+/**
+ * Loads when `inputs` change, and keeps the last data until the next has come. For as long as `isLive` says so, it
+ * also loads after every action and every few seconds, but never in a hidden tab: an idle gateway must stay idle.
+ */
+export function useLoad<Data>(
+  load: () => Promise<Data>,
+  inputs: unknown[],
+  isLive: (data: Data) => boolean = () => true,
+): Loaded<Data> {
+  const [state, setState] = useState<Loaded<Data>>({});
+  useEffect(() => {
+    const watching = new AbortController();
+    const { signal } = watching;
+    let timer: number | undefined;
+    let latest = 0;
+    const refresh = async (): Promise<void> => {
+      clearTimeout(timer);
+      const turn = ++latest;
+      const result = await load().then(
+        (data) => ({ data }),
+        (error: unknown) => ({ error }),
+      );
+      if (signal.aborted || turn !== latest) return;
+      setState(({ data }) => ({ data, ...result }));
+      if ("error" in result) noticeSignOut(result.error);
+      if ("data" in result && !isLive(result.data)) watching.abort();
+      else timer = setTimeout(refreshIfSeen, REFRESH_MS);
+    };
+    const refreshIfSeen = (): void => void (document.hidden || refresh());
+    document.addEventListener("visibilitychange", refreshIfSeen, { signal });
+    addEventListener(ACTED, refreshIfSeen, { signal });
+    void refresh();
+    return () => {
+      watching.abort();
+      clearTimeout(timer);
+    };
+  }, inputs);
+  return state;
+}
+
+export function useLoadOnce<Data>(load: () => Promise<Data>, inputs: unknown[]): Loaded<Data> {
+  return useLoad(load, inputs, () => false);
+}
+
+export interface Action {
+  busy: boolean;
+  error?: unknown;
+  act: (work: () => Promise<unknown>) => void;
+}
+
+export function useAction(): Action {
+  const [state, setState] = useState<Omit<Action, "act">>({ busy: false });
+  const perform = async (work: () => Promise<unknown>): Promise<void> => {
+    setState({ busy: true });
+    try {
+      await work();
+      setState({ busy: false });
+    } catch (error) {
+      setState({ busy: false, error });
+      noticeSignOut(error);
+    }
+    dispatchEvent(new Event(ACTED));
+  };
+  return { ...state, act: (work) => void (state.busy || perform(work)) };
+}

@@ -1,0 +1,100 @@
+import type { VNode } from "preact";
+import { useEffect, useRef } from "preact/hooks";
+import { runStatusSchema, type Run, type RunList } from "#protocol/run.ts";
+import { get } from "../api.ts";
+import { cost, took } from "../format.ts";
+import { useLoad, useLoadOnce } from "../load.ts";
+import { Choice } from "../parts/choice.tsx";
+import { State, Time } from "../parts/labels.tsx";
+import { Await, Empty, Page } from "../parts/page.tsx";
+import { PAGE_SIZE, Pager, Table, type Column } from "../parts/table.tsx";
+import { go, href, type PageProps } from "../route.ts";
+import { loadAgents } from "./agents.tsx";
+
+function gist({ error, text, artifacts }: Run): string {
+  const [opening = ""] = text.trim().split("\n\n", 1);
+  return error?.message ?? (opening.replace(/\*\*|`|^#+ /gm, "") || artifacts.map(({ name }) => name).join(", "));
+}
+
+const COLUMNS: Column<Run>[] = [
+  { head: "Status", cell: (run) => <State of={run.status} /> },
+  {
+    head: "Agent",
+    cell: (run) => (
+      <a class="row-link" href={href(`runs/${run.id}`)}>
+        {run.agent}
+      </a>
+    ),
+  },
+  { head: "Identity", cell: (run) => run.identity },
+  { head: "Reply", kind: "wide", cell: (run) => <p class="gist">{gist(run)}</p> },
+  { head: "Took", kind: "number", cell: took },
+  { head: "Cost", kind: "number", cell: cost },
+  { head: "Asked", kind: "number", cell: (run) => <Time at={run.created_at} /> },
+];
+
+function NoRuns({ filtered }: { filtered: boolean }): VNode {
+  return filtered ? (
+    <Empty title="No runs match">
+      <a href={href("runs")}>Clear the filters</a> to see them all.
+    </Empty>
+  ) : (
+    <Empty title="No runs yet">
+      <a href={href("chat")}>Try an agent</a>, or run <code>sallyport run AGENT "hello"</code>. Runs from chat, hooks
+      and schedules show here too.
+    </Empty>
+  );
+}
+
+export function RunsPage({ me, ...route }: PageProps): VNode {
+  const { status, agent, identity, cursor } = route.query;
+  const filters = { status, agent, identity };
+  const loaded = useLoad(
+    () => get<RunList>("/api/runs", { ...filters, cursor, limit: PAGE_SIZE }),
+    [status, agent, identity, cursor],
+  );
+  const agents = useLoadOnce(loadAgents, []).data?.agents.map(({ id }) => id) ?? [];
+  const filter = (name: keyof typeof filters) => (value: string) => go("runs", { ...filters, [name]: value });
+  // It is not bound to the address, or each refresh would undo what is being typed.
+  const identityBox = useRef<HTMLInputElement>(null);
+  useEffect(() => {
+    if (identityBox.current) identityBox.current.value = identity ?? "";
+  }, [identity]);
+  const statuses = runStatusSchema.options;
+  const tools = (
+    <>
+      <Choice
+        label="Status"
+        value={status ?? ""}
+        options={[["", "Any status"], ...statuses]}
+        onChange={filter("status")}
+      />
+      <Choice label="Agent" value={agent ?? ""} options={[["", "Any agent"], ...agents]} onChange={filter("agent")} />
+      {me.role === "operator" && (
+        <input
+          ref={identityBox}
+          type="search"
+          aria-label="Identity"
+          placeholder="Identity"
+          onChange={(event) => filter("identity")(event.currentTarget.value.trim())}
+        />
+      )}
+    </>
+  );
+  return (
+    <Page title="Runs" tools={tools}>
+      <Await loaded={loaded}>
+        {({ runs, next_cursor }) => (
+          <>
+            {runs.length > 0 ? (
+              <Table label="Runs" columns={COLUMNS} rows={runs} />
+            ) : (
+              <NoRuns filtered={Boolean(status ?? agent ?? identity ?? cursor)} />
+            )}
+            <Pager route={route} next={next_cursor} />
+          </>
+        )}
+      </Await>
+    </Page>
+  );
+}

@@ -1,0 +1,42 @@
+import type { ComponentChildren, VNode } from "preact";
+import { visible, type Approval, type Decision } from "#protocol/approval.ts";
+import { post, runPath } from "../api.ts";
+import { ActionButton } from "./action-button.tsx";
+import { Code } from "./code.tsx";
+import { State } from "./labels.tsx";
+
+interface Props {
+  approval: Omit<Approval, "expires_at">;
+  mayAnswer: boolean;
+  /** Who asks. */
+  children: ComponentChildren;
+}
+
+export function ApprovalCard({ approval, mayAnswer, children }: Props): VNode {
+  const { run_id, code, kind, subject, title, state, scope, by } = approval;
+  const answer = (decision: Decision["decision"], scope: Decision["scope"]) => () =>
+    post(`${runPath(run_id)}/approvals/${encodeURIComponent(code)}`, { decision, scope });
+  return (
+    <div class={`panel approval ${state}`}>
+      <p>
+        {children} asks {kind === "host" ? "to connect to" : `to use ${title ? visible(title) : "a tool"}`}
+      </p>
+      <Code text={visible(subject)} />
+      {state !== "pending" ? (
+        <p class="muted">
+          <State of={state} /> {by && `by ${by}`} {scope === "session" && "for the session"}
+        </p>
+      ) : mayAnswer ? (
+        <div class="tools">
+          <ActionButton kind="primary" action={answer("allow", "run")}>
+            Allow
+          </ActionButton>
+          <ActionButton action={answer("allow", "session")}>Allow for session</ActionButton>
+          <ActionButton action={answer("deny", "run")}>Deny</ActionButton>
+        </div>
+      ) : (
+        <p class="muted">It waits for one of the agent's approvers.</p>
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,34 @@
+import type { VNode } from "preact";
+
+/** Strokes on a grid of 16. */
+const PATHS = {
+  runs: "M2.5 4h1M6 4h7.5M2.5 8h1M6 8h7.5M2.5 12h1M6 12h7.5",
+  chat: "M2.5 3h11v8H7l-3 2.5V11H2.5z",
+  approvals: "M8 2l5 2v4c0 3-2.2 5-5 6-2.8-1-5-3-5-6V4zM6 8l1.5 1.5L10.2 6.5",
+  agents: "M8 2l5.5 3v6L8 14l-5.5-3V5zM2.5 5L8 8l5.5-3M8 8v6",
+  runners: "M2.5 3h11v4h-11zM2.5 9h11v4h-11zM5 5h.1M5 11h.1",
+  deliveries: "M2 4h12v8.5H2zM2 4.5l6 4.5 6-4.5",
+  spend: "M3.5 13V9M8 13V3M12.5 13V6.5",
+  theme: "M8 2.5a5.5 5.5 0 1 0 0 11 5.5 5.5 0 0 0 0-11v11M10.3 3.2v9.6",
+  leave: "M6.5 3H3v10h3.5M7 8h7M11.5 5.5L14 8l-2.5 2.5",
+  file: "M4 2h5l3 3v9H4zM9 2v3h3",
+  close: "M4.5 4.5l7 7M11.5 4.5l-7 7",
+};
+export type IconName = keyof typeof PATHS;
+
+export function Icon({ name }: { name: IconName }): VNode {
+  return (
+    <svg class="icon" viewBox="0 0 16 16" aria-hidden="true">
+      <path d={PATHS[name]} />
+    </svg>
+  );
+}
+
+export function Brand(): VNode {
+  return (
+    <p class="brand">
+      <img src="/console/icon.svg" alt="" width={24} height={24} />
+      Sallyport
+    </p>
+  );
+}
