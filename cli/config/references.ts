@@ -17,7 +17,9 @@ const users = listOf(z.object({ id: name, identity: name, agent: name, deliver: 
 const outlineSchema = z.object({
   identities: listOf(z.object({ id: name, aliases: listOf(aliasSchema) })),
   channels: listOf(z.object({ id: name, kind: name })),
-  agents: listOf(z.object({ id: name, aliases: names })),
+  agents: listOf(
+    z.object({ id: name, aliases: names, delegate: z.object({ agents: names }).optional().catch(undefined) }),
+  ),
   budgets: users,
   hooks: users,
   schedules: users,
@@ -81,6 +83,7 @@ export function referenceProblems(document: unknown): Problem[] {
   const usedPeople = [...inRules("identity"), ...USER_SECTIONS.flatMap((section) => inSection(section, "identity"))];
   const usedAgents = [
     ...inRules("default_agent"),
+    ...agents.flatMap((each, at) => mentions(["agents", at, "delegate", "agents"], each?.delegate?.agents)),
     ...USER_SECTIONS.flatMap((section) => inSection(section, "agent")),
     ...routing.flatMap((rule, at) => mentions(["routing", at, "allowed_agents"], rule?.allowed_agents)),
   ];

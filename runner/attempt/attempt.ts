@@ -19,6 +19,12 @@ export interface AttemptContext {
   logger: Logger;
 }
 
+/** The gateway's deadline must leave room for the clone and for `setup`, which have a time limit each. */
+function longestRunMs({ blueprint: { agent } }: AgentContainer): number {
+  const { repos = [], setup, setup_timeout_ms = 0 } = agent.workspace ?? {};
+  return agent.timeout_ms + [repos[0], setup].filter(Boolean).length * setup_timeout_ms;
+}
+
 const START_WITHIN_MS = 5 * 60_000;
 
 /** How long a runner that is stopping still tries to tell the gateway. */
@@ -68,7 +74,7 @@ export class Attempt {
       container = await lease.container;
       if (this.#stopped) return false;
       this.#abandonAfter(START_WITHIN_MS);
-      const request = { runner_id: runnerId, offer: this.#offer, timeout_ms: container.blueprint.agent.timeout_ms };
+      const request = { runner_id: runnerId, offer: this.#offer, timeout_ms: longestRunMs(container) };
       const job = await gateway.start(this.runId, request, this.#abandoning.signal);
       if (!this.#stopped) this.#patience.clear();
       container = await lease.confirm(job);

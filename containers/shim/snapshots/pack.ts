@@ -1,6 +1,6 @@
 /** A layer is a zstd-compressed tar: first the list of paths that have gone, then each path that has changed. */
 import { once } from "node:events";
-import { createReadStream, lstatSync, openSync, readlinkSync, type Stats } from "node:fs";
+import { closeSync, lstatSync, openSync, readlinkSync, readSync, type Stats } from "node:fs";
 import type { ServerHttp2Stream } from "node:http2";
 import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -18,14 +18,26 @@ const CHUNK_BYTES = 256 * 1024;
 const UNKNOWN = "";
 
 /** Exactly `size` bytes, even of a file that something is still writing. Its signature then differs next time. */
-async function* contentOf(fd: number, size: number): AsyncGenerator<Buffer> {
-  let left = size;
-  const options = { fd, end: Math.max(0, size - 1), highWaterMark: Math.min(size + 1, CHUNK_BYTES) };
-  for await (const chunk of createReadStream("", options) as AsyncIterable<Buffer>) {
-    yield chunk.subarray(0, left);
-    left -= chunk.length;
+function* contentOf(fd: number, size: number): Generator<Buffer> {
+  for (let at = 0; at < size; at += CHUNK_BYTES) {
+    const chunk = Buffer.alloc(Math.min(size - at, CHUNK_BYTES));
+    readSync(fd, chunk, 0, chunk.length, at);
+    yield chunk;
   }
-  for (; left > 0; left -= CHUNK_BYTES) yield Buffer.alloc(Math.min(left, CHUNK_BYTES));
+  closeSync(fd);
+}
+
+/** Each write to the compressor is a trip to another thread, and tar makes three for every small file. */
+async function* inLargePieces(source: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  const pieces: Buffer[] = [];
+  let size = 0;
+  for await (const piece of source) {
+    pieces.push(piece);
+    if ((size += piece.length) < CHUNK_BYTES) continue;
+    size = 0;
+    yield Buffer.concat(pieces.splice(0));
+  }
+  if (size > 0) yield Buffer.concat(pieces);
 }
 
 function inspect(path: string): { stats: Stats; fd?: number; linkname?: string } | undefined {
@@ -51,7 +63,7 @@ async function add(tar: Pack, path: string): Promise<void> {
     else await sleep(TICK_MS);
   }
   const sink = tar.entry({ ...header, size: stats.size });
-  for await (const chunk of contentOf(fd, stats.size)) if (!sink.write(chunk)) await once(sink, "drain");
+  for (const chunk of contentOf(fd, stats.size)) if (!sink.write(chunk)) await once(sink, "drain");
   await once(sink.end(undefined), "close");
 }
 
@@ -66,5 +78,5 @@ export async function pack(_request: null, stream: ServerHttp2Stream): Promise<v
   const tar = packTar();
   const zstd = createZstdCompress({ chunkSize: CHUNK_BYTES, params: { [constants.ZSTD_c_compressionLevel]: 1 } });
   stream.respond();
-  await Promise.all([fill(tar), pipeline(tar as AsyncIterable<Buffer>, zstd, stream.resume())]);
+  await Promise.all([fill(tar), pipeline(inLargePieces(tar as AsyncIterable<Buffer>), zstd, stream.resume())]);
 }

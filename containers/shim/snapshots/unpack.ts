@@ -1,6 +1,15 @@
 /** Lays a layer over those before it. */
-import { chmodSync, lstatSync, mkdirSync, rmSync, symlinkSync, utimesSync } from "node:fs";
-import { writeFile } from "node:fs/promises";
+import {
+  chmodSync,
+  closeSync,
+  lstatSync,
+  mkdirSync,
+  openSync,
+  rmSync,
+  symlinkSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import type { ServerHttp2Stream } from "node:http2";
 import { dirname } from "node:path";
 import { json } from "node:stream/consumers";
@@ -19,13 +28,20 @@ function remove(path: string): void {
   held.delete(path);
 }
 
+/** Without a trip to another thread for each call, which would cost more than a small file's bytes. */
+async function write(path: Buffer, content: AsyncIterable<Buffer>): Promise<void> {
+  const fd = openSync(path, "w");
+  for await (const chunk of content) writeFileSync(fd, chunk);
+  closeSync(fd);
+}
+
 async function place(entry: Entry): Promise<void> {
   const { name, type, linkname, mode, mtime } = entry.header;
   const path = bytesOf(name);
   if (type !== "directory" || !lstatSync(path, { throwIfNoEntry: false })?.isDirectory()) remove(name);
   if (type === "directory") mkdirSync(path, { recursive: true });
   else if (type === "symlink") symlinkSync(bytesOf(linkname ?? ""), path);
-  else await writeFile(path, entry as AsyncIterable<Buffer>);
+  else await write(path, entry as AsyncIterable<Buffer>);
   // A folder stays writable, or nothing could be put in it.
   if (type !== "symlink") chmodSync(path, type === "directory" ? mode | 0o700 : mode);
   if (type === "file") utimesSync(path, mtime, mtime);

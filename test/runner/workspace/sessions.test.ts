@@ -1,3 +1,5 @@
+import { readdirSync, statSync, writeFileSync } from "node:fs";
+import path from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { containersOf, docker } from "#test/support/runner.ts";
 import { type Stack, startStack } from "#test/support/stack.ts";
@@ -55,6 +57,25 @@ describe("saved sessions", () => {
     expect((await say("echo bad > note; exit 1")).status).toBe("failed");
     expect((await say("cat note")).text).toBe("good");
     expect((await inSession("keeper", "another")("ls")).text).toBe("AGENTS.md");
+  });
+
+  test("a turn stores only what it changed, and a damaged layer is an error that names the way out", async () => {
+    const say = inSession("keeper", "small");
+    const stored = () =>
+      readdirSync(stack.gateway.stateDir, { recursive: true, encoding: "utf8" })
+        .filter((file) => file.includes("/blobs/"))
+        .map((file) => path.join(stack.gateway.stateDir, file));
+    await say("head -c 900000 /dev/urandom > big");
+    const before = stored();
+    await say("echo small > note");
+    const added = stored().filter((file) => !before.includes(file));
+    expect(added.map((file) => statSync(file).size < 1000)).toEqual([true]);
+
+    writeFileSync(added[0], Buffer.alloc(statSync(added[0]).size, 1));
+    expect((await say("ls")).error).toMatchObject({
+      message: expect.stringContaining("restored"),
+      hint: expect.stringContaining("!new"),
+    });
   });
 
   test("past the cap the reply still comes, with a notice, and the session stays as it was", async () => {
