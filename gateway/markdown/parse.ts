@@ -115,12 +115,20 @@ function leaf(token: Token): Node {
   }
 }
 
-/** Neighbouring texts are joined, so that a renderer sees a mention whole however it was spelt. */
+/**
+ * Neighbouring texts are joined, so that a renderer sees a mention whole however it was spelt. So are code spans, whose
+ * backticks would run together and leave some of the code outside. Nothing empty may keep either apart.
+ */
 function add(parent: Parent, child: Node): void {
   const node: Node = child.type === "link" && !isWebLink(child.url) ? { type: "text", value: textOf(child) } : child;
   const last = parent.children.at(-1);
-  if (node.type === "text" && last?.type === "text") last.value += node.value;
-  else if (node.type !== "text" || node.value !== "") parent.children.push(node);
+  if ((node.type === "text" || node.type === "inlineCode") && last?.type === node.type) last.value += node.value;
+  else if (!isEmptySpan(node)) parent.children.push(node);
+}
+
+function isEmptySpan(node: Node): boolean {
+  if (node.type === "text") return node.value === "";
+  return (node.type === "strong" || node.type === "emphasis" || node.type === "delete") && node.children.length === 0;
 }
 
 /** Other schemes mention people, and so do Matrix's permalinks. */

@@ -19,6 +19,9 @@ export interface Dialect {
   rule: string;
 }
 
+/** With no blank line before it, a list that starts past 1, or with an empty item, is read as more of the paragraph. */
+const JOINS_PARAGRAPH = /^(?!1\.)\d+\.|^(?:1\.|-) (?:\n|$)/;
+
 export function write(node: Node, dialect: Dialect): string {
   const each = (parent: Parent): string[] => parent.children.map((child) => write(child, dialect));
   switch (node.type) {
@@ -45,8 +48,11 @@ export function write(node: Node, dialect: Dialect): string {
       return withinSpaces(blocks(each(node), "\n\n"), (inner) => dialect.quote(inner));
     case "list":
       return dialect.list(each(node), node.start);
-    case "listItem":
-      return blocks(each(node), node.children.length === 2 && node.children[1]?.type === "list" ? "\n" : "\n\n");
+    case "listItem": {
+      const written = each(node);
+      const hasSublist = written.length === 2 && node.children[1]?.type === "list";
+      return blocks(written, hasSublist && !JOINS_PARAGRAPH.test(written[1] ?? "") ? "\n" : "\n\n");
+    }
     case "table":
       if (!dialect.table) return write(tableAsCode(node), dialect);
       return dialect.table(node.children.map((row) => ("children" in row ? each(row) : [])));

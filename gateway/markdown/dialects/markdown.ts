@@ -20,6 +20,11 @@ function codeSpan(value: string): string {
   return `${ticks}${pad}${value}${pad}${ticks}`;
 }
 
+/** A pipe ends the cell even within code, unless an odd number of backslashes stands before it. */
+function tableCell(cell: string): string {
+  return cell.replaceAll("\n", " ").replace(/\\.|\|/g, (found) => (found === "|" ? "\\|" : found));
+}
+
 const shared = {
   strong: (inner) => `**${inner}**`,
   emphasis: (inner) => `*${inner}*`,
@@ -33,7 +38,8 @@ const shared = {
 export const github: Dialect = {
   ...shared,
   // An escaped `!` makes neither an image of a link nor a command of a reply. `$` would start a formula.
-  text: (value) => withoutMentions(escaped(value)).replace(/[!&$]/g, "\\$&"),
+  // An address that GitHub linked by itself would swallow the backslash or backtick after it.
+  text: (value) => withoutMentions(escaped(value)).replace(/[!&$]|:(?=\/\/)|(?<=www)\./gi, "\\$&"),
   inlineCode: codeSpan,
   code(value, lang = "") {
     const fence = backticksBeyond(value, 3);
@@ -41,7 +47,7 @@ export const github: Dialect = {
   },
   heading: (inner, depth) => `${"#".repeat(depth)} ${inner.replaceAll("\n", " ")}`,
   table(rows) {
-    const cells = rows.map((row) => row.map((cell) => cell.replace(/\\?\|/g, "\\|").replaceAll("\n", " ")));
+    const cells = rows.map((row) => row.map(tableCell));
     cells.splice(1, 0, rows[0]?.map(() => "---") ?? []);
     return cells.map((row) => `| ${row.join(" | ")} |`).join("\n");
   },

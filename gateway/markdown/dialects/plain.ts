@@ -19,12 +19,15 @@ export function quoteLines(inner: string): string {
   return `> ${inner.replaceAll("\n", "\n> ")}`;
 }
 
+/** Ten digits start no item in Markdown, and its code would be read as prose. */
+const MAX_ITEM_NUMBER = 999_999_999;
+
 /** An item that holds `codeOpener` is not indented, as the spaces would become part of its code. */
 export function listWith(bullet: string, codeOpener?: string): Dialect["list"] {
   return (items, start) =>
     items
       .map((item, index) => {
-        const marker = start === undefined ? `${bullet} ` : `${start + index}. `;
+        const marker = start === undefined ? `${bullet} ` : `${Math.min(start + index, MAX_ITEM_NUMBER)}. `;
         if (codeOpener && item.includes(codeOpener)) return marker + item;
         return marker + item.replaceAll("\n", `\n${" ".repeat(marker.length)}`);
       })

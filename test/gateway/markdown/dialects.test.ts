@@ -65,3 +65,19 @@ test.for([
 ] as const)("a typical reply, case %#", ([platform, field, expected]) => {
   expect(render(platform, SAMPLE)).toMatchObject([{ [field]: expected }]);
 });
+
+test.for([
+  "`x`[]()`` ` @user ``",
+  "`x`**[]()**`` ` @user ``",
+  "# `x`**`` ` @user``**",
+  "www.a.test`x @user <b>`",
+  "www.a.test<img src=x alt=>",
+  "[](https://matrix.to/a)`x @user`",
+  "| a |\n|-|\n| `a\\\\\\|b @user` |",
+  "999999999. x\n1. ```\n   @user\n   ```",
+  "- a\n\n  2. ```\n     x\n\n     @user\n     ```",
+  "- a\n\n  1.\n  2. ```\n     x\n\n     @user\n     ```",
+])("GitHub reads as code all that was code, and no markup, in %j", (markdown) => {
+  const [part] = render(CASES[7][0], markdown);
+  expect(readGithubText(part.text).pings).toEqual([]);
+});
