@@ -35,9 +35,11 @@ export function malformed(message = "The body is not what this platform sends.")
   return accepted([], Response.json({ error: { code: "invalid_request", message } }, { status: 400 }));
 }
 
+export const COMMAND = /^\s*(![a-z]{1,32})(?=\s|$)/i;
+
 /** `!` is the gateway's own prefix, so a command is addressed to the bot wherever it is typed. */
 export function isCommand(text: string): boolean {
-  return /^\s*![a-z]/i.test(text);
+  return COMMAND.test(text);
 }
 
 /** For a sender whom no identity stands for. Only they see it. */

@@ -1,5 +1,6 @@
 /** `!` is ours. Anything else, a `/command` included, is the agent's. */
 import { requireOperator } from "#protocol/policy/caller.ts";
+import { COMMAND } from "../../channels/webhook.ts";
 import { inlineCode } from "../../text.ts";
 import type { Visit } from "../inbox/chat-turn.ts";
 import { agents, btw, defaultAgent, model, switchAgent } from "./agents.ts";
@@ -53,7 +54,7 @@ export interface Invocation {
 }
 
 export function parseCommand(text: string): Invocation | undefined {
-  const match = /^\s*(![a-z]{1,32})(?=\s|$)/i.exec(text);
+  const match = COMMAND.exec(text);
   return match?.[1] ? { name: match[1].toLowerCase(), rest: text.slice(match[0].length).trim() } : undefined;
 }
 

@@ -63,6 +63,7 @@ export function inboundContract(subject: Subject) {
     async ({ expect, stage, from, group, chat, tag }) => {
       const place = { from, group, thread };
       await platform.say({ ...place, text: `aside ${tag}` });
+      await platform.say({ ...place, text: `!important: this is no command ${tag}` });
       await platform.say({ ...place, text: `asked ${tag}`, mention: true });
       const seen = await stage.settle(platform, { ...place, mention: true });
       expect(seen.map((message) => [message.text, message.thread])).toEqual([[`got asked ${tag}`, thread]]);
