@@ -79,7 +79,8 @@ export class Effects<Kind extends string> {
       if (!this.#underWay.has(effect.id) && this.#underWay.size < MAX_UNDER_WAY) void this.#perform(effect);
     }
     const next = this.#db.first<{ at: number | null }>("SELECT min(due_at) AS at FROM effects WHERE due_at > ?", now);
-    const wakeAt = Math.min(next?.at ?? Infinity, due.length > 0 ? now + WATCHDOG_MS : Infinity);
+    // An alarm keeps whole milliseconds. Set for a fraction, it would ring just too early, and then never again.
+    const wakeAt = Math.ceil(Math.min(next?.at ?? Infinity, due.length > 0 ? now + WATCHDOG_MS : Infinity));
     // An alarm that is too early costs one idle wake, which is less than moving it on every change.
     if (wakeAt >= this.#armedAt) return;
     this.#armedAt = wakeAt;

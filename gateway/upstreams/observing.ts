@@ -7,7 +7,10 @@ export const LOOK_WITHIN_MS = 30_000;
 /** Looks often at work that has just begun, and twice a minute at work that takes hours. */
 export function lookAgain(handle: Handle): Step {
   const since = Number(handle.since ?? Date.now());
-  return { handle: { ...handle, since }, observeInMs: Math.min(Math.max((Date.now() - since) / 10, 250), 30_000) };
+  return {
+    handle: { ...handle, since },
+    observeInMs: Math.min(Math.max(Math.round((Date.now() - since) / 10), 250), 30_000),
+  };
 }
 
 /** The work outlives a busy or restarting server, so such an answer throws an error after which we look again. */

@@ -66,6 +66,13 @@ describe("effects", () => {
     expect(clock.alarm).toBeUndefined();
   });
 
+  test("an alarm for a time between two milliseconds is set for the later", async () => {
+    const { clock, record } = world(() => 250.5);
+    record();
+    await settled();
+    expect(clock.alarm).toBe(251);
+  });
+
   test("one that a crash cut short is run again by the alarm, but never twice at once", async () => {
     const handler = vi.fn(() => new Promise<void>(() => undefined));
     const { record, crash, ring } = world(handler);
