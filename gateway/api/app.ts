@@ -19,6 +19,7 @@ import { hookRoutes } from "./hooks/routes.ts";
 import { openAiRefusal } from "./openai/errors.ts";
 import { openAiRoutes } from "./openai/routes.ts";
 import { receiptRoutes } from "./receipts.ts";
+import { remoteAgentRoutes } from "./remote-agents.ts";
 import { router, type App, type RequestContext } from "./router.ts";
 import { runnerAttemptRoutes } from "./runner-attempt.ts";
 import { runnerDelegationRoutes } from "./runner-delegations.ts";
@@ -38,6 +39,7 @@ const ROUTES: OpenAPIHono<App>[] = [
   configRoutes,
   tokenRoutes,
   identityRoutes,
+  remoteAgentRoutes,
   ledgerRoutes,
   diagnosticRoutes,
   channelRoutes,

@@ -34,16 +34,18 @@ diagnosticRoutes.openapi(
     method: "get",
     path: "/api/agents",
     summary: "List the agents that you may use, and how they stand",
-    request: { query: z.object({ capability: capabilitySchema.optional() }) },
+    request: {
+      query: z.object({ capability: capabilitySchema.optional(), skill: z.string().trim().toLowerCase().optional() }),
+    },
     responses: { 200: json(agentListSchema, "In config order"), ...refusals },
   }),
   async (c) => {
-    const { capability } = c.req.valid("query");
+    const { capability, skill } = c.req.valid("query");
     const list = await callersAgents(c);
-    return c.json(
-      { ...list, agents: list.agents.filter((agent) => !capability || agent.capabilities.includes(capability)) },
-      200,
+    const agents = list.agents.filter(
+      (agent) => (!capability || agent.capabilities.includes(capability)) && (!skill || agent.skills?.includes(skill)),
     );
+    return c.json({ ...list, agents }, 200);
   },
 );
 

@@ -2,6 +2,7 @@
 import { SallyportError } from "#protocol/errors.ts";
 import type { RunRequest } from "#protocol/run.ts";
 import { apiSessionKey, shardKey } from "../conversation/ids.ts";
+import type { Submission } from "../conversation/inbox/submit.ts";
 import type { Turn } from "../conversation/runs/record.ts";
 import type { RunView } from "../conversation/runs/view.ts";
 import { randomHex, sha256Hex } from "../crypto.ts";
@@ -31,6 +32,7 @@ export interface Entrance {
   writeBack?: Destination;
   /** It can shorten the agent's own limit, and never lengthen it. */
   timeoutMs?: number;
+  modelFields?: Turn["modelFields"];
 }
 
 export function entranceOf(c: RequestContext, source: string): Entrance {
@@ -45,7 +47,8 @@ export function entranceOf(c: RequestContext, source: string): Entrance {
   };
 }
 
-export async function submitRun(entrance: Entrance, request: RunRequest): Promise<RunView> {
+/** Everything short of handing the turn over. A budget has counted it by the end. */
+export async function authorise(entrance: Entrance, request: RunRequest): Promise<Submission> {
   const { env, deployment, caller, idempotencyKey } = entrance;
   const { config } = deployment;
   const { message, session, model, workspace, metadata } = request;
@@ -70,6 +73,7 @@ export async function submitRun(entrance: Entrance, request: RunRequest): Promis
     identity: caller.id,
     tokenScope: caller.agents,
     source: entrance.source,
+    modelFields: entrance.modelFields,
     origin: entrance.origin,
     configVersion: deployment.configVersion,
     limits: config.limits,
@@ -94,5 +98,10 @@ export async function submitRun(entrance: Entrance, request: RunRequest): Promis
     files.map(({ name, sha256 }) => [name, sha256]),
   ];
   const fingerprint = idempotencyKey === undefined ? null : await sha256Hex(JSON.stringify(asked));
-  return conversationOf(env, conversation).submit({ turn, message, key, fingerprint });
+  return { turn, message, key, fingerprint };
+}
+
+export async function submitRun(entrance: Entrance, request: RunRequest): Promise<RunView> {
+  const submission = await authorise(entrance, request);
+  return conversationOf(entrance.env, submission.turn.conversation).submit(submission);
 }

@@ -34,6 +34,7 @@ import {
   type Standing,
   type StartedJob,
 } from "./runs/attempts.ts";
+import { recordFinished, type FinishedRun } from "./runs/afterwards.ts";
 import { Followers, type Listener } from "./runs/followers.ts";
 import { cancelRun } from "./runs/lifecycle.ts";
 import { findRun, noSuchRun, ownRun, textOf } from "./runs/store.ts";
@@ -180,9 +181,12 @@ export class Conversation extends DurableObject<Env> {
     return this.#change((context) => appendFromUpstream(context, runId, events, outcome));
   }
 
-  /** A runner that dials back. */
-  override fetch(request: Request): Response {
-    return this.#context.switchboard.accept(new URL(request.url).pathname.slice(1));
+  recordFinished(runs: FinishedRun[]): Settled<void> {
+    return settle(() => this.#store.transact(() => runs.forEach((run) => recordFinished(this.#context, run))));
+  }
+
+  override fetch(request: Request): Promise<Response> {
+    return this.#context.switchboard.serve(this.env, request);
   }
 
   override alarm(): void {

@@ -1,13 +1,14 @@
 /** How each agent stands, from what the runners advertise or from a probe of its endpoint. */
 import type { GatewayAgent } from "#protocol/config/agent.ts";
-import { secretNames } from "#protocol/config/config.ts";
 import type { HttpAgent } from "#protocol/config/http-agent.ts";
 import { agentInfoSchema, type AgentInfo } from "#protocol/diagnostics.ts";
 import { messageOf, SallyportError } from "#protocol/errors.ts";
 import type { RunnerInfo } from "#protocol/link.ts";
+import { currentDeployment } from "../directory/deployment.ts";
 import { secretsOf, type Env } from "../env.ts";
 import { connectionTo } from "../upstreams/connection.ts";
 import { upstreamFor } from "../upstreams/registry.ts";
+import { missingSecrets } from "./checks.ts";
 
 type Standing = Pick<AgentInfo, "state" | "detail" | "fix">;
 
@@ -26,10 +27,7 @@ function standingAt(runner: RunnerInfo, agent: GatewayAgent): Standing[] {
 const PROBE_WITHIN_MS = 5000;
 const CHECK_ENDPOINT = "Check that the agent is running, and its `endpoint` and keys.";
 
-async function probe(env: Env, upstream: HttpAgent, origin: string): Promise<Standing> {
-  const missing = secretNames(upstream).filter((name) => !secretsOf(env)(name));
-  if (missing.length > 0)
-    return { state: "needs_credentials", detail: `The gateway does not have ${missing.join(", ")}.` };
+export async function probe(env: Env, upstream: HttpAgent, origin: string): Promise<Standing> {
   try {
     const doubt = await upstreamFor(upstream).probe?.(
       connectionTo(env, upstream, AbortSignal.timeout(PROBE_WITHIN_MS)),
@@ -43,16 +41,24 @@ async function probe(env: Env, upstream: HttpAgent, origin: string): Promise<Sta
   }
 }
 
+async function standingOf(env: Env, agent: GatewayAgent, runners: RunnerInfo[], origin: string): Promise<Standing> {
+  const { upstream } = agent;
+  const [best = { state: "no_runner", detail: `No runner in the pool ${agent.pool} offers it.` }] = runners
+    .flatMap((runner) => standingAt(runner, agent))
+    .sort((a, b) => BEST_FIRST.indexOf(a.state) - BEST_FIRST.indexOf(b.state));
+  if (!upstream || (upstream.via === "runner" && best.state !== "ready")) return best;
+  const missing = missingSecrets(await currentDeployment(env), secretsOf(env), upstream);
+  if (missing.length > 0)
+    return { state: "needs_credentials", detail: `The gateway does not have ${missing.join(", ")}.` };
+  return probe(env, upstream, origin);
+}
+
 export async function describeAgent(
   env: Env,
   agent: GatewayAgent,
   runners: RunnerInfo[],
   origin: string,
 ): Promise<AgentInfo> {
-  if (agent.upstream?.via === "gateway")
-    return agentInfoSchema.parse({ ...agent, ...(await probe(env, agent.upstream, origin)) });
-  const [best = { state: "no_runner", detail: `No runner in the pool ${agent.pool} offers it.` }] = runners
-    .flatMap((runner) => standingAt(runner, agent))
-    .sort((a, b) => BEST_FIRST.indexOf(a.state) - BEST_FIRST.indexOf(b.state));
-  return agentInfoSchema.parse({ ...agent, ...best });
+  const skills = agent.upstream?.kind === "a2a" ? agent.upstream.skills : undefined;
+  return agentInfoSchema.parse({ ...agent, skills, ...(await standingOf(env, agent, runners, origin)) });
 }

@@ -21,7 +21,13 @@ export function checkAgent({ id, state, detail, fix, kind }: AgentInfo): Check {
   return { subject, status: state === "preparing" ? "warning" : "error", message, fix: fix ?? AGENT_FIXES[state] };
 }
 
-export function checkSecrets({ config, configVersion }: Deployment, secrets: Secrets): Check[] {
+/** The variables that a part of the config names and the gateway lacks. */
+export function missingSecrets({ remoteAgents }: Deployment, secrets: Secrets, part: unknown): string[] {
+  return secretNames(part).filter((name) => !secrets(name) && !remoteAgents.some(({ key }) => key?.name === name));
+}
+
+export function checkSecrets(deployment: Deployment, secrets: Secrets): Check[] {
+  const { config, configVersion } = deployment;
   if (configVersion === 0)
     return [
       {
@@ -31,7 +37,7 @@ export function checkSecrets({ config, configVersion }: Deployment, secrets: Sec
         fix: "Run `sallyport config push`.",
       },
     ];
-  const missing = secretNames(config).filter((name) => !secrets(name));
+  const missing = missingSecrets(deployment, secrets, config);
   if (missing.length === 0) return [{ subject: "gateway secrets", status: "ok", message: "All are set." }];
   return missing.map((name) => ({
     subject: `gateway secret ${name}`,

@@ -7,13 +7,16 @@ import { directoryOf } from "../objects.ts";
 import type { Snapshot } from "./directory.ts";
 import type { DeploymentKeys } from "./keys.ts";
 import { People } from "./people.ts";
+import { withRemoteAgents, type StoredRemoteAgent } from "./remote-agents.ts";
 import { Signer } from "./signer.ts";
 
 export interface Deployment {
   revision: number;
   /** 0 until a config has been pushed. */
   configVersion: number;
+  /** With the registered agents among its own. */
   config: GatewayConfig;
+  remoteAgents: StoredRemoteAgent[];
   people: People;
   channels: Map<string, Channel>;
   signer: Signer;
@@ -27,12 +30,14 @@ export const CACHE_MS = 4000;
 let cached: { deployment: Deployment; askedAt: number } | undefined;
 
 async function build(snapshot: Snapshot, env: Env): Promise<Deployment> {
-  const { config } = snapshot;
+  const { remoteAgents } = snapshot;
+  const config = withRemoteAgents(snapshot.config, remoteAgents);
   const secrets = secretsOf(env);
   return {
     revision: snapshot.revision,
     configVersion: snapshot.version,
     config,
+    remoteAgents,
     people: await People.from(snapshot, secrets),
     channels: new Map(config.channels.map((channel) => [channel.id, createChannel(channel, secrets)])),
     signer: await Signer.from(snapshot.keys.hmac),

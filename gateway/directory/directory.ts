@@ -11,6 +11,7 @@ import type {
   TokenInfo,
 } from "#protocol/directory.ts";
 import { SallyportError } from "#protocol/errors.ts";
+import type { RemoteAgent } from "#protocol/remote-agents.ts";
 import type { Database } from "../durable/database.ts";
 import { settle, type Settled } from "../durable/rpc.ts";
 import { Store } from "../durable/store.ts";
@@ -32,6 +33,7 @@ import {
   type StoredPairing,
 } from "./pairings.ts";
 import { findPass, storePass, takePass, type Pass, type PassKind } from "./passes.ts";
+import { allRemoteAgents, deleteRemoteAgent, storeRemoteAgent, type StoredRemoteAgent } from "./remote-agents.ts";
 import { DIRECTORY_MIGRATIONS } from "./schema.ts";
 import { allTokens, deleteToken, storeToken, type StoredToken } from "./tokens.ts";
 
@@ -41,6 +43,7 @@ export interface Snapshot extends Pick<StoredConfig, "version" | "config"> {
   keys: DeploymentKeys;
   identities: IdentityInfo[];
   tokens: StoredToken[];
+  remoteAgents: StoredRemoteAgent[];
 }
 
 type EffectKind = "expire_token" | "expel_runners" | "fire_schedule";
@@ -60,7 +63,14 @@ export class Directory extends DurableObject<Env> {
       const keys = await deploymentKeys(db);
       const revision = db.first<{ value: number }>("SELECT value FROM revision")?.value ?? 0;
       if (revision === known) return undefined;
-      return { revision, ...configInForce(db), keys, identities: allIdentities(db), tokens: allTokens(db) };
+      return {
+        revision,
+        ...configInForce(db),
+        keys,
+        identities: allIdentities(db),
+        tokens: allTokens(db),
+        remoteAgents: allRemoteAgents(db),
+      };
     });
   }
 
@@ -120,6 +130,14 @@ export class Directory extends DurableObject<Env> {
 
   takePass(kind: PassKind, hash: string): Settled<string | undefined> {
     return settle(() => this.#store.transact(() => takePass(this.#store.db, kind, hash, this.#store.now())));
+  }
+
+  registerAgent(stored: StoredRemoteAgent): Settled<void> {
+    return settle(() => this.#revise((db) => storeRemoteAgent(db, stored)));
+  }
+
+  removeAgent(id: string): Settled<RemoteAgent> {
+    return settle(() => this.#revise((db) => deleteRemoteAgent(db, id)));
   }
 
   addIdentity(request: IdentityRequest): Settled<IdentityInfo> {

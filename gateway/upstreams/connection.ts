@@ -1,23 +1,36 @@
 /** The only way out to an upstream: below its endpoint, within a time limit, and never on to a redirect. */
 import type { HttpAgent } from "#protocol/config/http-agent.ts";
 import { SallyportError } from "#protocol/errors.ts";
-import { urlBelow, type RelayRequest } from "#protocol/relay.ts";
+import { urlBelow } from "#protocol/relay.ts";
+import { currentDeployment, refreshDeployment, type Deployment } from "../directory/deployment.ts";
 import { secretsOf, type Env } from "../env.ts";
-import type { Connection, UpstreamRequest } from "./upstream.ts";
+import { relayFromWorker, type Relay } from "./relay.ts";
+import type { Connection } from "./upstream.ts";
 
-/** Has a runner make the call. */
-export type Relay = (request: RelayRequest, body: UpstreamRequest["body"], signal: AbortSignal) => Promise<Response>;
+/** The key of a registered agent is in the directory, of which this isolate's copy may be older than the run. */
+async function keyOf(env: Env, name: string): Promise<string> {
+  const stored = ({ remoteAgents }: Deployment): string | undefined =>
+    remoteAgents.find(({ key }) => key?.name === name)?.key?.value;
+  return (
+    secretsOf(env)(name) ?? stored(await currentDeployment(env)) ?? stored(await refreshDeployment(env)) ?? notSet(name)
+  );
+}
 
-export function connectionTo(env: Env, agent: HttpAgent, stop: AbortSignal, relay?: Relay): Connection<HttpAgent> {
-  const secret = (name: string): string => {
-    const value = secretsOf(env)(name);
-    if (!value) throw new SallyportError("upstream_error", `${name} is not set on the gateway.`);
-    return value;
-  };
-  const direct: Relay = ({ method, path, headers }, body, signal) => {
+function notSet(name: string): never {
+  throw new SallyportError("upstream_error", `${name} is not set on the gateway.`);
+}
+
+export function connectionTo(
+  env: Env,
+  agent: HttpAgent,
+  stop: AbortSignal,
+  relay = relayFromWorker(env, agent.pool),
+): Connection<HttpAgent> {
+  const secret = (name: string): string => secretsOf(env)(name) ?? notSet(name);
+  const direct: Relay = async ({ method, path, headers }, body, signal) => {
     const url = urlBelow(agent.endpoint, path);
     if (!url) throw new SallyportError("upstream_error", `${agent.id} named a path outside its endpoint.`);
-    const key = agent.api_key_env && { authorization: `Bearer ${secret(agent.api_key_env)}` };
+    const key = agent.api_key_env && { authorization: `Bearer ${await keyOf(env, agent.api_key_env)}` };
     return fetch(url, { method, headers: { ...headers, ...key }, body, signal, redirect: "manual" });
   };
   return {
@@ -27,7 +40,6 @@ export function connectionTo(env: Env, agent: HttpAgent, stop: AbortSignal, rela
       const signal = timeoutMs === undefined ? stop : AbortSignal.any([stop, AbortSignal.timeout(timeoutMs)]);
       const headers = { ...(body !== undefined && { "content-type": "application/json" }), ...request.headers };
       const send = agent.via === "runner" ? relay : direct;
-      if (!send) throw new Error(`${agent.id} can be reached only through a runner`);
       const response = await send({ agent: agent.id, method, path, headers }, body, signal);
       if (response.status < 300 || response.status >= 400) return response;
       await response.body?.cancel();

@@ -38,6 +38,8 @@ export interface Call<Config> extends Connection<Config> {
   ownWords: string;
   /** The run's override, else the agent's `model`. */
   model: string | undefined;
+  /** What a caller of `/v1/chat/completions` set besides its messages. */
+  modelFields: Record<string, unknown> | undefined;
   /** `state` is what the session's last successful turn returned. */
   session: { key: string; state: Record<string, string> } | undefined;
   limits: Job["limits"];

@@ -71,8 +71,9 @@ export async function startAnswer(
   c: RequestContext,
   { agent, model }: Target,
   request: Pick<RunRequest, "message" | "files" | "session" | "metadata">,
+  modelFields?: Record<string, unknown>,
 ): Promise<Answer> {
-  const entrance = entranceOf(c, "openai");
+  const entrance = { ...entranceOf(c, "openai"), modelFields };
   const { id, created_at } = await submitRun(entrance, { ...request, agent: agent.id, model });
   c.header("x-sallyport-run-id", id);
   return {

@@ -5,11 +5,12 @@ import { readJson, type RequestContext } from "../router.ts";
 import { readyAnswer, startAnswer, targetOf, type Answer } from "./answer.ts";
 import { choreAnswer } from "./chores.ts";
 import { messageSchema, readMessage } from "./messages.ts";
+import { anyChatSchema, keptFieldsOf, modelAgentOf, passesThrough, passThrough } from "./pass-through.ts";
 import { promptOf } from "./prompt.ts";
 import { failureOf, respondPlain, respondStreamed } from "./respond.ts";
 import { sessionOf } from "./session.ts";
 
-/** Other fields are passed over: an agent has its own tools and sampling. */
+/** Other fields reach only a plain model: an agent has its own tools and sampling. */
 const requestSchema = z.object({
   model: z.string().max(512).optional(),
   messages: z.array(messageSchema).min(1),
@@ -50,19 +51,26 @@ function streamed(c: RequestContext, answer: Answer, withUsage: boolean): Respon
   );
 }
 
-async function begin(c: RequestContext, request: z.infer<typeof requestSchema>): Promise<Answer> {
+async function begin(
+  c: RequestContext,
+  request: z.infer<typeof requestSchema>,
+  modelFields?: Record<string, unknown>,
+): Promise<Answer> {
   const messages = request.messages.map(readMessage);
   const chore = choreAnswer(request.model, messages);
   if (chore !== undefined) return readyAnswer(request.model, chore);
   const target = targetOf(c, request.model);
   const session = sessionOf(c, target.agent);
   const { message, files } = promptOf(messages, session !== undefined);
-  return startAnswer(c, target, { message, files, session });
+  return startAnswer(c, target, { message, files, session }, modelFields);
 }
 
 export async function chatCompletion(c: RequestContext): Promise<Response> {
+  const anyRequest = await readJson(c, anyChatSchema);
+  const target = modelAgentOf(c, anyRequest.model);
+  if (target && passesThrough(c, target.agent, anyRequest)) return passThrough(c, target, anyRequest);
   const request = await readJson(c, requestSchema);
-  const answer = await begin(c, request);
+  const answer = await begin(c, request, target && keptFieldsOf(anyRequest));
   if (request.stream) return streamed(c, answer, request.stream_options?.include_usage === true);
   return respondPlain(c, answer, ({ text, usage }) => ({
     ...envelope(answer, "chat.completion"),

@@ -33,6 +33,8 @@ export interface Turn {
   model?: string;
   /** The caller's time limit, which a runner holds against its own copy of the agent's. */
   timeoutMs?: number;
+  /** For an `openai-compat` agent: what its caller set besides the messages, such as `temperature`. */
+  modelFields?: Record<string, unknown>;
   workspace?: WorkspaceRequest;
   metadata?: Record<string, unknown>;
   files: StoredFile[];

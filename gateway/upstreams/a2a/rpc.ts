@@ -1,7 +1,8 @@
 /** Finds where an A2A agent listens and which version it speaks, and calls it. */
 import { z } from "zod";
-import type { HttpAgentOf } from "#protocol/config/http-agent.ts";
+import { MAX_SKILLS, type HttpAgentOf } from "#protocol/config/http-agent.ts";
 import { SallyportError } from "#protocol/errors.ts";
+import { clip } from "../../text.ts";
 import { expectLook, LOOK_WITHIN_MS } from "../observing.ts";
 import { pathBelow } from "../paths.ts";
 import { expectOk, readAnswer, upstreamError } from "../responses.ts";
@@ -53,12 +54,24 @@ export function resultOf<Schema extends z.ZodType>({ result, error }: Envelope, 
   return parsed.data;
 }
 
-export async function readCard({ fetch }: Connection<Agent>): Promise<Card | undefined> {
+async function readCard({ fetch }: Connection<unknown>): Promise<Card | undefined> {
   const response = await fetch("/.well-known/agent-card.json", {
     headers: DIALECTS["1.0"].headers,
     timeoutMs: LOOK_WITHIN_MS,
   });
   return readAnswer(response, cardSchema).catch(() => undefined);
+}
+
+/** A skill is found by its id and by its tags. An agent that is down, or has no card, says nothing of itself. */
+export async function describeByCard(
+  connection: Connection<unknown>,
+): Promise<{ description?: string; skills: string[] }> {
+  const card = await readCard(connection).catch(() => undefined);
+  const names = card?.skills
+    .flatMap(({ id, tags }) => [id, ...tags])
+    .map((name) => clip(name.trim().toLowerCase(), 100));
+  const skills = [...new Set(names)].filter(Boolean).slice(0, MAX_SKILLS);
+  return { description: card?.description ? clip(card.description, 500) : undefined, skills };
 }
 
 function doorOf(agent: Agent, card: Card): Door {

@@ -89,6 +89,7 @@ export const sentSchema = z.union([
 export const cardSchema = z.object({
   name: z.string(),
   description: text,
+  skills: z.array(z.object({ id: z.string(), tags: z.array(z.string()).default([]) })).catch([]),
   url: text,
   preferredTransport: text,
   additionalInterfaces: z.array(z.object({ url: z.string(), transport: z.string() })).nullish(),

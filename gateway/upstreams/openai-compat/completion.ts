@@ -2,21 +2,41 @@
 import { z } from "zod";
 import type { AgentEvent } from "#protocol/events.ts";
 import type { Usage } from "#protocol/run.ts";
+import { clip } from "../../text.ts";
 import { errorTextSchema, parseAnswer, readAnswer, readEvents, upstreamError } from "../responses.ts";
 
-const contentSchema = z.object({ content: z.string().nullish(), reasoning_content: z.string().nullish() }).nullish();
+const words = z.string().nullish();
 
-const pieceSchema = z.object({
+// Loose, since a piece may be passed on whole.
+const contentSchema = z
+  .looseObject({
+    content: words,
+    reasoning_content: words,
+    tool_calls: z.array(z.looseObject({ id: words, function: z.looseObject({ name: words }).nullish() })).nullish(),
+  })
+  .nullish();
+
+const pieceSchema = z.looseObject({
   choices: z
-    .array(z.object({ delta: contentSchema, message: contentSchema, finish_reason: z.string().nullish() }))
+    .array(
+      z.looseObject({ index: z.int().nullish(), delta: contentSchema, message: contentSchema, finish_reason: words }),
+    )
     .nullish(),
-  usage: z.object({ prompt_tokens: z.int().default(0), completion_tokens: z.int().default(0) }).nullish(),
+  usage: z.looseObject({ prompt_tokens: z.int().default(0), completion_tokens: z.int().default(0) }).nullish(),
   error: errorTextSchema.nullish(),
 });
+/** A chunk of a stream, or the whole of an answer that is not streamed. */
+export type Piece = z.output<typeof pieceSchema>;
 
-async function* piecesOf(response: Response): AsyncGenerator<z.output<typeof pieceSchema> | "complete", void, void> {
-  if (!response.headers.get("content-type")?.includes("text/event-stream")) {
-    yield await readAnswer(response, pieceSchema);
+export function isStream(response: Response): boolean {
+  return response.headers.get("content-type")?.includes("text/event-stream") ?? false;
+}
+
+async function* piecesOf(response: Response): AsyncGenerator<Piece | "complete", void, void> {
+  if (!isStream(response)) {
+    const whole = await readAnswer(response, pieceSchema);
+    if (!whole.error && !whole.choices?.length) throw upstreamError("The upstream's answer is not a chat completion.");
+    yield whole;
     return yield "complete";
   }
   for await (const { event = "message", data } of readEvents(response)) {
@@ -29,6 +49,7 @@ async function* piecesOf(response: Response): AsyncGenerator<z.output<typeof pie
 export async function readCompletion(
   response: Response,
   emit: (event: AgentEvent) => void,
+  onPiece?: (piece: Piece) => Promise<void> | void,
 ): Promise<{ text: string; usage?: Usage }> {
   let text = "";
   let usage: Usage | undefined;
@@ -37,10 +58,16 @@ export async function readCompletion(
     complete ||= piece === "complete";
     if (piece === "complete") break;
     if (piece.error) throw upstreamError(piece.error);
-    const [choice] = piece.choices ?? [];
-    const { content, reasoning_content } = choice?.delta ?? choice?.message ?? {};
+    const choice = piece.choices?.find(({ index }) => !index);
+    if (choice?.finish_reason === "error") throw upstreamError("The upstream ended its answer with an error.");
+    await onPiece?.(piece);
+    const { content, reasoning_content, tool_calls } = choice?.delta ?? choice?.message ?? {};
     if (reasoning_content) emit({ type: "thinking", text: reasoning_content });
     if (content) emit({ type: "text", text: content });
+    for (const { id, function: tool } of tool_calls ?? []) {
+      if (id && tool?.name)
+        emit({ type: "tool_call", id: clip(id, 200), name: clip(tool.name, 200), status: "pending" });
+    }
     text += content ?? "";
     complete ||= Boolean(choice?.finish_reason);
     if (choice?.finish_reason === "length")

@@ -30,6 +30,7 @@ export const openAiCompat: Upstream<Agent> = {
   async send(call) {
     const messages = [...historyMessages(call), { role: "user", content: await contentOf(call) }];
     const body = JSON.stringify({
+      ...call.modelFields,
       model: call.model ?? call.agent.id,
       messages,
       stream: true,

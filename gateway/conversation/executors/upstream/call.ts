@@ -101,6 +101,7 @@ export function callFor(
     ownWords: textOf(context, run.id, "message"),
     model: run.model ?? agent.model,
     session: session && { key: session.key, state: findSession(context, session.key)?.saved?.state ?? {} },
+    modelFields: run.modelFields,
     limits: run.limits,
     files: run.files,
     signal,

@@ -121,7 +121,7 @@ export async function driveUpstream(context: Context, runId: string): Promise<nu
   if (before.cancelledBy !== undefined || context.now() >= timeoutOf(before)) {
     const error = new SallyportError(
       before.cancelledBy === undefined ? "timeout" : "cancelled",
-      `${agent.id} did not finish within ${duration(agent.timeout_ms)}.`,
+      `${agent.id} did not finish within ${duration(before.agent.timeout_ms)}.`,
     );
     fail(context, runId, error, await stopUpstream(context, before, agent));
     return undefined;

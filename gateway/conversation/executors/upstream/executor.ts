@@ -10,12 +10,12 @@ const LOOK_FOR_RUNNER_MS = 3000;
 
 export function upstreamExecutor(agent: HttpAgent): Executor {
   return {
-    async start(context, { id }) {
+    async start(context, { id, agent: { timeout_ms } }) {
       const reachable = agent.via === "gateway" || (await poolOf(context.env, agent.pool).serves(agent.id));
       context.transact(() => {
         if (findRun(context, id)?.phase !== "dispatched") return;
         if (!reachable) return context.effects.record("dispatch", id, context.now() + LOOK_FOR_RUNNER_MS);
-        startAttempt(context, id, { runner_id: "gateway", offer: id, timeout_ms: agent.timeout_ms });
+        startAttempt(context, id, { runner_id: "gateway", offer: id, timeout_ms });
         context.effects.record("drive", id);
       });
       return reachable;

@@ -3,7 +3,7 @@ import { RELAY_END, RELAY_FRAME_BYTES, relayResponseSchema, type RelayRequest } 
 import { randomHex } from "../../../crypto.ts";
 import type { Env } from "../../../env.ts";
 import { poolOf } from "../../../objects.ts";
-import type { Relay } from "../../../upstreams/connection.ts";
+import { RELAY_ORDER_HEADER, type Relay, type RelayOrder } from "../../../upstreams/relay.ts";
 
 const DIAL_WITHIN_MS = 15_000;
 const BODILESS_STATUSES = new Set([204, 205, 304]);
@@ -39,6 +39,9 @@ function exchange(
     else writer.write(new Uint8Array(data as ArrayBuffer)).catch(end);
   });
 
+  // A reader that has gone away is noticed here, even while the upstream is silent.
+  writer.closed.catch(end);
+
   socket.send(JSON.stringify(request));
   const bytes = body instanceof Uint8Array ? body : new TextEncoder().encode(body);
   for (let at = 0; at < bytes.length; at += RELAY_FRAME_BYTES) socket.send(bytes.subarray(at, at + RELAY_FRAME_BYTES));
@@ -49,8 +52,16 @@ function exchange(
 export class Switchboard {
   readonly #expected = new Map<string, (socket: WebSocket) => void>();
 
+  /** Takes a runner that dials back, or a Worker's own call. */
+  async serve(env: Env, incoming: Request): Promise<Response> {
+    const order = incoming.headers.get(RELAY_ORDER_HEADER);
+    if (order === null) return this.#accept(new URL(incoming.url).pathname.slice(1));
+    const { pool, conversation, request } = JSON.parse(order) as RelayOrder;
+    return this.relayThrough(env, pool, conversation)(request, await incoming.bytes(), incoming.signal);
+  }
+
   /** The Worker has checked the runner's token. The id, which only that runner was told, can be used once. */
-  accept(id: string): Response {
+  #accept(id: string): Response {
     const connect = this.#expected.get(id);
     if (!connect) return new Response(null, { status: 404 });
     this.#expected.delete(id);

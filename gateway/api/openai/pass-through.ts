@@ -1,0 +1,156 @@
+/**
+ * A chat completion for an `openai-compat` agent whose caller holds the history. It goes to the upstream as it came,
+ * tools and all, with no conversation in its way, and is recorded as a run when it is over.
+ */
+import { z } from "zod";
+import type { GatewayAgent } from "#protocol/config/agent.ts";
+import { messageOf, SallyportError } from "#protocol/errors.ts";
+import type { AgentEvent } from "#protocol/events.ts";
+import { findRoute, isCalled } from "#protocol/policy/routing.ts";
+import { newId } from "../../conversation/ids.ts";
+import type { FinishedRun } from "../../conversation/runs/afterwards.ts";
+import { clipBytes, duration } from "../../text.ts";
+import { connectionTo } from "../../upstreams/connection.ts";
+import { isStream, readCompletion, type Piece } from "../../upstreams/openai-compat/completion.ts";
+import { expectOk, upstreamError } from "../../upstreams/responses.ts";
+import type { RequestContext } from "../router.ts";
+import { authorise, entranceOf } from "../submission.ts";
+import { targetOf, type Answer, type Finished, type Target } from "./answer.ts";
+import { invalid } from "./errors.ts";
+import { recordAfterwards } from "./recording.ts";
+import { failureOf, respondPlain, respondStreamed } from "./respond.ts";
+import { sessionOf } from "./session.ts";
+
+export const anyChatSchema = z.looseObject({
+  model: z.string().max(512).optional(),
+  messages: z.array(z.looseObject({ role: z.string(), content: z.unknown().optional() })).min(1),
+  stream: z.boolean().nullish(),
+  stream_options: z.looseObject({ include_usage: z.boolean().nullish() }).nullish(),
+});
+type AnyChat = z.output<typeof anyChatSchema>;
+
+const MAX_KEPT_CHARS = 64 * 1024;
+
+/** With these, model routers let a caller choose another model, or send the operator's key to another server. */
+const REDIRECTING_FIELDS = ["models", "fallbacks", "api_base", "base_url", "api_key"];
+
+/** The target, if it is an `openai-compat` agent. Whatever is wrong with the name is left for the ordinary path to say. */
+export function modelAgentOf(c: RequestContext, model: string | undefined): Target | undefined {
+  const route = findRoute(c.var.deployment.config, c.var.caller);
+  const [name] = (model ?? "").split("/");
+  const agent = name ? route?.agents.find((each) => isCalled(each, name)) : route?.defaultAgent;
+  return agent?.kind === "openai-compat" ? targetOf(c, model) : undefined;
+}
+
+/** What the request says to the model besides its messages, such as `temperature`. */
+function modelFieldsOf(request: AnyChat): Record<string, unknown> {
+  const { model: _model, messages: _messages, stream: _stream, stream_options: _options, ...fields } = request;
+  const refused = REDIRECTING_FIELDS.find((name) => name in fields);
+  if (refused) throw invalid(`${refused} is not passed on, since the agent's config decides that.`);
+  return fields;
+}
+
+/** The same for a turn that goes through its conversation, where they are stored with the run. */
+export function keptFieldsOf(request: AnyChat): Record<string, unknown> {
+  const fields = modelFieldsOf(request);
+  if (JSON.stringify(fields).length <= MAX_KEPT_CHARS) return fields;
+  throw new SallyportError(
+    "too_large",
+    `In a session, the fields besides messages may have ${MAX_KEPT_CHARS} characters.`,
+  );
+}
+
+/** A session or an idempotency key needs the conversation, but a caller's tools can work only without it. */
+export function passesThrough(c: RequestContext, agent: GatewayAgent, { tools, functions }: AnyChat): boolean {
+  const hasTools = [tools, functions].some((list) => Array.isArray(list) && list.length > 0);
+  if (!agent.upstream?.require_approval) return hasTools || !(sessionOf(c, agent) ?? c.req.header("idempotency-key"));
+  if (hasTools) throw invalid(`Tools cannot be passed to ${agent.id}, whose work needs approval.`);
+  return false;
+}
+
+async function begin(
+  c: RequestContext,
+  target: Target,
+  request: AnyChat,
+  onPiece: (piece: Piece) => Promise<void> | void,
+): Promise<Answer> {
+  const { agent } = target;
+  const fields = modelFieldsOf(request);
+  const last = request.messages.at(-1)?.content ?? "";
+  const message = clipBytes(
+    typeof last === "string" ? last : JSON.stringify(last),
+    c.var.deployment.config.limits.message_bytes,
+  );
+  // A key would let a repeated request pass the budgets for nothing.
+  const entrance = { ...entranceOf(c, "openai"), idempotencyKey: undefined };
+  const { turn } = await authorise(entrance, { agent: agent.id, model: target.model, message });
+  const run = { id: newId("run", turn.conversation), turn, message, startedAt: Date.now() };
+  c.header("x-sallyport-run-id", run.id);
+  const stop = new AbortController();
+  const events: AgentEvent[] = [];
+
+  async function call(): Promise<Finished> {
+    if (!agent.upstream) throw new Error(`${agent.id} is not an HTTP agent`);
+    const body = JSON.stringify({
+      ...fields,
+      model: target.model ?? agent.model ?? agent.id,
+      messages: request.messages,
+      ...(request.stream && { stream: true, stream_options: { ...request.stream_options, include_usage: true } }),
+    });
+    const response = await expectOk(
+      await connectionTo(c.env, agent.upstream, stop.signal).fetch("/chat/completions", { body }),
+    );
+    if (isStream(response) !== Boolean(request.stream)) throw upstreamError("The upstream did not honour `stream`.");
+    return readCompletion(response, (event) => void (event.type === "tool_call" && events.push(event)), onPiece);
+  }
+
+  async function finish(): Promise<Finished> {
+    const late = (): void =>
+      stop.abort(new SallyportError("timeout", `${agent.id} did not finish within ${duration(agent.timeout_ms)}.`));
+    const timer = setTimeout(late, agent.timeout_ms);
+    let outcome: Pick<FinishedRun, "text" | "usage" | "error">;
+    try {
+      outcome = await call();
+    } catch (thrown) {
+      const cause: unknown = stop.signal.reason ?? thrown;
+      const error =
+        cause instanceof SallyportError
+          ? cause
+          : upstreamError(`The call to ${agent.id} failed (${messageOf(cause)}).`);
+      outcome = { text: "", error: error.detail };
+      stop.abort();
+    }
+    clearTimeout(timer);
+    await recordAfterwards(c, {
+      ...run,
+      ...outcome,
+      text: clipBytes(outcome.text, turn.limits.reply_bytes),
+      events,
+      endedAt: Date.now(),
+    });
+    if (outcome.error) throw SallyportError.from(outcome.error);
+    return outcome;
+  }
+
+  const abandon = (): Promise<void> =>
+    Promise.resolve(stop.abort(new SallyportError("cancelled", "The client left before the end.")));
+  return { id: run.id, model: "", created: Math.floor(run.startedAt / 1000), finish, abandon };
+}
+
+export async function passThrough(c: RequestContext, target: Target, request: AnyChat): Promise<Response> {
+  const model = target.model ? `${target.agent.id}/${target.model}` : target.agent.id;
+  if (!request.stream) {
+    let completion = {};
+    const answer = await begin(c, target, request, (piece) => void (completion = { ...piece, model }));
+    return respondPlain(c, answer, () => completion);
+  }
+  let send: (data: object) => Promise<void>;
+  // Usage is always asked for, as budgets need it. A client that did not ask may trip over a chunk with no choices.
+  const isWanted = ({ choices }: Piece): boolean => Boolean(choices?.length || request.stream_options?.include_usage);
+  const answer = await begin(c, target, request, (piece) => (isWanted(piece) ? send({ ...piece, model }) : undefined));
+  return respondStreamed(c, answer, async (write) => {
+    send = (data) => write(`data: ${JSON.stringify(data)}\n\n`);
+    await answer.finish().catch((error: unknown) => send({ error: failureOf(error, c) }));
+    await write("data: [DONE]\n\n");
+  });
+}

@@ -1,0 +1,82 @@
+import { createRoute, z } from "@hono/zod-openapi";
+import { endpointProblem, loopProblem } from "#protocol/config/endpoints.ts";
+import { nameSchema } from "#protocol/config/fields.ts";
+import { a2aAgentSchema } from "#protocol/config/http-agent.ts";
+import { SallyportError } from "#protocol/errors.ts";
+import {
+  registeredSchema,
+  registrationSchema,
+  remoteAgentListSchema,
+  remoteAgentSchema,
+} from "#protocol/remote-agents.ts";
+import { randomHex } from "../crypto.ts";
+import { probe } from "../diagnostics/agents.ts";
+import { refreshDeployment } from "../directory/deployment.ts";
+import { directoryOf } from "../objects.ts";
+import { describeByCard } from "../upstreams/a2a/rpc.ts";
+import { connectionTo } from "../upstreams/connection.ts";
+import { audit } from "./audit.ts";
+import { operatorOnly } from "./auth.ts";
+import { json, jsonBody, originOf, refusals, router } from "./router.ts";
+
+const CARD_WITHIN_MS = 5000;
+
+export const remoteAgentRoutes = router();
+
+remoteAgentRoutes.openapi(
+  createRoute({
+    method: "post",
+    path: "/api/remote-agents",
+    summary: "Register a remote A2A agent, or replace a registration",
+    middleware: operatorOnly,
+    request: { body: jsonBody(registrationSchema) },
+    responses: { 200: json(registeredSchema, "The agent, and how it stands"), ...refusals },
+  }),
+  async (c) => {
+    const { api_key, ...settings } = c.req.valid("json");
+    const problem = endpointProblem(settings.endpoint) ?? loopProblem(settings.endpoint, [originOf(c), c.req.url]);
+    if (problem) throw new SallyportError("invalid_request", `endpoint ${problem}.`);
+    const upstream = a2aAgentSchema.parse({ ...settings, kind: "a2a" });
+    const card = await describeByCard(connectionTo(c.env, upstream, AbortSignal.timeout(CARD_WITHIN_MS)));
+    const agent = {
+      ...settings,
+      description: settings.description ?? card.description,
+      skills: settings.skills.length > 0 ? settings.skills : card.skills,
+      registered_by: c.var.caller.id,
+      created_at: new Date().toISOString(),
+    };
+    const key = api_key === undefined ? undefined : { name: `REGISTERED_KEY_${randomHex(8)}`, value: api_key };
+    await directoryOf(c.env).registerAgent({ agent, key });
+    await refreshDeployment(c.env);
+    await audit(c, c.var.caller, "agent.registered", `${agent.id} at ${agent.endpoint}`);
+    return c.json({ ...agent, ...(await probe(c.env, { ...upstream, api_key_env: key?.name }, originOf(c))) }, 200);
+  },
+);
+
+remoteAgentRoutes.openapi(
+  createRoute({
+    method: "get",
+    path: "/api/remote-agents",
+    summary: "List the registered A2A agents",
+    middleware: operatorOnly,
+    responses: { 200: json(remoteAgentListSchema, "By id"), ...refusals },
+  }),
+  async (c) => c.json({ agents: (await refreshDeployment(c.env)).remoteAgents.map(({ agent }) => agent) }, 200),
+);
+
+remoteAgentRoutes.openapi(
+  createRoute({
+    method: "delete",
+    path: "/api/remote-agents/{id}",
+    summary: "Remove a registered A2A agent",
+    middleware: operatorOnly,
+    request: { params: z.object({ id: nameSchema }) },
+    responses: { 200: json(remoteAgentSchema, "The agent that was removed"), ...refusals },
+  }),
+  async (c) => {
+    const agent = await directoryOf(c.env).removeAgent(c.req.valid("param").id);
+    await refreshDeployment(c.env);
+    await audit(c, c.var.caller, "agent.removed", agent.id);
+    return c.json(agent, 200);
+  },
+);

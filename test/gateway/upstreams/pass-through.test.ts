@@ -1,0 +1,142 @@
+/** The official OpenAI client, through the gateway, to a model behind an `openai-compat` agent. */
+import { LLMock } from "@copilotkit/aimock";
+import OpenAI from "openai";
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
+import type { AgentList } from "#protocol/diagnostics.ts";
+import { startService } from "#test/support/http-service.ts";
+import { startStack } from "#test/support/stack.ts";
+
+const model = new LLMock({ port: 0 });
+let service: Awaited<ReturnType<typeof startService>>;
+let stack: Awaited<ReturnType<typeof startStack>>;
+let openai: OpenAI;
+
+const tools = [{ type: "function" as const, function: { name: "weather", parameters: { type: "object" } } }];
+const user = (content: string) => [{ role: "user" as const, content }];
+
+beforeAll(async () => {
+  service = await startService();
+  await model.start();
+  model.on({ toolCallId: "call_1" }, { content: "Sunny" });
+  model.onMessage("Weather?", { toolCalls: [{ id: "call_1", name: "weather", arguments: '{"city":"Oslo"}' }] });
+  model.onMessage("Hello", { content: "Hi there", usage: { prompt_tokens: 5, completion_tokens: 2 } });
+  const config = `
+    agents = [
+      { id = "direct", kind = "openai-compat", endpoint = "${model.url}", model = "small" },
+      { id = "lan", kind = "openai-compat", endpoint = "${model.url}", model = "small", via = "runner" },
+      { id = "metered", kind = "openai-compat", endpoint = "${model.url}" },
+      { id = "guarded", kind = "openai-compat", endpoint = "${model.url}", require_approval = true },
+      { id = "raw", kind = "openai-compat", endpoint = "${service.url}" },
+      { id = "raw-lan", kind = "openai-compat", endpoint = "${service.url}", via = "runner" },
+      { id = "hasty", kind = "openai-compat", endpoint = "${service.url}", timeout_ms = 200 },
+    ]
+    budgets = [{ agent = "metered", tokens = 5 }]`;
+  stack = await startStack({ config });
+  openai = new OpenAI({ baseURL: `${stack.gateway.url}/v1`, apiKey: stack.adminToken, maxRetries: 0 });
+});
+beforeEach(() => {
+  model.clearRequests();
+  service.requests = [];
+  service.handle = () => undefined;
+});
+afterAll(async () => {
+  service.stop();
+  await Promise.all([stack.stop(), model.stop()]);
+});
+
+const recorded = (response: Response) =>
+  expect.poll(() => stack.client.getRun(response.headers.get("x-sallyport-run-id")!).catch(() => ({})));
+
+describe.each([
+  ["direct", "raw"],
+  ["lan", "raw-lan"],
+])("%s", (agent, raw) => {
+  test("tools and other fields go in, tool calls come out, and their results go back", async () => {
+    const stream = openai.chat.completions.stream(
+      { model: agent, messages: user("Weather?"), tools, temperature: 0.25 },
+      { headers: { "x-session-id": "s" } },
+    );
+    const [{ message, finish_reason }] = (await stream.finalChatCompletion()).choices;
+    expect([finish_reason, message.tool_calls]).toMatchObject([
+      "tool_calls",
+      [{ function: { arguments: '{"city":"Oslo"}' } }],
+    ]);
+    expect(model.getLastRequest()?.body).toMatchObject({ model: "small", tools, temperature: 0.25 });
+    const messages = [...user("Weather?"), message, { role: "tool" as const, tool_call_id: "call_1", content: "20°" }];
+    expect(await openai.chat.completions.create({ model: agent, messages, tools })).toMatchObject({
+      model: agent,
+      choices: [{ message: { content: "Sunny" } }],
+    });
+  });
+
+  test("it is recorded as a run, with its usage", async () => {
+    const { response } = await openai.chat.completions.create({ model: agent, messages: user("Hello") }).withResponse();
+    await recorded(response).toMatchObject({
+      status: "succeeded",
+      agent,
+      text: "Hi there",
+      usage: { input_tokens: 5, output_tokens: 2 },
+    });
+  });
+
+  test("a failure under HTTP 200 is an error for the client", async () => {
+    service.handle = ({ response }) => response.end('{"error":{"message":"Overloaded"}}');
+    await expect(openai.chat.completions.create({ model: raw, messages: user("x") })).rejects.toThrow("Overloaded");
+  });
+
+  test("a client that leaves hangs up on the model", async () => {
+    service.handle = ({ response }) => {
+      response.writeHead(200, { "content-type": "text/event-stream" });
+      const timer = setInterval(() => response.write('data: {"choices":[{"delta":{"content":"a"}}]}\n\n'), 20);
+      response.on("close", () => clearInterval(timer));
+    };
+    const { data, response } = await openai.chat.completions
+      .create({ model: raw, messages: user("x"), stream: true })
+      .withResponse();
+    for await (const _chunk of data) break;
+    await expect.poll(() => service.requests[0]!.response.destroyed).toBe(true);
+    await recorded(response).toMatchObject({ status: "cancelled" });
+  });
+});
+
+test("under load, every request is still recorded", async () => {
+  const ask = () => openai.chat.completions.create({ model: "direct", messages: user("Hello") }).withResponse();
+  for (const { response } of await Promise.all(Array.from({ length: 40 }, ask)))
+    await recorded(response).toMatchObject({ text: "Hi there" });
+});
+
+test("in a session, the gateway adds the history and still passes other fields", async () => {
+  const ask = () =>
+    openai.chat.completions.create(
+      { model: "direct", messages: user("Hello"), seed: 7 },
+      { headers: { "x-session-id": "kept" } },
+    );
+  await ask();
+  await ask();
+  expect(model.getLastRequest()?.body).toMatchObject({
+    seed: 7,
+    messages: [{ content: "Hello" }, { content: "Hi there" }, { content: "Hello" }],
+  });
+});
+
+test("policy holds: budgets, the choice of model, approval and the time limit", async () => {
+  const ask = (name: string, more = {}) =>
+    openai.chat.completions.create({ model: name, messages: user("Hello"), ...more });
+  await ask("metered");
+  await expect.poll(async () => (await stack.client.listRuns({ agent: "metered" })).runs).toHaveLength(1);
+  await expect(ask("metered")).rejects.toMatchObject({ status: 429 });
+  await expect(ask("direct/large")).rejects.toMatchObject({ code: "model_refused" });
+  await expect(ask("direct", { models: ["large"] })).rejects.toThrow("models is not passed on");
+  await expect(ask("guarded", { tools })).rejects.toThrow("needs approval");
+  expect(model.getRequests()).toHaveLength(1);
+  await expect(ask("hasty")).rejects.toMatchObject({ code: "timeout" });
+});
+
+test("an agent behind a runner is probed through it", async () => {
+  service.handle = ({ response }) => response.writeHead(401).end();
+  const { agents } = await stack.client.request<AgentList>("GET", "/api/agents");
+  expect(agents.filter(({ id }) => id.endsWith("lan"))).toMatchObject([
+    { state: "ready" },
+    { state: "unreachable", detail: expect.stringContaining("401") },
+  ]);
+});
