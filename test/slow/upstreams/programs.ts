@@ -25,7 +25,7 @@ export function makeHome(variables: Record<string, string> = {}) {
     env,
     /** Starts a server, and waits until `readyUrl` answers with success. */
     async serve(argv: string[], readyUrl: string, more: Record<string, string> = {}) {
-      const child = spawn(argv[0]!, argv.slice(1), { cwd: dir, env: { ...env, ...more }, detached: true });
+      const child = spawn(argv[0]!, argv.slice(1), { cwd: dir, env: { ...env, ...more } });
       let printed = "";
       for (const stream of [child.stdout, child.stderr]) {
         stream.setEncoding("utf8").on("data", (text: string) => {
@@ -37,11 +37,7 @@ export function makeHome(variables: Record<string, string> = {}) {
       stops.push(async () => {
         child.kill("SIGTERM");
         await Promise.race([exited, sleep(10_000)]);
-        try {
-          process.kill(-child.pid!, "SIGKILL");
-        } catch {
-          // Its whole process group has already ended.
-        }
+        child.kill("SIGKILL");
       });
       const isReady = () =>
         fetch(readyUrl).then(
