@@ -29,6 +29,7 @@ export const anyChatSchema = z.looseObject({
 });
 type AnyChat = z.output<typeof anyChatSchema>;
 
+const MAX_RECORDED_CALLS = 100;
 const MAX_KEPT_CHARS = 64 * 1024;
 
 /** With these, model routers let a caller choose another model, or send the operator's key to another server. */
@@ -88,6 +89,9 @@ async function begin(
   c.header("x-sallyport-run-id", run.id);
   const stop = new AbortController();
   const events: AgentEvent[] = [];
+  const keepToolCall = (event: AgentEvent): void => {
+    if (event.type === "tool_call" && events.length < MAX_RECORDED_CALLS) events.push(event);
+  };
 
   async function call(): Promise<Finished> {
     if (!agent.upstream) throw new Error(`${agent.id} is not an HTTP agent`);
@@ -101,7 +105,7 @@ async function begin(
       await connectionTo(c.env, agent.upstream, stop.signal).fetch("/chat/completions", { body }),
     );
     if (isStream(response) !== Boolean(request.stream)) throw upstreamError("The upstream did not honour `stream`.");
-    return readCompletion(response, (event) => void (event.type === "tool_call" && events.push(event)), onPiece);
+    return readCompletion(response, keepToolCall, onPiece);
   }
 
   async function finish(): Promise<Finished> {

@@ -141,7 +141,7 @@ test("paperclip: progress is relayed once, an outage is outlasted, and the same 
 });
 
 test("ironclaw: files past its limit go as links, and a message past its limit is not sent", async () => {
-  const files = [..."abcdef"].map((name) => ({ name, data_base64: btoa(name) }));
+  const files = "abcdef".split("").map((name) => ({ name, data_base64: btoa(name) }));
   const { turn } = await world.exchange(ironclaw, { agent: "ironclaw", message: "x", files }, { text: "ok" });
   expect(turn.files.map(({ text }) => text).join("")).toBe("abcdef");
   const { error } = await world.client.createRun({ agent: "ironclaw", message: "é".repeat(20_000), wait: true });

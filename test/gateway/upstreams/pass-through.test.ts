@@ -44,7 +44,7 @@ afterAll(async () => {
   await Promise.all([stack.stop(), model.stop()]);
 });
 
-const recorded = (response: Response) =>
+const expectRecord = (response: Response) =>
   expect.poll(() => stack.client.getRun(response.headers.get("x-sallyport-run-id")!).catch(() => ({})));
 
 describe.each([
@@ -71,7 +71,7 @@ describe.each([
 
   test("it is recorded as a run, with its usage", async () => {
     const { response } = await openai.chat.completions.create({ model: agent, messages: user("Hello") }).withResponse();
-    await recorded(response).toMatchObject({
+    await expectRecord(response).toMatchObject({
       status: "succeeded",
       agent,
       text: "Hi there",
@@ -95,14 +95,14 @@ describe.each([
       .withResponse();
     for await (const _chunk of data) break;
     await expect.poll(() => service.requests[0]!.response.destroyed).toBe(true);
-    await recorded(response).toMatchObject({ status: "cancelled" });
+    await expectRecord(response).toMatchObject({ status: "cancelled" });
   });
 });
 
 test("under load, every request is still recorded", async () => {
   const ask = () => openai.chat.completions.create({ model: "direct", messages: user("Hello") }).withResponse();
   for (const { response } of await Promise.all(Array.from({ length: 40 }, ask)))
-    await recorded(response).toMatchObject({ text: "Hi there" });
+    await expectRecord(response).toMatchObject({ text: "Hi there" });
 });
 
 test("in a session, the gateway adds the history and still passes other fields", async () => {
