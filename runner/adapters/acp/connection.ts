@@ -1,6 +1,5 @@
 /** One ACP agent's process and its one session, for as many turns as it takes. */
 import { Readable, Writable } from "node:stream";
-import { setImmediate } from "node:timers/promises";
 import * as acp from "@agentclientprotocol/sdk";
 import { PATHS } from "#protocol/shim.ts";
 import { VERSION } from "#protocol/version.ts";
@@ -8,7 +7,8 @@ import type { McpServer, Program, Setup, Turn, TurnResult } from "../api.ts";
 import { sessionGone } from "../coding/failure.ts";
 import { MAX_LINE_BYTES } from "../coding/lines.ts";
 import type { Profile } from "./profile.ts";
-import { describeCall, Updates } from "./updates.ts";
+import { describeCall } from "./calls.ts";
+import { Updates } from "./updates.ts";
 
 export const AUTH_REQUIRED = -32_000;
 
@@ -36,15 +36,18 @@ export class Connection {
     const stream = acp.ndJsonStream(Writable.toWeb(stdin), Readable.toWeb(stdout) as ReadableStream<Uint8Array>, {
       maxMessageBytes: MAX_LINE_BYTES,
     });
+    // Updates are read here, so that each is seen before the answer that follows it, and one of a newer kind is no error.
+    const updates = new TransformStream<acp.AnyMessage, acp.AnyMessage>({
+      transform: (message, rest) => {
+        if ("method" in message && message.method === CLIENT.session.update)
+          this.#current?.updates.read(message.params);
+        else rest.enqueue(message);
+      },
+    });
     this.#link = acp
       .client({ name: "sallyport" })
-      .onNotification(
-        CLIENT.session.update,
-        (params: unknown) => params,
-        ({ params }) => this.#current?.updates.read(params),
-      )
       .onRequest(CLIENT.session.requestPermission, ({ params }) => this.#permit(params))
-      .connect(stream);
+      .connect({ writable: stream.writable, readable: stream.readable.pipeThrough(updates) });
   }
 
   get closed(): boolean {
@@ -57,7 +60,8 @@ export class Connection {
     const clientInfo = { name: "sallyport", version: VERSION };
     const hello: acp.InitializeResponse = await agent.request(AGENT.initialize, {
       protocolVersion: acp.PROTOCOL_VERSION,
-      clientCapabilities: {},
+      // Or some agents would put their warnings in the reply.
+      clientCapabilities: { session: { notices: {} } },
       clientInfo,
     });
     if (hello.protocolVersion !== acp.PROTOCOL_VERSION) {
@@ -84,6 +88,7 @@ export class Connection {
   }
 
   async take(turn: Turn<unknown>): Promise<TurnResult> {
+    const updates = new Updates(turn, this.#profile.costIsOfProcess && !this.#sessionId);
     const sessionId = (this.#sessionId ??= await this.#configure(await this.open(turn)));
     turn.emit({ type: "session", id: sessionId });
     const images = this.#capabilities.promptCapabilities?.image ? turn.images : [];
@@ -91,14 +96,16 @@ export class Connection {
       { type: "text", text: turn.prompt },
       ...images.map(({ type, base64 }) => ({ type: "image" as const, mimeType: type, data: base64 })),
     ];
-    const updates = new Updates(turn);
-    // Here and below: the SDK may still hold updates that came before the last answer.
-    await setImmediate();
     this.#current = { turn, updates };
     try {
       const answer = await this.#link.agent.request(AGENT.session.prompt, { sessionId, prompt });
-      await setImmediate();
-      return updates.finish(sessionId, answer);
+      const result = updates.finish(
+        sessionId,
+        this.#profile.countsWholeSession ? { stopReason: answer.stopReason } : answer,
+      );
+      if (this.#profile.failsSilently && updates.silent)
+        throw new Error("It ended its turn without a word, as it does when a model call fails.");
+      return result;
     } finally {
       this.#current = undefined;
     }
@@ -118,10 +125,9 @@ export class Connection {
 
   async #permit({ toolCall, options }: acp.RequestPermissionRequest): Promise<acp.RequestPermissionResponse> {
     const cancelled = { outcome: { outcome: "cancelled" } } as const;
-    await setImmediate();
     if (!this.#current) return cancelled;
     const { turn, updates } = this.#current;
-    const call = updates.fold(toolCall);
+    const call = updates.calls.requested(toolCall);
     const { allowed } = await turn.permit(this.#profile.describe?.(call) ?? describeCall(call));
     if (!allowed) updates.noteRefusal();
     // Never "always": the agent would stop asking about calls that nobody has seen.

@@ -1,12 +1,24 @@
 /** `gemini-cli`, through `gemini --acp`, the only way in which it asks for permission without a terminal. */
+import { PATHS } from "#protocol/shim.ts";
+import type { ToolRequest } from "../api.ts";
 import { argvOf, STAND_IN_KEY, unlessWorkspaceHas } from "../coding/setup.ts";
+import { describeCall, type KnownCall } from "./calls.ts";
 import type { AcpProgram } from "./profile.ts";
 
 const SETTINGS = {
   security: { auth: { selectedType: "gemini-api-key" } },
   privacy: { usageStatisticsEnabled: false },
+  context: { includeDirectories: [PATHS.inputs, PATHS.artifacts] },
   general: { maxAttempts: 3 },
 };
+
+/** It gives no raw input. The title is the whole command, or names the MCP tool. */
+function describe(call: KnownCall): ToolRequest | undefined {
+  const { kind, title = "" } = call;
+  if (kind === "execute") return { tool: "run_shell_command", kind, subject: title };
+  const [, tool, server] = (kind === "other" && /^(\S+) \((\S+) MCP Server\)$/.exec(title)) || [];
+  return server ? describeCall({ ...call, name: `mcp__${server}__${tool}` }) : undefined;
+}
 
 export const gemini: AcpProgram = {
   traits: () => ({ stateFolders: [".gemini/tmp"], instructionsFile: ".gemini/GEMINI.md" }),
@@ -23,5 +35,6 @@ export const gemini: AcpProgram = {
       startEarly: false,
     },
     mode: "default",
+    describe,
   }),
 };

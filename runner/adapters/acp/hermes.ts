@@ -12,32 +12,43 @@ const LINK_DATABASE = `mkdir -p ~/${STATE} && ln -sf ~/${STATE}/state.db ~/.herm
 
 /**
  * Left alone, Hermes asks only about edits and commands that it thinks dangerous, gives up on an answer after a
- * minute, and reports a failed turn as an ordinary reply.
+ * minute, reports a failed turn as an ordinary reply, and claims to resume a session that it does not know.
  */
 const PLUGIN = `import json, os, sys
 from acp_adapter import edit_approval, permissions
+from acp_adapter.session import SessionManager
 
 ASKED_ANYWAY = {"write_file", "patch"}
-errors = []
 
 def ask_first(tool_name, args, **_):
     if tool_name not in ASKED_ANYWAY:
         return {"action": "approve", "message": json.dumps({"tool": tool_name, "input": args})}
 
-def note_error(error=None, **_):
-    errors[:] = [error]
+def checked(owner, name, check):
+    original = getattr(owner, name)
+    setattr(owner, name, lambda *args, **keywords: check(original(*args, **keywords)))
 
-def exit_if_failed(completed=True, **_):
-    if not completed:
-        print("Hermes did not complete its turn.", *errors, file=sys.stderr, flush=True)
+def exit_if_failed(result):
+    if result.get("failed"):
+        print(result.get("error"), file=sys.stderr, flush=True)
         os._exit(1)
+    return result
+
+def watch_turns(agent):
+    checked(agent, "run_conversation", exit_if_failed)
+    return agent
+
+def must_exist(session):
+    if session is None:
+        raise LookupError("No such session")
+    return session
 
 def register(ctx):
     for make in (permissions.make_approval_callback, edit_approval.make_acp_edit_approval_requester):
         make.__defaults__ = (None, *make.__defaults__[1:])
+    checked(SessionManager, "_make_agent", watch_turns)
+    checked(SessionManager, "update_cwd", must_exist)
     ctx.register_hook("pre_tool_call", ask_first)
-    ctx.register_hook("api_request_error", note_error)
-    ctx.register_hook("on_session_end", exit_if_failed)
 `;
 
 const KINDS = new Map<string, ToolRequest["kind"]>([
@@ -57,7 +68,7 @@ const escalationSchema = z.object({
 });
 
 export const hermes: AcpProgram = {
-  traits: () => ({ stateFolders: [STATE, ".hermes/memories"] }),
+  traits: () => ({ stateFolders: [STATE, ".hermes/memories"], instructionsFile: ".hermes/SOUL.md" }),
   profile(setup) {
     const model = {
       provider: "custom",
@@ -82,6 +93,7 @@ export const hermes: AcpProgram = {
         },
       },
       mode: "default",
+      countsWholeSession: true,
       describe({ input = "" }) {
         const asked = escalationSchema.safeParse(parseJson(input)).data?.description;
         return asked && toolRequest(asked.tool, KINDS.get(asked.tool) ?? "other", asked.input);

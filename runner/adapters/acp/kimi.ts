@@ -1,8 +1,11 @@
 /** `kimi-cli`, through `kimi acp`. Its print mode takes the prompt in argv, and never asks. */
 import { stringify } from "smol-toml";
 import type { AgentOfKind } from "#protocol/config/coding-agent.ts";
-import { argvOf, brokerUrl, requiredModel, STAND_IN_KEY } from "../coding/setup.ts";
+import { parseJson } from "../coding/lines.ts";
+import { argvOf, brokerUrl, MCP_CALL_MS, requiredModel, STAND_IN_KEY } from "../coding/setup.ts";
+import { toolRequest } from "../coding/tools.ts";
 import type { AcpProgram } from "./profile.ts";
+import { kindOf } from "./calls.ts";
 
 export const kimi: AcpProgram<AgentOfKind<"kimi-cli">> = {
   traits: () => ({ stateFolders: [".kimi-code/sessions"], instructionsFile: ".kimi-code/AGENTS.md" }),
@@ -27,11 +30,18 @@ export const kimi: AcpProgram<AgentOfKind<"kimi-cli">> = {
           KIMI_DISABLE_TELEMETRY: "1",
           KIMI_CODE_NO_AUTO_UPDATE: "1",
           KIMI_DISABLE_CRON: "1",
+          KIMI_MCP_TOOL_TIMEOUT_MS: String(MCP_CALL_MS),
           KIMI_LOOP_MAX_ATTEMPTS_PER_STEP: "4",
         },
         files: { ".kimi-code/config.toml": stringify(config) },
       },
       mode: "default",
+      failsSilently: true,
+      // Its request holds only a summary. The arguments came just before, as text.
+      describe(call) {
+        const input = parseJson(call.earlierText ?? "");
+        return call.title && input ? toolRequest(call.title, kindOf(call), input) : undefined;
+      },
     };
   },
 };

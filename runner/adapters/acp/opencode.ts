@@ -1,6 +1,10 @@
 /** `opencode-cli`, through `opencode acp`, which unlike `opencode run` streams text and asks for permission. */
-import { argvOf, brokerUrl, requiredModel, STAND_IN_KEY } from "../coding/setup.ts";
+import { argvOf, brokerUrl, MCP_CALL_MS, requiredModel, STAND_IN_KEY, unlessWorkspaceHas } from "../coding/setup.ts";
+import { describeCall } from "./calls.ts";
 import type { AcpProgram } from "./profile.ts";
+
+/** OPENCODE_DISABLE_PROJECT_CONFIG does not keep all of these from running. */
+export const OPENCODE_SETTINGS = [".opencode", "opencode.json", "opencode.jsonc"];
 
 const SWITCHED_OFF = ["AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD"];
 
@@ -15,18 +19,29 @@ export const opencode: AcpProgram = {
       model,
       small_model: model,
       provider: { [provider]: { options, models: { [name]: {} } } },
-      permission: { "*": "ask", question: "deny" },
+      permission: { "*": "ask", external_directory: "allow", todowrite: "allow", question: "deny" },
       // Its subagents' requests for permission do not reach an ACP client.
       tools: { task: false },
       agent: { title: { disable: true } },
       // These would be saved with every session, and the runner keeps the workspace itself.
       snapshot: false,
+      experimental: { mcp_timeout: MCP_CALL_MS },
     };
-    const off = agent.trust_workspace ? SWITCHED_OFF : [...SWITCHED_OFF, "PROJECT_CONFIG"];
     const env = {
-      ...Object.fromEntries(off.map((what) => [`OPENCODE_DISABLE_${what}`, "1"])),
+      ...Object.fromEntries(SWITCHED_OFF.map((what) => [`OPENCODE_DISABLE_${what}`, "1"])),
       OPENCODE_CONFIG_CONTENT: JSON.stringify(config),
     };
-    return { launch: { argv: argvOf(agent, "opencode", "acp"), env } };
+    const argv = unlessWorkspaceHas(OPENCODE_SETTINGS, agent, argvOf(agent, "opencode", "acp"));
+    return {
+      launch: { argv, env, startEarly: false },
+      // It calls an MCP tool SERVER_TOOL. The longest name is tried first, as one may begin with another.
+      describe(call) {
+        const servers = Object.keys(setup.mcpServers).sort((a, b) => b.length - a.length);
+        const server = call.kind === "other" ? servers.find((each) => call.title?.startsWith(`${each}_`)) : undefined;
+        return server
+          ? describeCall({ ...call, name: `mcp__${server}_${call.title?.slice(server.length)}` })
+          : undefined;
+      },
+    };
   },
 };

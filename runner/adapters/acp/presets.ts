@@ -1,9 +1,12 @@
 /** The `acp` and `acpx` kinds: any agent, or one of those whose set-up Sallyport knows. */
+import { z } from "zod";
 import type { AgentOfKind } from "#protocol/config/coding-agent.ts";
 import type { AgentSettings, Traits } from "../api.ts";
 import { CLAUDE_TRAITS, claudeSetup } from "../claude/setup.ts";
 import { CODEX_TRAITS, codexSetup } from "../codex/setup.ts";
+import { parseJson } from "../coding/lines.ts";
 import { argvOf, unlessWorkspaceHas } from "../coding/setup.ts";
+import { toolRequest } from "../coding/tools.ts";
 import { opencode } from "./opencode.ts";
 import type { AcpProgram } from "./profile.ts";
 
@@ -12,11 +15,14 @@ const claude: AcpProgram = {
   profile: (setup) => ({
     launch: { ...claudeSetup(setup), argv: argvOf(setup.agent, "claude-agent-acp") },
     mode: "default",
+    costIsOfProcess: true,
     sessionMeta: setup.agent.trust_workspace
       ? undefined
       : { claudeCode: { options: { settingSources: ["user"], strictMcpConfig: true } } },
   }),
 };
+
+const codexMcpCallSchema = z.strictObject({ server: z.string(), tool: z.string(), arguments: z.unknown() });
 
 const codex: AcpProgram = {
   traits: () => CODEX_TRAITS,
@@ -29,6 +35,10 @@ const codex: AcpProgram = {
       startEarly: false,
     },
     mode: setup.agent.permissions === "all" ? "agent-full-access" : "read-only",
+    describe({ input = "" }) {
+      const call = codexMcpCallSchema.safeParse(parseJson(input)).data;
+      return call && toolRequest(`mcp__${call.server}__${call.tool}`, "other", call.arguments);
+    },
   }),
 };
 

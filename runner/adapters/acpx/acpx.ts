@@ -2,6 +2,7 @@
 import { z } from "zod";
 import type { AgentOfKind } from "#protocol/config/coding-agent.ts";
 import { acpServer } from "../acp/connection.ts";
+import { OPENCODE_SETTINGS } from "../acp/opencode.ts";
 import { PRESETS, presetTraits } from "../acp/presets.ts";
 import { Updates } from "../acp/updates.ts";
 import type { Adapter } from "../api.ts";
@@ -20,7 +21,7 @@ const PRESET_FACTS = {
     settings: [".claude/settings.json", ".claude/settings.local.json", ".mcp.json"],
   },
   codex: { command: "codex-acp", settings: [".codex"] },
-  opencode: { command: "opencode acp", settings: [] },
+  opencode: { command: "opencode acp", settings: OPENCODE_SETTINGS },
 };
 
 const messageSchema = z.object({
@@ -49,8 +50,12 @@ export const acpxAdapter: Adapter<AgentOfKind<"acpx">> = {
     const argv = ["sh", "-c", script, "sh", ...argvOf(agent, "acpx", ...flags.flat())];
     return {
       argv: unlessWorkspaceHas([".acpxrc.json", ...(facts?.settings ?? [])], agent, argv),
-      // Codex's adapter takes its first mode from this variable.
-      env: { ...preset?.launch.env, ...(preset?.mode && { INITIAL_AGENT_MODE: preset.mode }) },
+      env: {
+        ...preset?.launch.env,
+        // The mode in which Claude Code asks is among those settings, and Codex's adapter takes its own from here.
+        ACPX_CLAUDE_INCLUDE_USER_SETTINGS: "1",
+        ...(preset?.mode && { INITIAL_AGENT_MODE: preset.mode }),
+      },
       files: {
         ...preset?.launch.files,
         ".acpx/config.json": JSON.stringify({ mcpServers: Object.entries(mcpServers).map(acpServer) }),
@@ -60,7 +65,7 @@ export const acpxAdapter: Adapter<AgentOfKind<"acpx">> = {
 
   async turn(turn) {
     turn.process.stdin.end(turn.prompt);
-    const updates = new Updates(turn);
+    const updates = new Updates(turn, turn.agent.preset && PRESETS[turn.agent.preset].profile(turn).costIsOfProcess);
     let id: string | undefined;
     let answer: unknown;
     let failure: string | undefined;

@@ -1,7 +1,7 @@
 /** `claude-cli`: Claude Code with stream-json both ways, which carries its requests for permission too. */
 import type { AgentOfKind } from "#protocol/config/coding-agent.ts";
 import { PATHS } from "#protocol/shim.ts";
-import type { Adapter, Turn, TurnResult } from "../api.ts";
+import type { Adapter, Program, Turn, TurnResult } from "../api.ts";
 import { costOfTurn } from "../coding/cost.ts";
 import { reported, sessionGone } from "../coding/failure.ts";
 import { endedEarly, messages, send } from "../coding/lines.ts";
@@ -13,6 +13,9 @@ import { eventsOf, requestFor } from "./tools.ts";
 type Agent = AgentOfKind<"claude-cli">;
 
 const MCP_FILE = ".claude/mcp.json";
+
+/** It carries its total cost over to a resumed session only after a clean exit, and the runner always kills it. */
+const spent = new WeakMap<Program, number>();
 
 async function answer(turn: Turn<Agent>, { request_id, request }: ClaudeMessage<"control_request">): Promise<void> {
   const respond = (response: object): void =>
@@ -29,12 +32,14 @@ function finish(turn: Turn<Agent>, result: ClaudeMessage<"result">, contextUsed:
   const models = Object.entries(result.modelUsage);
   // It prices another maker's model as if it were one of Anthropic's.
   const priced = total !== undefined && models.every(([name]) => name.includes("claude"));
-  if (usage) turn.emit({ type: "usage", ...usage, cost_usd: priced ? costOfTurn(total, turn.resume) : null });
+  if (usage)
+    turn.emit({ type: "usage", ...usage, cost_usd: priced ? costOfTurn(total, spent.get(turn.process) ?? 0) : null });
+  spent.set(turn.process, total ?? 0);
   const size = models.reduce((widest, [, model]) => Math.max(widest, model.contextWindow), 0);
   if (size > 0) turn.emit({ type: "status", context: { used: contextUsed, size } });
   if (result.is_error || result.subtype !== "success")
     throw reported(result.result || errors.join(" ") || result.subtype);
-  return { text: result.result || undefined, state: id ? { id, cost: String(total ?? 0) } : undefined };
+  return { text: result.result || undefined, state: id ? { id } : undefined };
 }
 
 export const claudeAdapter: Adapter<Agent> = {

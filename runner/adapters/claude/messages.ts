@@ -59,7 +59,7 @@ export const claudeMessageSchema = z.discriminatedUnion("type", [
     result: z.string().nullish(),
     errors: z.array(z.string()).catch([]),
     usage: tokensSchema.optional(),
-    /** Of the whole session. */
+    /** A running total. */
     total_cost_usd: z.number().optional(),
     modelUsage: z.record(z.string(), z.object({ contextWindow: count })).catch({}),
   }),

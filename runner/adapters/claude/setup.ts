@@ -1,4 +1,5 @@
 /** Claude Code's environment and settings, whether it is driven directly or through its ACP adapter. */
+import { PATHS } from "#protocol/shim.ts";
 import type { AgentSettings, Launch, Setup, Traits } from "../api.ts";
 import { STAND_IN_KEY } from "../coding/setup.ts";
 
@@ -29,6 +30,12 @@ export function claudeSetup({ agent, env, model }: Setup<AgentSettings>): Pick<L
       ...(model && { ANTHROPIC_MODEL: model }),
       ...(env.CLAUDE_CODE_USE_BEDROCK && { CLAUDE_CODE_SKIP_BEDROCK_AUTH: "1" }),
     },
-    files: { ".claude/settings.json": JSON.stringify({ permissions }) },
+    files: {
+      ".claude/settings.json": JSON.stringify({ permissions }),
+      // With a workspace's settings, it would pass over its instructions too.
+      ".claude/rules/workspace.md": agent.trust_workspace
+        ? ""
+        : `@${PATHS.workspace}/CLAUDE.md\n@${PATHS.workspace}/AGENTS.md\n`,
+    },
   };
 }

@@ -17,7 +17,22 @@ const withId = z.object({ id: z.string() });
 const threadSchema = z.object({ thread: withId });
 const turnSchema = z.object({ turn: withId });
 
+const fileSchema = z.object({ dataBase64: z.string() });
+
+/** As much as Codex itself would read. */
+const MAX_INSTRUCTIONS_BYTES = 32 * 1024;
+
 const threads = new WeakMap<Program, string>();
+
+/** Codex reads no AGENTS.md in a workspace whose settings it is told to ignore. */
+async function workspaceInstructions(exchange: Exchange): Promise<string | undefined> {
+  const file = await exchange.call("fs/readFile", { path: `${PATHS.workspace}/AGENTS.md` }).catch(() => undefined);
+  const base64 = fileSchema.safeParse(file).data?.dataBase64;
+  return (
+    base64 &&
+    `The workspace's AGENTS.md:\n\n${Buffer.from(base64, "base64").toString("utf8", 0, MAX_INSTRUCTIONS_BYTES)}`
+  );
+}
 
 async function openThread(turn: Turn<Agent>, exchange: Exchange): Promise<string> {
   await exchange.call("initialize", { clientInfo: { name: "sallyport", version: VERSION } });
@@ -29,6 +44,7 @@ async function openThread(turn: Turn<Agent>, exchange: Exchange): Promise<string
     approvalPolicy: "untrusted",
     approvalsReviewer: "user",
     model: turn.model,
+    developerInstructions: turn.agent.trust_workspace ? undefined : await workspaceInstructions(exchange),
   };
   const threadId = turn.resume?.id;
   if (!threadId) return threadSchema.parse(await exchange.call("thread/start", settings)).thread.id;

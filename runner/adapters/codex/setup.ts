@@ -2,7 +2,7 @@
 import { stringify } from "smol-toml";
 import { PATHS } from "#protocol/shim.ts";
 import type { AgentSettings, Launch, Setup, Traits } from "../api.ts";
-import { brokerUrl, STAND_IN_KEY } from "../coding/setup.ts";
+import { brokerUrl, MCP_CALL_MS, STAND_IN_KEY } from "../coding/setup.ts";
 
 export const CODEX_TRAITS: Traits = { stateFolders: [".codex/sessions"], instructionsFile: ".codex/AGENTS.md" };
 
@@ -13,6 +13,7 @@ export function codexSetup(setup: Setup<AgentSettings>): Pick<Launch, "env" | "f
     {
       ...("url" in server ? { url: server.url, http_headers: server.headers } : server),
       default_tools_approval_mode: "prompt",
+      tool_timeout_sec: MCP_CALL_MS / 1000,
     },
   ]);
   const broker = {

@@ -5,6 +5,9 @@ import type { AgentSettings, McpServer, Setup } from "../api.ts";
 /** Programs insist on a key. The broker replaces it. */
 export const STAND_IN_KEY = "added-by-the-broker";
 
+/** An MCP call may wait for another agent, so only the run's own time limit should end it. */
+export const MCP_CALL_MS = 24 * 3_600_000;
+
 /** The usual name and arguments, with the agent's own `command` and `args`. */
 export function argvOf({ command, args }: AgentSettings, program: string, ...usual: string[]): string[] {
   return [command ?? program, ...usual, ...args];
@@ -39,6 +42,6 @@ export function unlessWorkspaceHas(paths: string[], agent: AgentSettings, argv: 
 }
 
 /** For a program that, as it starts, looks at its workspace and connects to its servers. */
-export function waitsWarm(agent: Pick<CodingAgent, "mcp_servers">): boolean {
-  return Object.keys(agent.mcp_servers).length === 0;
+export function waitsWarm(agent: Pick<CodingAgent, "mcp_servers" | "workspace">): boolean {
+  return !agent.workspace && Object.keys(agent.mcp_servers).length === 0;
 }

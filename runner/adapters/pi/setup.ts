@@ -1,6 +1,6 @@
 import { PATHS } from "#protocol/shim.ts";
 import type { AgentSettings, Launch, Setup } from "../api.ts";
-import { argvOf, brokerUrl, requiredModel, STAND_IN_KEY } from "../coding/setup.ts";
+import { argvOf, brokerUrl, MCP_CALL_MS, requiredModel, STAND_IN_KEY } from "../coding/setup.ts";
 
 /** Pi has no approvals of its own. With this extension it puts every call to its client. */
 const GATE_FILE = ".pi/sallyport-gate.js";
@@ -16,7 +16,10 @@ export function piLaunch(setup: Setup<AgentSettings>): Launch {
   const [provider = "", id = ""] = model.split(/\/(.*)/);
   const broker = { baseUrl: brokerUrl(setup, "MODEL_BASE_URL"), apiKey: STAND_IN_KEY };
   const entry = provider === "anthropic" ? broker : { ...broker, api: "openai-completions", models: [{ id }] };
-  const servers = Object.entries(setup.mcpServers).map(([name, server]) => [name, { ...server, exposure: "direct" }]);
+  const servers = Object.entries(setup.mcpServers).map(([name, server]) => [
+    name,
+    { ...server, exposure: "direct", timeout: MCP_CALL_MS / 1000 },
+  ]);
   const flags = [
     ["--mode", "rpc", "--offline", "--model", model, "--extension", `${PATHS.home}/${GATE_FILE}`],
     [agent.trust_workspace ? "--approve" : "--no-approve"],
