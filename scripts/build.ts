@@ -65,7 +65,7 @@ const BUNDLES: Bundle[] = [
   // Split, so that a command loads only the libraries that it uses.
   { ...ON_NODE, entryPoints: { "cli/main": "cli/main.ts" }, splitting: true, chunkNames: "cli/[name]-[hash]" },
   { ...ON_NODE, entryPoints: { "cli/host": "cli/host/child.ts" } },
-  { ...ON_NODE, entryPoints: { "client/index": "client/index.ts" } },
+  { ...ON_NODE, entryPoints: { "client/index": "client/index.ts", "adapter/index": "runner/adapters/api.ts" } },
 ];
 
 /** A running gateway or test may be reading dist/, so a file is replaced whole, and only if it differs. */
