@@ -81,12 +81,9 @@ export type SendOutcome =
   /** The request left, and no answer came. */
   | { kind: "unknown"; reason: string };
 
-/** What a conversation's earlier life on the platform adds to a turn. */
-export interface Surroundings {
-  /** The thread before the bot was first mentioned, oldest first. */
-  earlier?: { author: string; text: string }[];
-  /** The pull request that was commented on. */
-  workspace?: WorkspaceRequest;
+export interface EarlierMessage {
+  author: string;
+  text: string;
 }
 
 /** `Part` is plain JSON, stored by the outbox. Reasons and errors never hold a secret, nor a URL that has one. */
@@ -96,8 +93,10 @@ export interface Channel<Part = unknown> {
   fetchFile(file: RemoteFile): Promise<Response>;
   /** Asked before a sender is enrolled, on platforms whose organisations also hold guests. */
   isFullMember?(senderId: string): Promise<boolean>;
-  /** Called after the ack. `first` is true for a conversation's first turn. */
-  surroundings?(address: ChatAddress, first: boolean): Promise<Surroundings>;
+  /** The thread before this message, oldest first. Asked after the ack. */
+  earlier?(address: ChatAddress): Promise<EarlierMessage[]>;
+  /** The repository or pull request that was commented on. Asked after the ack. */
+  workspace?(address: ChatAddress): Promise<WorkspaceRequest | undefined>;
 
   /** Pure. Each part becomes one visible message. */
   render(reply: Reply): Part[];

@@ -10,7 +10,7 @@ import { verifyHub } from "../signatures.ts";
 import { accepted, bodyText, refused } from "../webhook.ts";
 import { GithubApi } from "./api.ts";
 import { fromEvent, OWN_MARK } from "./inbound.ts";
-import { surroundings } from "./thread.ts";
+import { earlierComments, workspaceOf } from "./thread.ts";
 
 /** A comment holds 65,536 characters, our mark included. */
 const MAX_TEXT = 65_000;
@@ -39,7 +39,8 @@ export function githubChannel(config: ChannelConfigOf<"github">, secrets: Secret
       return accepted(fromEvent(json ?? "", config.bot_login));
     },
     fetchFile: () => Promise.reject(failure("GitHub comments have links, not files")),
-    surroundings: (address, first) => surroundings(api, address, first),
+    earlier: (address) => earlierComments(api, address),
+    workspace: (address) => workspaceOf(api, address),
     render({ markdown, attachments }) {
       // Rendered apart, so that a code block which the reply left open cannot swallow the links.
       const links = attachments.map((file) => `- ${fileLink(file)}`).join("\n");

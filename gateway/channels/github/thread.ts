@@ -1,4 +1,5 @@
-import type { ChatAddress, Surroundings } from "../channel.ts";
+import type { WorkspaceRequest } from "#protocol/run.ts";
+import type { ChatAddress, EarlierMessage } from "../channel.ts";
 import { openingAndLatest } from "../earlier.ts";
 import type { GithubApi } from "./api.ts";
 import { OWN_MARK } from "./inbound.ts";
@@ -16,20 +17,11 @@ interface Side {
   repo?: { clone_url: string };
 }
 
-export async function surroundings(api: GithubApi, address: ChatAddress, first: boolean): Promise<Surroundings> {
-  const [earlier, workspace] = await Promise.all([
-    first ? earlierComments(api, address) : undefined,
-    address.context?.pull ? pullRequest(api, address) : undefined,
-  ]);
-  const repo = address.context?.repo;
-  return { earlier, workspace: repo ? { repo } : workspace };
-}
-
 /** The opening post, and the last comments before the mention. */
-async function earlierComments(
+export async function earlierComments(
   api: GithubApi,
   { chat, thread, context }: ChatAddress,
-): Promise<Surroundings["earlier"]> {
+): Promise<EarlierMessage[]> {
   const issue = await api.inRepo<Comment & { title: string; comments: number }>(chat, "GET", `/issues/${thread}`);
   const last = Math.ceil((issue.comments ?? 0) / PAGE);
   const pages = await Promise.all(
@@ -45,8 +37,12 @@ async function earlierComments(
   }));
 }
 
-/** Commits rather than branches, and in the base repository, where a fork's commits can be fetched too. */
-async function pullRequest(api: GithubApi, { chat, thread }: ChatAddress): Promise<Surroundings["workspace"]> {
+/** For a pull request, commits rather than branches, and in the base repository, where a fork's commits can be fetched too. */
+export async function workspaceOf(
+  api: GithubApi,
+  { chat, thread, context }: ChatAddress,
+): Promise<WorkspaceRequest | undefined> {
+  if (!context?.pull) return context?.repo ? { repo: context.repo } : undefined;
   const { head, base } = await api.inRepo<Record<"head" | "base", Side>>(chat, "GET", `/pulls/${thread}`);
   return base?.repo && { repo: base.repo.clone_url, ref: head?.sha, base: base.sha };
 }

@@ -23,7 +23,7 @@ export function slackChannel(config: ChannelConfigOf<"slack">, secrets: Secrets)
       const { user } = await api.call<{ user: Partial<Record<string, unknown>> }>("users.info", { user: id });
       return user !== undefined && !["is_restricted", "is_stranger", "is_bot", "deleted"].some((flag) => user[flag]);
     },
-    surroundings: async (address, first) => (first ? earlierInThread(api, address) : {}),
+    earlier: (address) => earlierInThread(api, address),
     render,
     send: (address, part, context) => outcomeOf(() => send(api, address, part, context)),
     longReplyChars: 24_000,

@@ -1,4 +1,4 @@
-import type { ChatAddress, Surroundings } from "../channel.ts";
+import type { ChatAddress, EarlierMessage } from "../channel.ts";
 import { openingAndLatest } from "../earlier.ts";
 import type { SlackApi } from "./api.ts";
 import { readable } from "./inbound.ts";
@@ -11,11 +11,14 @@ interface Page {
 }
 
 /** The thread's first message, and the last ones before the mention. Slack lists only from the start. */
-export async function earlierInThread(api: SlackApi, { chat, thread, context }: ChatAddress): Promise<Surroundings> {
+export async function earlierInThread(
+  api: SlackApi,
+  { chat, thread, context }: ChatAddress,
+): Promise<EarlierMessage[]> {
   const latest = context?.ts;
-  if (!thread || !latest || thread === latest) return {};
+  if (!thread || !latest || thread === latest) return [];
   // Every page repeats the thread's first message.
-  const found = new Map<string, { author: string; text: string }>();
+  const found = new Map<string, EarlierMessage>();
   let cursor: string | undefined;
   for (let page = 0; page < MAX_PAGES && (page === 0 || cursor); page++) {
     const answer = await api.call<Page>("conversations.replies", {
@@ -30,5 +33,5 @@ export async function earlierInThread(api: SlackApi, { chat, thread, context }: 
     }
     cursor = answer.response_metadata?.next_cursor;
   }
-  return { earlier: openingAndLatest([...found.values()]) };
+  return openingAndLatest([...found.values()]);
 }

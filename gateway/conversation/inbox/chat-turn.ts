@@ -59,7 +59,8 @@ export function startTurn(visit: Visit, text: string, aside?: { agent: string | 
   const model = chosen(context, ["model", visit.caller.id, named ?? route.defaultAgent.id]);
   const { agent, rule, reason } = select(config, route, { agent: named, model });
   const allowances = allowancesFor(config, visit.caller, agent);
-  const mustFetch = message.files.length > 0 || deployment.channels.get(visit.channel)?.surroundings !== undefined;
+  const channel = deployment.channels.get(visit.channel);
+  const mustFetch = message.files.length > 0 || channel?.earlier !== undefined || channel?.workspace !== undefined;
   const turn = {
     ...seatOf(visit, agent),
     source: `channel:${visit.channel}`,

@@ -1,9 +1,10 @@
 /** Readies a chat's turn. It happens after the ack, while the turn keeps its place in line. */
 import { messageOf, SallyportError } from "#protocol/errors.ts";
 import { listedRepo } from "#protocol/repos.ts";
+import type { WorkspaceRequest } from "#protocol/run.ts";
 import { checkFileSize, checkFileTotals, storeFile, withSafeNames } from "../../artifacts/intake.ts";
 import type { StoredFile } from "../../artifacts/keys.ts";
-import type { Channel, RemoteFile, Surroundings } from "../../channels/channel.ts";
+import type { Channel, EarlierMessage, RemoteFile } from "../../channels/channel.ts";
 import { settle } from "../../durable/rpc.ts";
 import { log } from "../../log.ts";
 import { ledgerOf } from "../../objects.ts";
@@ -57,7 +58,8 @@ function finishPreparing(
   context: Context,
   run: RunRecord,
   { files, missing }: Fetched,
-  { earlier = [], workspace }: Surroundings,
+  earlier: EarlierMessage[],
+  workspace: WorkspaceRequest | undefined,
 ): void {
   const list = missing.map(({ name, reason }) => `- ${inlineCode(name)}: ${reason}`).join("\n");
   if (list && files.length === 0 && !textOf(context, run.id, "message").trim()) {
@@ -105,18 +107,24 @@ export async function prepareRun(context: Context, runId: string): Promise<void>
   if (!(await passBudgets(context, run, run.unprepared.allowances))) return;
   const channel = channels.get(run.chat.channel);
   const fetched = await fetchFiles(context, channel, run, run.unprepared.files);
-  let surroundings: Surroundings | undefined;
-  let problem: string | undefined;
-  try {
-    surroundings = await channel?.surroundings?.(run.chat, run.unprepared.first);
-  } catch (error) {
-    problem = messageOf(error);
-    log("warn", "could not read the thread", { run_id: runId, error: problem });
-  }
+  const [earlier, workspace] = await Promise.allSettled([
+    run.unprepared.first ? channel?.earlier?.(run.chat) : undefined,
+    run.agent.repos.length > 0 ? channel?.workspace?.(run.chat) : undefined,
+  ]);
   context.transact(() => {
     const current = findRun(context, runId);
     if (current?.phase !== "lined_up") return;
-    if (problem) addNotices(context, current, [`The rest of this thread could not be read: ${problem}`]);
-    finishPreparing(context, current, fetched, surroundings ?? {});
+    // With no workspace named, the agent would work on its default branch and take that for the pull request.
+    if (workspace.status === "rejected") {
+      const message = `Nothing was run, as the pull request could not be read: ${messageOf(workspace.reason)}`;
+      return abandonRun(context, current, "upstream_error", message);
+    }
+    if (earlier.status === "rejected") {
+      const error = messageOf(earlier.reason);
+      log("warn", "could not read the thread", { run_id: runId, error });
+      addNotices(context, current, [`The rest of this thread could not be read: ${error}`]);
+    }
+    const thread = earlier.status === "fulfilled" ? earlier.value : undefined;
+    finishPreparing(context, current, fetched, thread ?? [], workspace.value);
   });
 }

@@ -8,14 +8,16 @@ import { FakeTelegram } from "#test/support/platforms/telegram.ts";
 import { FakeTwilio } from "#test/support/platforms/twilio.ts";
 import { FakeWhatsApp } from "#test/support/platforms/whatsapp.ts";
 import { channelFor, receive, reply } from "./direct.ts";
-import { type Stage, startStage } from "./stage.ts";
+import { type Stage, startStage, until } from "./stage.ts";
 
 const [telegram, slack, discord, matrix] = [new FakeTelegram(), new FakeSlack(), new FakeDiscord(), new FakeMatrix()];
 const [whatsapp, twilio, github] = [new FakeWhatsApp(), new FakeTwilio(), new FakeGithub()];
 let stage: Stage;
 
 beforeAll(async () => {
-  stage = await startStage([telegram, slack, discord, matrix, whatsapp, twilio, github]);
+  stage = await startStage([telegram, slack, discord, matrix, whatsapp, twilio, github], {
+    agent: 'workspace.repos = ["https://github.test/acme/app.git"]',
+  });
 });
 afterAll(() => stage.stop());
 afterEach(() => vi.useRealTimers());
@@ -191,25 +193,32 @@ test("WhatsApp answers a person who hides their number", async () => {
 });
 
 describe("GitHub", () => {
-  test("a comment on a pull request brings its head, its base and what was said", async () => {
-    const said = { from: "1", group: "acme/app", thread: "8" };
+  const repo = "https://github.test/acme/app.git";
+  const comment = (thread: string, group = "acme/app") => ({ from: "1", group, thread, mention: true });
+
+  test("a comment on a pull request runs on its latest head and base, with what was said", async () => {
     github.pulls.set("8", { head: "h1", base: "b1" });
-    for (let n = 1; n <= 45; n++) github.payload({ ...said, text: `remark ${n}` });
-    const { address } = await heard(github, github.hooks({ ...said, text: "review", mention: true })[0]);
-    const { earlier, workspace } = await channelFor(github).surroundings!(address, true);
-    expect(workspace).toEqual({ repo: "https://github.test/acme/app.git", ref: "h1", base: "b1" });
-    expect([0, 1, -1].map((at) => earlier!.at(at)!.text)).toEqual([
-      "The title\n\nThe opening",
-      "remark 27",
-      "remark 45",
-    ]);
+    for (let n = 1; n <= 45; n++) github.payload({ ...comment("8"), mention: false, text: `remark ${n}.` });
+    const first = await stage.hold(github, comment("8"), "pull");
+    expect(first.job.workspace).toEqual({ repo, ref: "h1", base: "b1" });
+    expect(first.job.message).toMatch(/The title[^]*The opening\n.*\n> remark 27\.[^]*remark 45\.\n\[End/);
+    await first.finish();
+    github.pulls.set("8", { head: "h2", base: "b1" });
+    expect((await stage.hold(github, comment("8"), "pushed")).job.workspace).toEqual({ repo, ref: "h2", base: "b1" });
   });
 
-  test("a comment on an issue names its repository", async () => {
-    const { address } = await heard(github, github.hooks({ from: "1", group: "acme/app", mention: true })[0]);
-    expect(await channelFor(github).surroundings!(address, false)).toEqual({
-      workspace: { repo: "https://github.test/acme/app.git" },
-    });
+  test("a pull request that cannot be read runs nothing", async () => {
+    github.pulls.set("9", { head: "h1", base: "b1" });
+    const [hook] = github.hooks({ ...comment("9"), text: "unreadable" });
+    github.pulls.delete("9");
+    await github.deliver(hook!);
+    await until(() => github.textIn("acme/app").includes("the pull request could not be read: GitHub answered 404"));
+    expect(stage.attemptsFor("unreadable")).toEqual([]);
+  });
+
+  test("a comment on an issue names its repository, if the agent lists it", async () => {
+    expect((await stage.hold(github, comment("10"), "listed")).job.workspace).toEqual({ repo });
+    expect((await stage.hold(github, comment("10", "acme/other"), "other")).job.workspace).toBeUndefined();
   });
 
   test("only a member counts as one of the organisation", async () => {
