@@ -9,9 +9,10 @@ import { routeFor, type Route } from "#protocol/policy/routing.ts";
 import { checkMessageSize, select } from "../../policy/selection.ts";
 import type { Context } from "../context.ts";
 import { createRun } from "../runs/lifecycle.ts";
-import { lastPosition } from "../runs/store.ts";
+import type { RunRecord } from "../runs/record.ts";
+import { lastPosition, runsBefore, textOf } from "../runs/store.ts";
 import { chosen } from "../sessions/choices.ts";
-import type { Seat } from "../sessions/sessions.ts";
+import { isAgentCommand, type Seat } from "../sessions/sessions.ts";
 
 /** A verified message from a known sender. */
 export interface Arrival {
@@ -48,6 +49,16 @@ export function seatOf(visit: Visit, agent = switchedAgent(visit) ?? routeOf(vis
   return { conversation: visit.conversation, identity: visit.caller.id, agent, limits: visit.deployment.config.limits };
 }
 
+const FIRST_TURN_SEARCH = 10;
+
+/** An aside, a /command and a failed turn leave the thread's earlier text in no session, so they do not count. */
+function isFirstTurn(context: Context): boolean {
+  const last = lastPosition(context);
+  const leftNothing = ({ run }: { run: RunRecord }): boolean =>
+    run.aside || run.ending?.error !== undefined || isAgentCommand(textOf(context, run.id, "message"));
+  return last < FIRST_TURN_SEARCH && runsBefore(context, last + 1, last).every(leftNothing);
+}
+
 export function startTurn(visit: Visit, text: string, aside?: { agent: string | undefined }): void {
   const { context, deployment, message } = visit;
   const { config } = deployment;
@@ -73,7 +84,7 @@ export function startTurn(visit: Visit, text: string, aside?: { agent: string | 
     files: [],
     unprepared:
       mustFetch || allowances.length > 0
-        ? { allowances, files: message.files, first: lastPosition(context) === 0 }
+        ? { allowances, files: message.files, first: isFirstTurn(context) }
         : undefined,
     chat: chatOf(visit),
     deliver: [],

@@ -101,6 +101,16 @@ describe("Slack", () => {
     );
   });
 
+  test("an aside, a /command or a failure does not use the thread's earlier text up", async () => {
+    const { from, group, tag } = stage.newcomer(slack);
+    const { ts: thread } = slack.message({ from: "U900", group, text: "the opening" });
+    const said = { from, group, thread, mention: true };
+    for (const text of ["!btw aside", "/compact"]) await slack.say({ ...said, text });
+    await (await stage.hold(slack, said, tag)).finish({ error: { code: "exit_nonzero", message: "It broke." } });
+    await until(() => slack.textIn(group).includes("It broke."));
+    expect((await stage.hold(slack, said, `${tag}2`)).job.message).toContain("> the opening");
+  });
+
   test("a slash command is answered even where the bot is no member", async () => {
     const { from, group } = stage.newcomer(slack);
     slack.foreign.add(group);
