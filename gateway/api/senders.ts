@@ -30,8 +30,10 @@ export async function identifySender(
   if (holder && holder.source !== "enrolled") return people.identity(holder.id);
   // Membership is checked on every message, so someone who has left the organisation is unknown again.
   const enrol = config.channels.find(({ id }) => id === channel)?.enrol;
-  if (!enrol || sender.organisation?.toLowerCase() !== enrol.organisation.toLowerCase()) return undefined;
-  if (!holder && (await channels.get(channel)?.isFullMember?.(sender.id)) === false) return undefined;
+  const { organisation } = sender;
+  if (!enrol || !organisation || organisation.toLowerCase() !== enrol.organisation.toLowerCase()) return undefined;
+  // If the platform cannot say, this throws, and the platform sends the message again.
+  if ((await channels.get(channel)?.isFullMember?.(sender.id, organisation)) === false) return undefined;
   if (!holder?.groups.includes(enrol.group)) {
     await directoryOf(c.env).enrol(
       holder?.id ?? (await nameFor(channel, sender.id)),

@@ -91,8 +91,8 @@ export interface Channel<Part = unknown> {
   receive(webhook: Webhook): Promise<Received>;
   /** Throws, with the reason for the sender, if the file cannot be had. */
   fetchFile(file: RemoteFile): Promise<Response>;
-  /** Asked before a sender is enrolled, on platforms whose organisations also hold guests. */
-  isFullMember?(senderId: string): Promise<boolean>;
+  /** For platforms whose organisations also hold guests. The ack waits for it, so it answers or throws quickly. */
+  isFullMember?(senderId: string, organisation: string): Promise<boolean>;
   /** The thread before this message, oldest first. Asked after the ack. */
   earlier?(address: ChatAddress): Promise<EarlierMessage[]>;
   /** The repository or pull request that was commented on. Asked after the ack. */

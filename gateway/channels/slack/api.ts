@@ -23,12 +23,20 @@ export class SlackApi {
   }
 
   /** Sends a form, which unlike JSON every method takes. */
-  async call<T extends object>(method: string, parameters: Record<string, unknown> = {}): Promise<Partial<T>> {
+  async call<T extends object>(
+    method: string,
+    parameters: Record<string, unknown> = {},
+    timeoutMs?: number,
+  ): Promise<Partial<T>> {
     const body = new URLSearchParams();
     for (const [name, value] of Object.entries(parameters)) {
       if (value !== undefined) body.set(name, typeof value === "string" ? value : JSON.stringify(value));
     }
-    const response = await request(PLATFORM, `${this.#config.api_url}/api/${method}`, { headers: this.#auth(), body });
+    const response = await request(PLATFORM, `${this.#config.api_url}/api/${method}`, {
+      headers: this.#auth(),
+      body,
+      timeoutMs,
+    });
     const answer = await readJson<T & { ok: boolean; error: string }>(PLATFORM, response);
     if (answer.ok) return answer;
     const error: string = answer.error ?? "";

@@ -8,6 +8,7 @@ import { bodyText, refused } from "../webhook.ts";
 import { SlackApi } from "./api.ts";
 import { receive } from "./inbound.ts";
 import { manifestSteps } from "./manifest.ts";
+import { membership } from "./members.ts";
 import { render, send } from "./send.ts";
 import { earlierInThread } from "./thread.ts";
 
@@ -19,10 +20,7 @@ export function slackChannel(config: ChannelConfigOf<"slack">, secrets: Secrets)
       return authentic ? receive(api, bodyText(body)) : refused();
     },
     fetchFile: (file) => api.file(file),
-    async isFullMember(id) {
-      const { user } = await api.call<{ user: Partial<Record<string, unknown>> }>("users.info", { user: id });
-      return user !== undefined && !["is_restricted", "is_stranger", "is_bot", "deleted"].some((flag) => user[flag]);
-    },
+    isFullMember: membership(api),
     earlier: (address) => earlierInThread(api, address),
     render,
     send: (address, part, context) => outcomeOf(() => send(api, address, part, context)),

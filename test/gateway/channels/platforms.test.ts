@@ -137,7 +137,10 @@ describe("Slack", () => {
     expect(await organisation({ user_team: "T2" }, {})).toBe("T2");
     expect(await organisation({ team: undefined }, { is_ext_shared_channel: true })).toBeUndefined();
     slack.guests.add("UGUEST");
-    expect(await Promise.all(["U1", "UGUEST"].map((id) => channelFor(slack).isFullMember!(id)))).toEqual([true, false]);
+    expect(await Promise.all(["U1", "UGUEST"].map((id) => channelFor(slack).isFullMember!(id, "T1")))).toEqual([
+      true,
+      false,
+    ]);
   });
 
   test("the token goes to no other host", async () => {

@@ -25,6 +25,8 @@ export class FakeSlack extends FakePlatform {
   /** Channels that the bot is not in. */
   foreign = new Set<string>();
   guests = new Set<string>();
+  /** People of other teams, in a shared channel. */
+  outsiders = new Set<string>();
   /** What people have said. */
   history: { channel: string; ts: string; thread_ts?: string; user: string; text: string }[] = [];
 
@@ -153,7 +155,15 @@ export class FakeSlack extends FakePlatform {
       case "auth.test":
         return { user_id: BOT, user: "sallyport", team: "Acme", team_id: TEAM };
       case "users.info":
-        return { user: { id: p.user, is_restricted: this.guests.has(p.user), is_bot: false, deleted: false } };
+        return {
+          user: {
+            id: p.user,
+            team_id: this.outsiders.has(p.user) ? "T2" : TEAM,
+            is_restricted: this.guests.has(p.user),
+            is_bot: false,
+            deleted: false,
+          },
+        };
       case "chat.postMessage":
         return { ts: this.show({ id: this.#ts(), chat: p.channel, thread: p.thread_ts, ...this.#content(p) }).id };
       case "chat.update":
