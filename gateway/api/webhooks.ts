@@ -51,7 +51,12 @@ webhookRoutes.all("/channels/:id/*", async (c) => {
   if (deployment.configVersion === 0) throw new SallyportError("not_configured", "This gateway has no config yet.");
   if (!channel) throw new SallyportError("not_found", "There is no such channel.");
   const { pathname, search } = new URL(c.req.url);
-  const { messages, ack, ackIfIgnored } = await channel.receive({
+  const {
+    messages,
+    bounces = [],
+    ack,
+    ackIfIgnored,
+  } = await channel.receive({
     method: c.req.method,
     // Some platforms sign the URL, and they know only the public one.
     url: new URL(originOf(c) + pathname + search),
@@ -59,6 +64,8 @@ webhookRoutes.all("/channels/:id/*", async (c) => {
     headers: c.req.raw.headers,
     body: new Uint8Array(await c.req.arrayBuffer()),
   });
+  // A key that names no conversation is refused: another program may send from the same account.
+  for (const { key, reason } of bounces) await settle(() => conversationOf(c.env, key).bounce(id, key, reason));
   let answered = false;
   for (const message of messages) answered = (await admit(c, id, message)) || answered;
   return answered ? ack : (ackIfIgnored ?? ack);

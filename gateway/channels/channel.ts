@@ -50,6 +50,8 @@ export interface Received {
   ack: Response;
   /** Sent instead if the sender is ignored, on platforms where `ack` promises an answer. */
   ackIfIgnored?: Response;
+  /** Sends that the platform had accepted, each by its `SendContext.key`. */
+  bounces?: { key: string; reason: string }[];
 }
 
 export interface Attachment extends Artifact {
@@ -105,6 +107,8 @@ export interface Channel<Part = unknown> {
   readonly longReplyChars: number;
   /** Sending a part again with the same key cannot double it. */
   readonly idempotent: boolean;
+  /** A part that was accepted may come back among `Received.bounces`. */
+  readonly mayBounce?: boolean;
   /** The least time between edits of a progress message. Absent if messages cannot be edited. */
   readonly editEveryMs?: number;
   readonly typing?: { everyMs: number; show(address: ChatAddress): Promise<void> };

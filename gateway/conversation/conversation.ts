@@ -23,6 +23,7 @@ import { effectHandlers } from "./handlers.ts";
 import type { Arrival } from "./inbox/chat-turn.ts";
 import { receive, tellOnce } from "./inbox/receive.ts";
 import { submit, type Submission } from "./inbox/submit.ts";
+import { takeBounce } from "./outbox/bounces.ts";
 import { replayFailure } from "./outbox/failures.ts";
 import type { Author } from "./outbox/letters.ts";
 import {
@@ -119,6 +120,10 @@ export class Conversation extends DurableObject<Env> {
       if (run.phase !== "ended") throw new SallyportError("conflict", "A run has a receipt once it has ended.");
       return receiptOf(run, approvalsOf(this.#context, run).map(shownApproval));
     });
+  }
+
+  bounce(channel: string, key: string, reason: string): Settled<void> {
+    return this.#change((context) => takeBounce(context, channel, key, reason));
   }
 
   replay(deliveryId: string): Settled<void> {

@@ -18,5 +18,6 @@ export const CONVERSATION_MIGRATIONS = [
 
    CREATE TABLE outbox (id INTEGER PRIMARY KEY, lane TEXT NOT NULL, record TEXT NOT NULL, markdown TEXT NOT NULL);
    CREATE TABLE failed_deliveries (id TEXT PRIMARY KEY, record TEXT NOT NULL, markdown TEXT NOT NULL);
+   CREATE TABLE sent_parts (id TEXT PRIMARY KEY, record TEXT NOT NULL);
    CREATE TABLE ledger_feed (key TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;`,
 ];

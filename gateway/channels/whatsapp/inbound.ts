@@ -22,12 +22,16 @@ const messageSchema = z.object({
   sticker: mediaSchema,
 });
 
+const failedStatusSchema = z.object({
+  status: z.literal("failed"),
+  biz_opaque_callback_data: z.string(),
+  errors: z.array(z.object({ code: z.number(), title: optional })).catch([]),
+});
+
 const valueSchema = z.object({
   metadata: z.object({ phone_number_id: z.string() }).optional(),
   messages: z.array(z.unknown()).default([]),
-  statuses: z
-    .array(z.object({ errors: z.array(z.object({ code: z.number(), title: optional })).default([]) }))
-    .catch([]),
+  statuses: z.array(z.unknown()).default([]),
 });
 
 const notificationSchema = z.object({
@@ -41,10 +45,17 @@ export function receive(body: string, phoneNumberId: string): Received {
   const values = notification.entry
     .flatMap((entry) => entry.changes.map((change) => change.value))
     .filter((value) => value.metadata?.phone_number_id === phoneNumberId);
-  for (const error of values.flatMap((value) => value.statuses).flatMap((status) => status.errors)) {
-    console.warn(`WhatsApp accepted a message and then failed to deliver it: ${error.code} ${error.title ?? ""}`);
-  }
-  return accepted(values.flatMap((value) => value.messages).flatMap(fromMessage));
+  const bounces = values.flatMap((value) => value.statuses).flatMap(fromStatus);
+  return { ...accepted(values.flatMap((value) => value.messages).flatMap(fromMessage)), bounces };
+}
+
+function fromStatus(raw: unknown): NonNullable<Received["bounces"]> {
+  const status = failedStatusSchema.safeParse(raw).data;
+  if (!status) return [];
+  const errors = status.errors.map(({ code, title = "" }) => ` ${title} (${code})`).join("");
+  return [
+    { key: status.biz_opaque_callback_data, reason: `WhatsApp accepted it, and then could not deliver it.${errors}` },
+  ];
 }
 
 function fromMessage(raw: unknown): InboundMessage[] {

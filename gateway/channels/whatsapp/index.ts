@@ -26,6 +26,7 @@ export function whatsappChannel(config: ChannelConfigOf<"whatsapp">, secrets: Se
     send: (address, part, context) => outcomeOf(() => send(api, address, part, context)),
     longReplyChars: 16_000,
     idempotent: false,
+    mayBounce: true,
     typing: {
       everyMs: 20_000,
       async show({ context }) {

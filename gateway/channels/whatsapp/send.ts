@@ -29,7 +29,8 @@ export function render(reply: Reply): Part[] {
 export async function send(api: GraphApi, { chat }: ChatAddress, part: Part, context: SendContext): Promise<undefined> {
   const content = "file" in part ? await fileContent(api, part.file, context) : textContent(part);
   // A person who hides their number has an id that goes in a field of its own.
-  await api.fromNumber("messages", { [/^\+?\d+$/.test(chat) ? "to" : "recipient"]: chat, ...content });
+  const recipient = { [/^\+?\d+$/.test(chat) ? "to" : "recipient"]: chat };
+  await api.fromNumber("messages", { ...recipient, ...content, biz_opaque_callback_data: context.key });
 }
 
 function textContent({ text, buttons }: TextPart): object {

@@ -33,6 +33,7 @@ export function chatCourier(
     expiryOf(key) > context.now() ? (await context.env.FILES.get(key))?.blob() : undefined;
   return {
     idempotent: channel.idempotent,
+    mayBounce: channel.mayBounce,
     async render(whole) {
       const long = whole.length > channel.longReplyChars;
       const files = long ? [await storeReply(context, letter, whole), ...letter.files] : letter.files;

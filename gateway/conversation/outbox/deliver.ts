@@ -5,10 +5,11 @@ import type { Deployment } from "../../directory/deployment.ts";
 import { log } from "../../log.ts";
 import type { Context } from "../context.ts";
 import { findRun, saveRun } from "../runs/store.ts";
+import { keepForBounce } from "./bounces.ts";
 import { callbackCourier } from "./callback-courier.ts";
 import { chatCourier } from "./chat-courier.ts";
 import type { Courier } from "./courier.ts";
-import { recordFailure } from "./failures.ts";
+import { hasMissingPart, recordFailure } from "./failures.ts";
 import { deleteLetter, headOfLane, saveLetter, type Letter, type Queued } from "./letters.ts";
 import { paperclipCourier } from "./paperclip-courier.ts";
 import { afterTry, judge, type Verdict } from "./policy.ts";
@@ -42,9 +43,13 @@ async function tryPart(context: Context, courier: Courier, queued: Queued): Prom
     };
   }
   if (letter.parts.length === 0) return { kind: "sent" };
-  context.transact(() => saveLetter(context, queued.row, { ...letter, sending: true }));
+  const key = `${letter.id}-${letter.done}`;
+  context.transact(() => {
+    saveLetter(context, queued.row, { ...letter, sending: true });
+    if (courier.mayBounce) keepForBounce(context, key, letter);
+  });
   return courier
-    .send(letter.parts[0], `${letter.id}-${letter.done}`, replacedBy(context, letter))
+    .send(letter.parts[0], key, replacedBy(context, letter))
     .catch((error: unknown) => ({ kind: "unknown", reason: messageOf(error) }));
 }
 
@@ -52,7 +57,8 @@ function noteOnRun(context: Context, letter: Letter, verdict: Verdict): void {
   const run = letter.role === "notice" ? undefined : findRun(context, letter.author.id ?? "");
   if (!run) return;
   if (letter.slot !== undefined) {
-    run.deliveries[letter.slot] = letter.state;
+    const bounced = letter.state === "sent" && hasMissingPart(context, letter);
+    run.deliveries[letter.slot] = bounced ? "failed" : letter.state;
     // It holds the answer now, so a replay must not write over it.
     if (letter.slot === 0) run.progress.messageId = undefined;
   } else if (verdict.state === "sent" && verdict.messageId) run.progress.messageId = verdict.messageId;

@@ -10,7 +10,7 @@ import { post } from "./post.ts";
 
 export function recordFailure(
   context: Context,
-  { letter, markdown }: Queued,
+  { letter, markdown }: Omit<Queued, "row">,
   { state, reason }: { state: "failed" | "unknown"; reason: string },
 ): void {
   const id = `${letter.id}-${letter.done}`;
@@ -37,7 +37,12 @@ export function recordFailure(
 }
 
 export function forgetFailure(context: Context, id: string): void {
-  context.db.run("DELETE FROM failed_deliveries WHERE id = ?", id);
+  for (const table of ["failed_deliveries", "sent_parts"]) context.db.run(`DELETE FROM ${table} WHERE id = ?`, id);
+}
+
+export function hasMissingPart(context: Context, { author, slot }: Pick<Letter, "author" | "slot">): boolean {
+  const query = "SELECT 1 FROM failed_deliveries WHERE record ->> '$.author.id' = ? AND record ->> 'slot' = ?";
+  return context.db.first(query, author.id ?? null, slot ?? null) !== undefined;
 }
 
 /** Sends the stored part again. The job is never run again. */
@@ -50,11 +55,7 @@ export function replayFailure(context: Context, id: string): void {
   const { author, to, role, slot, files, buttons, parts } = JSON.parse(row.record) as Letter;
   forgetFailure(context, id);
   // The run's answer counts as sent again only once no other part of it is missing.
-  const othersMissing = context.db.first(
-    "SELECT 1 FROM failed_deliveries WHERE record ->> '$.author.id' = ? AND record ->> 'slot' = ?",
-    author.id ?? null,
-    slot ?? null,
-  );
+  const othersMissing = hasMissingPart(context, { author, slot });
   post(
     context,
     author,

@@ -205,6 +205,27 @@ test("WhatsApp answers a person who hides their number", async () => {
   expect(whatsapp.textIn("US.1349")).toBe("hello");
 });
 
+test("a message that WhatsApp accepts and then drops is listed once, and can be replayed", async () => {
+  const { from, tag } = stage.newcomer(whatsapp);
+  const get = (path: string) => stage.gateway.client.request("GET", `/api/${path}`);
+  await whatsapp.say({ from, text: tag });
+  const message = await until(() => whatsapp.in(from)[0]);
+  const { run_id } = (await stage.attemptFor(tag)).job;
+  const report = whatsapp.bounce(message);
+  for (const key of ["another program's", `dlv_${"0".repeat(44)}-0`])
+    await whatsapp.deliver(whatsapp.bounce(message, key));
+  await whatsapp.deliver(report);
+  const failure = await until(async () => (await get("deliveries")).deliveries.find((each) => each.run_id === run_id));
+  expect(failure).toMatchObject({ state: "failed", reason: expect.stringContaining("131047") });
+
+  const replay = () => stage.gateway.client.request("POST", `/api/deliveries/${failure.id}/replay`);
+  await replay();
+  await whatsapp.deliver(report);
+  await expect(replay()).rejects.toThrow("no such failed delivery");
+  expect(await stage.settle(whatsapp, { from })).toMatchObject([{ text: `got ${tag}` }, { text: `got ${tag}` }]);
+  expect(stage.attemptsFor(tag)).toHaveLength(1);
+});
+
 describe("GitHub", () => {
   const repo = "https://github.test/acme/app.git";
   const comment = (thread: string, group = "acme/app") => ({ from: "1", group, thread, mention: true });

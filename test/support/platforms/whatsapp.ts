@@ -20,6 +20,7 @@ export class FakeWhatsApp extends FakePlatform {
 
   #media = new Map<string, FakeFile>();
   #chats = new Map<string, string>();
+  #callbackData = new Map<string, string>();
 
   protected settings() {
     const secrets = { access_token_env: "WA_TOKEN", app_secret_env: "WA_APP_SECRET", verify_token_env: "WA_VERIFY" };
@@ -72,6 +73,13 @@ export class FakeWhatsApp extends FakePlatform {
     ];
   }
 
+  /** The message was accepted, but came too long after the person's last. */
+  bounce(message: Posted, data = this.#callbackData.get(message.id)) {
+    const errors = [{ code: 131047, title: "Re-engagement message" }];
+    const status = { id: message.id, status: "failed", recipient_id: message.chat, errors };
+    return this.notification({ statuses: [{ ...status, biz_opaque_callback_data: data }] });
+  }
+
   click(message: Posted, label: string, from: string) {
     const reply = { id: message.buttons.find((button) => button.label === label)!.data, title: label };
     return this.notification({
@@ -113,7 +121,10 @@ export class FakeWhatsApp extends FakePlatform {
       return Response.json({ success: true });
     }
     if (!p.recipient && !/^\+?\d+$/.test(p.to)) refuse("to must be a phone number");
-    return Response.json({ messages: [{ id: this.show({ chat: p.to ?? p.recipient, ...this.#content(p) }).id }] });
+    if (p.biz_opaque_callback_data?.length > 512) refuse("biz_opaque_callback_data is too long");
+    const sent = this.show({ chat: p.to ?? p.recipient, ...this.#content(p) });
+    this.#callbackData.set(sent.id, p.biz_opaque_callback_data);
+    return Response.json({ messages: [{ id: sent.id }] });
   }
 
   #content(p) {
