@@ -33,6 +33,8 @@ export interface InboundMessage {
   album?: { id: string; addressed: boolean };
   /** The message could not be read. Nothing is run, and the sender is told this. */
   notice?: string;
+  /** The platform shows the bot as busy until this very message is answered. */
+  awaitsAnswer?: boolean;
 }
 
 export interface Webhook {

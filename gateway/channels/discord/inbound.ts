@@ -62,6 +62,7 @@ export function receive(body: string, now: number): Received {
     text: clicked ?? (values(STRING_OPTION).join(" ").trim() || (files.length > 0 ? "" : "!help")),
     files: files.map((file) => ({ ref: file.url, name: file.filename, type: file.content_type, size: file.size })),
     direct: interaction.context === WITH_THE_BOT,
+    awaitsAnswer: interaction.type === COMMAND,
   };
   return {
     messages: [message],

@@ -13,7 +13,7 @@ import { misuse, type Command } from "./command.ts";
 export const stop: Command = {
   usage: "!stop [all]",
   summary: "Stop the current run, or all of yours",
-  run({ context, caller }, _words, rest) {
+  run({ context, caller, message }, _words, rest) {
     if (rest && rest.toLowerCase() !== "all") throw misuse(this);
     const runs = unfinishedRuns(context);
     const own = runs.filter((run) => ownsRun(caller, run.identity, run.agent.id));
@@ -21,7 +21,7 @@ export const stop: Command = {
       return runs.length === 0 ? "Nothing is running." : "Only its sender or an operator may stop this run.";
     // Last first, so that stopping one never starts the next.
     for (const run of rest ? own.reverse() : own.slice(0, 1)) cancelRun(context, run, caller.id);
-    return undefined;
+    return message.awaitsAnswer ? "Stopping." : undefined;
   },
 };
 

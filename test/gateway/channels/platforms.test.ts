@@ -162,6 +162,14 @@ describe("Discord", () => {
     expect(discord.refusals).toEqual([]);
   });
 
+  test("a !stop is not left thinking", async () => {
+    const { from, tag } = stage.newcomer(discord);
+    await stage.hold(discord, { from }, tag);
+    await discord.say({ from, text: "!stop" });
+    const interaction = [...discord.interactions.values()].at(-1)!;
+    expect((await until(() => interaction.original)).text).toBe("Stopping.");
+  });
+
   test("a stranger alone is told, and is not left waiting", async () => {
     const answer = await discord.post(discord.hooks({ from: "999", text: "hi" })[0]!);
     expect(await answer.json()).toMatchObject({
