@@ -1,5 +1,7 @@
 /** `POST /v1/responses`. */
 import { z } from "zod";
+import { SallyportError } from "#protocol/errors.ts";
+import { byteLength } from "../../text.ts";
 import { invalidRequest, readJson, type RequestContext } from "../router.ts";
 import { readyAnswer, startAnswer, targetOf, type Answer } from "./answer.ts";
 import { choreAnswer } from "./chores.ts";
@@ -13,6 +15,7 @@ import { sessionOf } from "./session.ts";
 
 /** Each is a call to a Durable Object. */
 const MAX_REFERENCES = 500;
+const READ_AT_ONCE = 8;
 
 const idSchema = z.string().min(1).max(256);
 
@@ -47,10 +50,27 @@ async function readItem(c: RequestContext, item: Item): Promise<Message[]> {
   return [readMessage(message.data)];
 }
 
+/** A few at a time, and no more text than the request could have held itself. */
+async function readItems(c: RequestContext, input: Item[]): Promise<Message[]> {
+  if (input.filter(isReference).length > MAX_REFERENCES) throw invalid(`input has over ${MAX_REFERENCES} references.`);
+  const limit = c.var.deployment.config.limits.request_bytes;
+  const messages: Message[] = [];
+  let referenced = 0;
+  for (let at = 0; at < input.length; at += READ_AT_ONCE) {
+    const batch = input.slice(at, at + READ_AT_ONCE).map(async (item) => {
+      const read = await readItem(c, item);
+      if (isReference(item)) referenced += byteLength(read[0]?.text ?? "");
+      return read;
+    });
+    messages.push(...(await Promise.all(batch)).flat());
+    if (referenced > limit) throw new SallyportError("too_large", `The referenced items are over ${limit} bytes.`);
+  }
+  return messages;
+}
+
 async function begin(c: RequestContext, request: ResponseRequest): Promise<Answer> {
   const { model, input, instructions, previous_response_id, conversation } = request;
-  if (input.filter(isReference).length > MAX_REFERENCES) throw invalid(`input has over ${MAX_REFERENCES} references.`);
-  const items = (await Promise.all(input.map((item) => readItem(c, item)))).flat();
+  const items = await readItems(c, input);
   const messages = instructions ? [textMessage("system", instructions), ...items] : items;
   const chore = choreAnswer(model, messages);
   if (chore !== undefined) return readyAnswer(model, chore);

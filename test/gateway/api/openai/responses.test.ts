@@ -76,6 +76,14 @@ describe("previous_response_id", () => {
     expect(t.runner.jobs[1]).toMatchObject({ message: "two", session: { key: t.runner.jobs[0]!.session!.key } });
   });
 
+  test("and references bring no more text than a request may hold", async () => {
+    t.runner.onJob = () => "x".repeat(900_000);
+    const { output } = await t.ada.responses.create({ model: "one", input: "long" });
+    const references = Array.from({ length: 500 }, () => ({ type: "item_reference", id: output[0]!.id! }) as const);
+    const request = t.ada.responses.create({ input: [...references, { role: "user", content: "x" }] });
+    await expect(request).rejects.toMatchObject({ status: 413, message: expect.stringContaining("referenced items") });
+  });
+
   test("and references find only the caller's own responses", async () => {
     const { id, output } = await t.ada.responses.create({ model: "one", input: "secret" });
     const { responses } = t.as("bob-token");
