@@ -65,8 +65,9 @@ async function fromMessage(server: Homeserver, event: Event): Promise<InboundMes
   const typed = relation?.["m.in_reply_to"] ? body.replace(/^> <(?:.*\n>)*.*\n\n/, "") : body;
   const text = withoutBot(typed, content, server.userId);
   const mentioned = text !== typed || content["m.mentions"].user_ids.includes(server.userId);
-  const direct = !mentioned && (await server.isDirect(event.room_id));
-  if (!mentioned && !direct && !isCommand(text)) return undefined;
+  const addressed = mentioned || isCommand(text);
+  const direct = !addressed && (await server.isDirect(event.room_id));
+  if (!addressed && !direct) return undefined;
   return {
     key: event.event_id,
     sender: { id: event.sender },

@@ -191,6 +191,14 @@ describe("Matrix", () => {
     expect([...matrix.invited]).toEqual([matrix.chatOf(stranger)]);
   });
 
+  test("a command is taken in while the homeserver does not answer", async () => {
+    const { from, chat } = stage.newcomer(matrix);
+    const { promise, resolve } = Promise.withResolvers<void>();
+    matrix.stalled = promise;
+    await matrix.say({ from, text: "!ping" }).finally(resolve);
+    expect(await until(() => matrix.textIn(chat))).toBe("pong");
+  });
+
   test("a long quotation with nothing after it is read as it is", async () => {
     const body = `> <@a:hs.test> one${"\n> more".repeat(5000)}`;
     const content = { msgtype: "m.text", body, "m.relates_to": { "m.in_reply_to": { event_id: "$1" } } };
