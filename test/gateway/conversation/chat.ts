@@ -17,13 +17,13 @@ routing = [
   { default_agent = "one", allowed_agents = ["*"] },
 ]`;
 
-export function useChat(config: string) {
+export function useChat(config: string, secrets: Record<string, string> = {}) {
   const world = {} as { gateway: TestGateway; telegram: FakeTelegram; runner: FakeRunner };
   let groups = 0;
 
   beforeAll(async () => {
     const telegram = await new FakeTelegram().start();
-    const env = { ...telegram.env, ADA: "ada-token", BOB: "bob-token" };
+    const env = { ...telegram.env, ...secrets, ADA: "ada-token", BOB: "bob-token" };
     const gateway = await startGateway({ config: `${PEOPLE}\n${config}\n${telegram.config()}`, env });
     telegram.gatewayUrl = gateway.url;
     Object.assign(world, { gateway, telegram, runner: await FakeRunner.start(gateway) });
