@@ -30,12 +30,20 @@ function formsOf(value: string): string[] {
   ];
 }
 
+/** What follows the scheme in `Bearer KEY`, or the user in `user:password`: the part that a server names by itself. */
+const CREDENTIAL = /^(?:(?:bearer|basic|token|bot|apikey) +|[^:]*:)(.{8,})$/i;
+
+function withCredential(value: string): string[] {
+  const credential = CREDENTIAL.exec(value)?.[1];
+  return credential ? [value, credential] : [value];
+}
+
 export class Masker {
   readonly #patterns: Buffer[];
 
   constructor(values: readonly string[]) {
     const maskable = values.map((value) => value.trim()).filter((value) => value.length >= MIN_LENGTH);
-    this.#patterns = [...new Set(maskable.flatMap(formsOf))].map((form) => Buffer.from(form));
+    this.#patterns = [...new Set(maskable.flatMap(withCredential).flatMap(formsOf))].map((form) => Buffer.from(form));
   }
 
   get isEmpty(): boolean {

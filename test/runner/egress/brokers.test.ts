@@ -41,6 +41,15 @@ test.each([
   expect(answer.text + JSON.stringify(plan)).not.toContain(KEY);
 });
 
+test.each([
+  [{}, `Bearer ${KEY}`],
+  [{ auth: "plain" }, `Token ${KEY}`],
+  [{ auth: "basic" }, `ada:${KEY}`],
+])("%j with the variable %j masks an echo of the key alone", async (broker, value) => {
+  const { call } = await start(broker, (_seen, response) => response.end(`Bad key: ${KEY}`), { KEY: value });
+  expect((await call("/")).text).toBe(`Bad key: ${"*".repeat(KEY.length)}`);
+});
+
 test("paths narrow a broker, in every spelling", async () => {
   const paths = ["POST /v1/messages", "/model/*/invoke", "/v1beta/models/*:generateContent", "/docs/**"];
   const { call, api, events } = await start({ paths });
