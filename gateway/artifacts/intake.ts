@@ -63,19 +63,21 @@ export async function storeFile(
   return { key, name: file.name, type, size, sha256: hex(await digest.digest) };
 }
 
-/** Gives each file a name that is one harmless path segment, and that no other file of the turn has. */
+/**
+ * Gives each file a name that is one harmless path segment, and that no other file of the turn has. The runner fails a
+ * run for any name that its own `isSafeName` refuses, so none of those may pass.
+ */
 export function withSafeNames(files: StoredFile[]): StoredFile[] {
   const taken = new Set<string>();
   return files.map((file) => {
     const base = file.name.split(/[/\\]/).pop() ?? "";
-    const cleaned =
-      base
-        .toWellFormed()
-        .replace(/\p{Cc}/gu, "")
-        .trim()
-        .replace(/^-|^\.+$/, "_") || "file";
+    const cleaned = base
+      .toWellFormed()
+      .replace(/[\p{Cc}\p{Bidi_Control}]/gu, "")
+      .trim()
+      .replace(/^-|(?<=^[a-z]):/i, "_");
     const extension = /(?<=.)\.\w{1,16}$/.exec(cleaned)?.[0] ?? "";
-    const stem = clipBytes(cleaned.slice(0, cleaned.length - extension.length), 200);
+    const stem = clipBytes(cleaned.slice(0, cleaned.length - extension.length), 200).replace(/^[. ]*$/, "file");
     let name = stem + extension;
     for (let copy = 2; taken.has(name); copy++) name = `${stem}-${copy}${extension}`;
     taken.add(name);

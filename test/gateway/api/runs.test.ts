@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { SallyportClient } from "#client/client.ts";
+import { isSafeName } from "#runner/attempt/artifacts.ts";
 import { FakeRunner, sha256 } from "#test/support/fake-runner.ts";
 import { startGateway, type TestGateway } from "#test/support/gateway.ts";
 
@@ -192,6 +193,18 @@ describe("files", () => {
     expect(run.text).toBe("inline uploaded");
     expect((await runner.attemptFor(run.id)).job.files.map(({ name }) => name)).toEqual(["notes.txt", "notes-2.txt"]);
     await expect(bob.createRun({ message: "x", files: [files[1]!] })).rejects.toMatchObject({ code: "not_found" });
+  });
+
+  test.each([
+    ["\u200eScan.pdf", "Scan.pdf"],
+    ["Q: plan.txt", "Q_ plan.txt"],
+    [". .", "file"],
+    [`${".".repeat(200)} x`, "file"],
+    [".env", ".env"],
+  ])("named %j go in under a name that the runner takes", async (name, given) => {
+    const { id } = await ada.createRun({ message: "named", files: [{ name, data_base64: "" }] });
+    expect((await runner.attemptFor(id)).job.files.map((file) => file.name)).toEqual([given]);
+    expect(isSafeName(given)).toBe(true);
   });
 
   test("past a limit are refused", async () => {
