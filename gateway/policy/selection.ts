@@ -4,7 +4,7 @@ import type { GatewayConfig } from "#protocol/config/config.ts";
 import type { Capability } from "#protocol/config/kinds.ts";
 import type { Limits } from "#protocol/config/limits.ts";
 import { SallyportError } from "#protocol/errors.ts";
-import { matchesPattern } from "#protocol/patterns.ts";
+import { checkModel } from "#protocol/policy/models.ts";
 import { listedRepo } from "#protocol/repos.ts";
 import type { WorkspaceRequest } from "#protocol/run.ts";
 import { byteLength } from "../text.ts";
@@ -21,27 +21,6 @@ export interface Selection {
   agent: GatewayAgent;
   rule: number | null;
   reason: string;
-}
-
-/** A model's name reaches an agent's command line, where it must not read as an option. */
-const MODEL_NAME = /^\w[\w.:/@+[\]-]{0,255}$/;
-
-export function checkModel(agent: GatewayAgent, override: string | undefined): void {
-  if (override !== undefined && !agent.allow_model_override) {
-    const hint = "An operator can set `allow_model_override = true` on the agent.";
-    throw new SallyportError("model_refused", `The agent ${agent.id} takes no choice of model.`, hint);
-  }
-  if (override !== undefined && !MODEL_NAME.test(override)) {
-    throw new SallyportError("model_refused", "That is not the name of a model.");
-  }
-  const model = override ?? agent.model;
-  const allowed = agent.allowed_models;
-  if (model !== undefined && allowed && !allowed.some((pattern) => matchesPattern(pattern, model))) {
-    throw new SallyportError(
-      "model_refused",
-      `The agent ${agent.id} may not use the model ${model}. It allows: ${allowed.join(", ")}.`,
-    );
-  }
 }
 
 export function checkWorkspace(agent: GatewayAgent, workspace: WorkspaceRequest | undefined): void {

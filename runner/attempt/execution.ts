@@ -4,6 +4,7 @@ import type { Logger } from "pino";
 import { messageOf, SallyportError } from "#protocol/errors.ts";
 import type { AgentEvent } from "#protocol/events.ts";
 import { type ApprovalAnswer, type Job, type Outcome } from "#protocol/job.ts";
+import { checkModel } from "#protocol/policy/models.ts";
 import type { SandboxFacts } from "#protocol/receipt.ts";
 import { type Usage, usageSchema } from "#protocol/run.ts";
 import type { Turn, TurnResult } from "../adapters/adapter.ts";
@@ -103,6 +104,7 @@ export class Execution {
   async #inContainer(): Promise<{ result: TurnResult; collected: Collected; session: Outcome["session"] }> {
     const { job, container, spool } = this.#context;
     const { sandbox, blueprint } = container;
+    checkModel(blueprint.agent, job.model);
     const site: Site = {
       container,
       spool,

@@ -14,7 +14,8 @@ beforeAll(async () => {
     configOf([
       shell("sh", { warm: 1, env: { GREETING: "hello" } }),
       shell("sum", { kind: "cli", command: "sha256sum", args: ["/dev/stdin"] }),
-      shell("args", { command: "printf", args, model: "small" }),
+      shell("args", { command: "printf", args, model: "{input_dir}$&" }),
+      shell("model", { args: ["-c", "echo {model}"], allow_model_override: true, allowed_models: ["small*"] }),
       shell("missing", { command: "no such program" }),
       shell("tight", { timeout_ms: 1500 }),
       shell("small", { limits: { memory_mb: 64 } }),
@@ -31,8 +32,19 @@ describe("a command", () => {
   });
 
   test("has its placeholders filled once, and need not read stdin", async () => {
-    const { text } = await it.gateway.run("args", { model: "{input_dir}$&", message: "x".repeat(1_000_000) });
+    const { text } = await it.gateway.run("args", { message: "x".repeat(1_000_000) });
     expect(text).toBe("/artifacts/a|/inputs|{input_dir}$&|Read the user task from stdin.|{other}|");
+  });
+
+  test("is given only a model that the runner's own config allows, whatever the gateway says", async () => {
+    expect((await it.gateway.run("model", { model: "small-2" })).text).toBe("small-2");
+    for (const [agent, model] of [
+      ["args", "small"],
+      ["model", "large"],
+      ["model", "small; echo more"],
+    ] as const) {
+      expect(await it.gateway.run(agent, { model })).toMatchObject({ text: "", error: { code: "model_refused" } });
+    }
   });
 
   test("replies with trimmed stdout, keeps stderr for the transcript, and ends whatever it left running", async () => {

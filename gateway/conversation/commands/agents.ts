@@ -1,6 +1,6 @@
 /** Commands that choose who answers. */
 import { allowedAgent, isCalled } from "#protocol/policy/routing.ts";
-import { checkModel } from "../../policy/selection.ts";
+import { checkModel } from "#protocol/policy/models.ts";
 import { inlineCode } from "../../text.ts";
 import { routeOf, seatOf, startTurn } from "../inbox/chat-turn.ts";
 import { choose, chosen, type ChoiceName } from "../sessions/choices.ts";

@@ -3,7 +3,7 @@ import { stringify } from "smol-toml";
 import { describe, expect, test } from "vitest";
 import { parseConfig } from "#cli/config/load.ts";
 import { shippedRecipes } from "#cli/config/recipes.ts";
-import { checkModel } from "#gateway/policy/selection.ts";
+import { checkModel } from "#protocol/policy/models.ts";
 import { gatewayPartOfAgent } from "#protocol/config/agent.ts";
 import { bareCommand } from "#runner/adapters/codex/items.ts";
 import { linesOf } from "#runner/adapters/coding/lines.ts";
