@@ -20,8 +20,9 @@ export function judge(
 ): Verdict {
   if (outcome.kind === "sent") return { state: "sent", messageId: outcome.messageId };
   if (outcome.kind === "failed") return { state: "failed", reason: outcome.reason };
-  const asked = outcome.kind === "retry" ? outcome.afterMs : undefined;
-  const notBefore = now + (asked ?? backoffMs(letter.tries));
+  const asked = (outcome.kind === "retry" && outcome.afterMs) || 0;
+  // A wait of nothing, or less, would be a tight loop for as long as the letter is tried.
+  const notBefore = now + (asked > 0 ? asked : backoffMs(letter.tries));
   if ((outcome.kind === "retry" || repeatable) && notBefore <= letter.giveUpAt) return { state: "pending", notBefore };
   return { state: outcome.kind === "retry" ? "failed" : "unknown", reason: outcome.reason };
 }
