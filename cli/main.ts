@@ -6,6 +6,7 @@ import { addAgents } from "./commands/agents.ts";
 import { addAudit } from "./commands/audit.ts";
 import { addChannels } from "./commands/channels.ts";
 import { addConfig } from "./commands/config.ts";
+import { addConsole } from "./commands/console.ts";
 import { addDeliveries } from "./commands/deliveries.ts";
 import { addDeploy } from "./commands/deploy.ts";
 import { addDoctor } from "./commands/doctor.ts";
@@ -27,6 +28,7 @@ const COMMANDS = [
   addUp,
   addGateway,
   addRunner,
+  addConsole,
   addRun,
   addRuns,
   addRunners,

@@ -6,6 +6,7 @@ import { Command } from "commander";
 import { wholeNumber } from "#cli/commands/define.ts";
 import { isListening } from "#cli/host/ports.ts";
 import { DEFAULT_PORT } from "#cli/project/connection.ts";
+import { consoleLink, describeLink } from "#cli/project/console-link.ts";
 import { CONFIG_FILE, loadConfig, openProject } from "#cli/project/project.ts";
 import { savedFile } from "#cli/project/saved-gateways.ts";
 import { STARTER_AGENT, STARTER_CONFIG } from "#cli/project/starter.ts";
@@ -63,8 +64,9 @@ async function start(config: string): Promise<void> {
         if (trouble) throw new Error(`The demo cannot run. ${trouble}`);
         print(`The gateway is at ${gateway.url}, and a runner is connected.`);
         if (hasDemo) process.exitCode = await demo(gateway);
-        if (options.once) stop();
-        else print(howToGoOn(gateway.url, savedFile(project, "local")));
+        if (options.once) return stop();
+        print(howToGoOn(gateway.url, savedFile(project, "local")));
+        print(`\n${describeLink(await consoleLink(gateway.admin, gateway.url))}`);
       },
     },
   );

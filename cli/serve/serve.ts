@@ -4,7 +4,9 @@ import { messageOf } from "#protocol/errors.ts";
 import { pollTelegram } from "../channels/telegram-polling.ts";
 import type { CommonOptions } from "../commands/define.ts";
 import { runnerConnection } from "../project/connection.ts";
+import { consoleLink, describeLink } from "../project/console-link.ts";
 import { loadConfig, openProject, type Settings } from "../project/project.ts";
+import { note } from "../terminal/output.ts";
 import { GatewayService } from "./gateway-service.ts";
 import { createLogger } from "./log.ts";
 import { startRunnerService, troubleOf, type RunnerService } from "./runner-service.ts";
@@ -81,6 +83,8 @@ export async function serve(options: CommonOptions, plan: Plan): Promise<void> {
       await runner?.ready;
       const problem = runner && troubleOf(runner.presence());
       const where = { url: gateway?.url, runner_id: runner?.id };
+      // A link is a secret, so it stays out of a log that is collected. A plan with its own output prints its own.
+      if (gateway && !options.json && !plan.onReady) note(describeLink(await consoleLink(gateway.admin, gateway.url)));
       if (problem) logger.warn(where, "Started, but not every agent can run: see above, or `sallyport doctor`");
       else logger.info(where, "Ready");
       await plan.onReady?.(services, finish);

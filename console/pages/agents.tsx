@@ -24,6 +24,7 @@ export function NoAgents(): VNode {
 
 function About({ description, detail, state, capabilities, model }: AgentInfo): VNode {
   const trouble = state === "no_runner" ? `${detail ?? ""} ${ERRORS.no_runner.hint}` : detail;
+  const supports = capabilities.length > 0 && `Supports ${capabilities.map(words).join(", ")}`;
   return (
     <>
       {description && <p>{description}</p>}
@@ -32,7 +33,7 @@ function About({ description, detail, state, capabilities, model }: AgentInfo): 
           <Message text={trouble} />
         </p>
       )}
-      <p class="muted">{[model, ...capabilities.map(words)].filter(Boolean).join(" · ")}</p>
+      <p class="muted">{[model, supports].filter(Boolean).join(" · ")}</p>
     </>
   );
 }

@@ -34,7 +34,7 @@ export function SignInPage({ problem, onSignedIn }: { problem: unknown; onSigned
         </Page>
       </form>
       <p class="muted">
-        Or run <code>sallyport console</code> and open the link that it prints.
+        Or run <code>sallyport console</code> for a link.
       </p>
     </main>
   );

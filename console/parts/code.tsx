@@ -1,4 +1,5 @@
 import type { VNode } from "preact";
+import { useMemo } from "preact/hooks";
 
 /** Each coloured line is an element. */
 const MAX_DIFF_LINES = 5000;
@@ -15,7 +16,7 @@ export function Code({ text }: { text: string }): VNode {
   return <pre tabIndex={0}>{text}</pre>;
 }
 
-export function Diff({ text }: { text: string }): VNode {
+function coloured(text: string): VNode {
   const lines = text.replace(/\n$/, "").split("\n", MAX_DIFF_LINES + 1);
   if (lines.length > MAX_DIFF_LINES) return <Code text={text} />;
   return (
@@ -25,4 +26,8 @@ export function Diff({ text }: { text: string }): VNode {
       ))}
     </pre>
   );
+}
+
+export function Diff({ text }: { text: string }): VNode {
+  return useMemo(() => coloured(text), [text]);
 }

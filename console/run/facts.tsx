@@ -78,7 +78,7 @@ export function Facts({ run, asked, story }: Followed): VNode {
     Id: <code title={run.id}>{run.id}</code>,
     Asked: <Time at={run.created_at} />,
     Through: asked.source,
-    Session: run.session,
+    Session: run.session && <code title={run.session}>{run.session}</code>,
     Model: asked.model,
     Repository: asked.workspace?.repo,
     Took: took(run),

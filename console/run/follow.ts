@@ -1,5 +1,6 @@
 /** One run, kept up to date. */
 import { useEffect, useMemo, useState } from "preact/hooks";
+import { SallyportError } from "#protocol/errors.ts";
 import { hasEnded, type Asked, type Run } from "#protocol/run.ts";
 import { client, get, runPath } from "../api.ts";
 import { noticeSignOut, useLoad, useLoadOnce, type Loaded } from "../load.ts";
@@ -7,6 +8,7 @@ import { Story } from "./fold.ts";
 
 /** Events can come far faster than a page can be drawn. */
 const DRAW_EVERY_MS = 80;
+const RETRY_MS = 5000;
 
 export interface Followed {
   run: Run;
@@ -19,21 +21,28 @@ function useStory(id: string): Loaded<Story> & { data: Story } {
   const [{ error }, draw] = useState<{ error?: unknown }>({});
   useEffect(() => {
     const following = new AbortController();
+    const { signal } = following;
     let timer: number | undefined;
-    const follow = async (): Promise<void> => {
-      for await (const event of client.events(id, { signal: following.signal })) {
+    let after = 0;
+    const read = async (): Promise<void> => {
+      for await (const event of client.events(id, { after, signal })) {
+        after = event.seq;
         story.add(event);
         timer ??= setTimeout(() => {
           timer = undefined;
-          draw((was) => ({ ...was }));
+          draw({});
         }, DRAW_EVERY_MS);
       }
     };
-    follow().catch((error: unknown) => {
-      if (following.signal.aborted) return;
-      noticeSignOut(error);
-      draw({ error });
-    });
+    // The client gives up on a long outage, and a laptop may sleep for longer than that.
+    const follow = (): void =>
+      void read().catch((error: unknown) => {
+        if (signal.aborted) return;
+        if (!(error instanceof SallyportError && error.status < 500)) return void setTimeout(follow, RETRY_MS);
+        noticeSignOut(error);
+        draw({ error });
+      });
+    follow();
     return () => following.abort();
   }, [story]);
   return { data: story, error };

@@ -9,6 +9,7 @@ import { authenticate } from "./auth.ts";
 import { bodyBytesFor, limitBody } from "./body-limits.ts";
 import { channelRoutes } from "./channels.ts";
 import { configRoutes } from "./config.ts";
+import { consoleRoutes } from "./console/routes.ts";
 import { deliveryRoutes } from "./deliveries.ts";
 import { diagnosticRoutes } from "./diagnostics.ts";
 import { errorResponse } from "./errors.ts";
@@ -43,6 +44,7 @@ const ROUTES: OpenAPIHono<App>[] = [
   ledgerRoutes,
   diagnosticRoutes,
   channelRoutes,
+  consoleRoutes,
   openAiRoutes,
   hookRoutes,
   a2aRoutes,

@@ -7,6 +7,8 @@ import { SallyportError } from "#protocol/errors.ts";
 import type { AgentEvent } from "#protocol/events.ts";
 import type { Directives, Report, StartRequest } from "#protocol/job.ts";
 import type { Receipt } from "#protocol/receipt.ts";
+import type { Asked } from "#protocol/run.ts";
+import type { StoredFile } from "../artifacts/keys.ts";
 import { currentDeployment } from "../directory/deployment.ts";
 import { settle, type Settled } from "../durable/rpc.ts";
 import { Store } from "../durable/store.ts";
@@ -87,6 +89,13 @@ export class Conversation extends DurableObject<Env> {
   /** The run with the message that it answers. */
   exchange(caller: Caller, runId: string): Settled<{ run: RunView; message: string }> {
     return settle(() => ({ run: this.#view(caller, runId), message: textOf(this.#context, runId, "message") }));
+  }
+
+  asked(caller: Caller, runId: string): Settled<Omit<Asked, "files"> & { files: StoredFile[] }> {
+    return settle(() => {
+      const { agent, source, model, workspace, files } = ownRun(this.#existing(), caller, runId);
+      return { agent: agent.id, source, message: textOf(this.#context, runId, "message"), model, workspace, files };
+    });
   }
 
   /** Gives the run as it is when following stops. */
