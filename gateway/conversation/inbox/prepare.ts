@@ -5,6 +5,7 @@ import type { WorkspaceRequest } from "#protocol/run.ts";
 import { checkFileSize, checkFileTotals, storeFile, withSafeNames } from "../../artifacts/intake.ts";
 import type { StoredFile } from "../../artifacts/keys.ts";
 import type { Channel, EarlierMessage, RemoteFile } from "../../channels/channel.ts";
+import { PlatformError } from "../../channels/http.ts";
 import { settle } from "../../durable/rpc.ts";
 import { log } from "../../log.ts";
 import { ledgerOf } from "../../objects.ts";
@@ -20,18 +21,28 @@ import { addNotices } from "../runs/transcript.ts";
 import { quoteBlock } from "../sessions/prompt.ts";
 
 const EARLIER_MESSAGES = 20;
+/** How long a turn, and so its whole line, waits for a platform that cannot give a file at the moment. */
+const FETCH_PATIENCE_MS = 60_000;
+const FETCH_AGAIN_MS = 5000;
 
 interface Fetched {
   files: StoredFile[];
   missing: { name: string; reason: string }[];
 }
 
+function whenToFetchAgain(context: Context, run: RunRecord, error: unknown): number | undefined {
+  if (!(error instanceof PlatformError) || error.outcome.kind !== "retry") return undefined;
+  const at = context.now() + Math.max(1000, error.outcome.afterMs ?? FETCH_AGAIN_MS);
+  return at <= run.createdAt + FETCH_PATIENCE_MS ? at : undefined;
+}
+
+/** Gives the files, or the time at which to try them all again. */
 async function fetchFiles(
   context: Context,
   channel: Channel | undefined,
   run: RunRecord,
   remote: RemoteFile[],
-): Promise<Fetched> {
+): Promise<Fetched | number> {
   const fetched: Fetched = { files: [], missing: [] };
   const checkRoomFor = (size: number): void =>
     checkFileTotals([...fetched.files.map((kept) => kept.size), size], run.limits);
@@ -48,6 +59,8 @@ async function fetchFiles(
       checkRoomFor(stored.size);
       fetched.files.push(stored);
     } catch (error) {
+      const again = whenToFetchAgain(context, run, error);
+      if (again !== undefined) return again;
       fetched.missing.push({ name: clip(name, 200), reason: messageOf(error) });
     }
   }
@@ -95,18 +108,20 @@ async function passBudgets(context: Context, run: RunRecord, allowances: Allowan
       return false;
     }
     addNotices(context, current, verdict.value);
-    commitRun(context, { ...current, admission: run.id });
+    const unprepared = current.unprepared && { ...current.unprepared, allowances: [] };
+    commitRun(context, { ...current, unprepared, admission: run.id });
     return true;
   });
 }
 
-export async function prepareRun(context: Context, runId: string): Promise<void> {
+export async function prepareRun(context: Context, runId: string): Promise<number | void> {
   const { channels } = await context.deployment();
   const run = findRun(context, runId);
   if (!run?.unprepared || !run.chat || run.phase !== "lined_up") return;
   if (!(await passBudgets(context, run, run.unprepared.allowances))) return;
   const channel = channels.get(run.chat.channel);
   const fetched = await fetchFiles(context, channel, run, run.unprepared.files);
+  if (typeof fetched === "number") return fetched;
   const [earlier, workspace] = await Promise.allSettled([
     run.unprepared.first ? channel?.earlier?.(run.chat) : undefined,
     run.agent.repos.length > 0 ? channel?.workspace?.(run.chat) : undefined,

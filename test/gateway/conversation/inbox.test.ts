@@ -23,6 +23,16 @@ test("a message sent three times, across restarts, runs once and is answered onc
   expect(jobsWith("hold thrice")).toHaveLength(1);
 });
 
+test("a file that the platform cannot give at the moment is waited for, and its turn keeps its place", async () => {
+  const { say, message, texts, group } = room();
+  world.runner.onJob = async (attempt) => (attempt.job.files[0] ? String(await attempt.inputFile(0)) : "no file");
+  const files = [{ name: "a.txt", type: "text/plain", bytes: Buffer.from("its content"), busy: 1 }];
+  await world.telegram.say({ from: ADA, text: "read this", group, mention: true, files });
+  await say(ADA, "and then");
+  await message(2);
+  expect(texts()).toEqual(["its content", "no file"]);
+});
+
 test("an unknown sender starts nothing and is told nothing", async () => {
   const { say, ask, texts } = room();
   await say(STRANGER, "let me in");

@@ -11,6 +11,8 @@ export interface FakeFile {
   bytes: Buffer;
   /** The platform lists the file, but refuses its download. */
   gone?: boolean;
+  /** Telegram answers this many requests for the file with a 429. */
+  busy?: number;
 }
 
 /** A message from the bot, as it now stands. */

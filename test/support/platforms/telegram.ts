@@ -171,6 +171,7 @@ export class FakeTelegram extends FakePlatform {
         return true;
       case "getFile": {
         const file = this.#files.get(p.file_id) ?? refuse("invalid file_id");
+        if (file.busy && file.busy--) return this.faultResponse(429, 1);
         if (file.gone || file.bytes.length > 20 * MIB) return error(400, "Bad Request: file is too big");
         return { file_id: p.file_id, file_path: `documents/${p.file_id}` };
       }
