@@ -54,7 +54,15 @@ async function fetchFiles(
       const response = await channel?.fetchFile(file);
       if (!response?.body) throw new Error("The platform sent nothing.");
       const body = response.body as ReadableStream<Uint8Array>;
-      const incoming = { name, type: type ?? response.headers.get("content-type") ?? undefined, body };
+      const { headers } = response;
+      // With its length a file streams to storage. Many turns fetch at once, and a Worker has 128 MB for them all.
+      const length = headers.has("content-encoding") ? 0 : Number(headers.get("content-length"));
+      const incoming = {
+        name,
+        type: type ?? headers.get("content-type") ?? undefined,
+        body,
+        size: length || undefined,
+      };
       const stored = await storeFile(context.env.FILES, incoming, run.limits, context.now());
       checkRoomFor(stored.size);
       fetched.files.push(stored);

@@ -137,7 +137,10 @@ export class FakeTelegram extends FakePlatform {
   protected async handle(request: Request) {
     const [, file, token, method = ""] = /^(\/file)?\/bot([^/]+)\/(.+)$/.exec(new URL(request.url).pathname) ?? [];
     if (token !== this.env.TELEGRAM_BOT_TOKEN) refuse("Unauthorized", 401);
-    if (file) return new Response(this.#files.get(method.replace("documents/", ""))!.bytes);
+    if (file) {
+      const { bytes } = this.#files.get(method.replace("documents/", ""))!;
+      return new Response(bytes, { headers: { "content-length": String(bytes.length) } });
+    }
     const multipart = request.headers.get("content-type")?.startsWith("multipart/");
     const parameters = multipart ? Object.fromEntries(await request.formData()) : await request.json();
     const result = await this.#call(method, parameters);
