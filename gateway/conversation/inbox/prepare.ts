@@ -31,8 +31,9 @@ interface Fetched {
 }
 
 function whenToFetchAgain(context: Context, run: RunRecord, error: unknown): number | undefined {
-  if (!(error instanceof PlatformError) || error.outcome.kind !== "retry") return undefined;
-  const at = context.now() + Math.max(1000, error.outcome.afterMs ?? FETCH_AGAIN_MS);
+  if (!(error instanceof PlatformError) || error.outcome.kind === "failed") return undefined;
+  const asked = error.outcome.kind === "retry" ? error.outcome.afterMs : undefined;
+  const at = context.now() + Math.max(1000, asked ?? FETCH_AGAIN_MS);
   return at <= run.createdAt + FETCH_PATIENCE_MS ? at : undefined;
 }
 
