@@ -38,6 +38,9 @@ export const savedSessionSchema = z.object({
 });
 export type SavedSession = z.infer<typeof savedSessionSchema>;
 
+/** How an orchestrator names work that it has taken. */
+export const handleSchema = z.string().regex(/^[^\0]{1,1024}$/, "must be 1 to 1024 characters");
+
 export const jobSchema = z.object({
   run_id: z.string(),
   attempt: z.int(),
@@ -53,6 +56,8 @@ export const jobSchema = z.object({
   /** The caller's time limit. The agent's own still holds. */
   timeout_ms: z.int().positive().optional(),
   workspace: workspaceRequestSchema.optional(),
+  /** For an orchestrator, each attempt after the one that submits. */
+  step: z.object({ name: z.enum(["status", "cancel"]), handle: handleSchema }).optional(),
   limits: limitsSchema.strip(),
 });
 export type Job = z.infer<typeof jobSchema>;
@@ -67,6 +72,8 @@ export const outcomeSchema = z.object({
   /** Taken only on success. */
   session: savedSessionSchema.optional(),
   sandbox: sandboxFactsSchema.optional(),
+  /** An orchestrator is still at this work, and `text` is only its news. */
+  handle: handleSchema.optional(),
 });
 export type Outcome = z.infer<typeof outcomeSchema>;
 

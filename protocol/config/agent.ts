@@ -11,9 +11,15 @@ import {
   isHttpAgent,
 } from "./http-agent.ts";
 import { capabilitiesOf, capabilitySchema } from "./kinds.ts";
+import { orchestrationSchema, orchestratorSchema } from "./orchestrator.ts";
 import { delegateSchema } from "./workspace.ts";
 
-export const agentSchema = z.discriminatedUnion("kind", [commandAgentSchema, codingAgentSchema, ...HTTP_AGENT_SCHEMAS]);
+export const agentSchema = z.discriminatedUnion("kind", [
+  commandAgentSchema,
+  codingAgentSchema,
+  orchestratorSchema,
+  ...HTTP_AGENT_SCHEMAS,
+]);
 export type Agent = z.infer<typeof agentSchema>;
 
 /** No command, image, allowlist or provider key: a stolen gateway cannot choose what runs. */
@@ -24,6 +30,7 @@ export const gatewayAgentSchema = agentPolicySchema.extend({
   /** The repositories that a run may ask for. */
   repos: z.array(z.string()),
   delegate: delegateSchema.optional(),
+  orchestration: orchestrationSchema.optional(),
   /** Set for an agent that is reached over HTTP. */
   upstream: httpAgentSchema.optional(),
 });
@@ -38,5 +45,6 @@ export function gatewayPartOfAgent(agent: Agent): GatewayAgent {
     ...agent,
     capabilities: capabilitiesOf(agent),
     repos: agent.workspace?.repos ?? [],
+    orchestration: agent.kind === "orchestrator" ? agent : undefined,
   });
 }

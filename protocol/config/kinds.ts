@@ -20,6 +20,7 @@ export const KIND_CAPABILITIES = {
   "dirac-cli": ["cancellation", "structured_events"],
   acp: EVERYTHING,
   acpx: ["cancellation", "structured_events", "sessions"],
+  orchestrator: ["cancellation"],
   plugin: ["cancellation"],
 } as const satisfies Record<string, readonly Capability[]>;
 

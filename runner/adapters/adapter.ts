@@ -56,6 +56,7 @@ export interface LaunchOptions {
   /** The run's override, else the agent's `model`. */
   model?: string;
   resume?: SessionState;
+  step?: Job["step"];
   /** The runner's own, whose tools need no permission. */
   mcpServers?: Record<string, StdioServer>;
   /** The agent's environment, with each broker's base URL. */
@@ -96,6 +97,8 @@ export interface TurnResult {
   usage?: Usage;
   /** Comes back as `resume` in the session's next turn. */
   state?: SessionState;
+  /** Work that goes on elsewhere, for a later step to look at. */
+  handle?: string;
 }
 
 export type Readiness = { state: "ready" } | { state: "needs_credentials" | "unreachable"; detail: string };

@@ -13,6 +13,7 @@ import { host } from "./coding/host.ts";
 import { commandAdapter } from "./command/command.ts";
 import { cursorAdapter } from "./cursor/cursor.ts";
 import { diracAdapter } from "./dirac/dirac.ts";
+import { orchestratorAdapter } from "./orchestrator/orchestrator.ts";
 import { piAdapter } from "./pi/pi.ts";
 import { pluginAdapter } from "./plugins/plugins.ts";
 
@@ -33,6 +34,7 @@ const ADAPTERS: { [Kind in Exclude<ContainerAgent["kind"], "plugin">]: Adapter<C
   "dirac-cli": host(diracAdapter),
   acp: acpAdapter(anyAcpAgent),
   acpx: host(acpxAdapter),
+  orchestrator: orchestratorAdapter,
 };
 
 export function runsInContainer(agent: Agent): agent is ContainerAgent {

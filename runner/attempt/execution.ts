@@ -82,6 +82,7 @@ export class Execution {
         text: cutReply(result.text, job.limits.reply_bytes),
         usage: this.#spent(usageSchema.safeParse(result.usage).data),
         session,
+        handle: result.handle,
         sandbox: this.#facts(),
       };
     } catch (thrown) {
@@ -145,6 +146,7 @@ export class Execution {
         agent,
         model,
         resume,
+        step: job.step,
         files,
         sandbox,
         signal,
@@ -152,7 +154,7 @@ export class Execution {
         mcpServers: tools.mcpServers,
         message: job.message,
         limits: job.limits,
-        process: await container.launch({ model, resume }),
+        process: await container.launch({ model, resume, step: job.step }),
         emit: site.emit,
         ask: (request) => this.#approvals.ask(request),
       }),

@@ -15,7 +15,7 @@ function executorOf({ agent }: RunRecord): Executor {
 
 function tellNoRunner(context: Context, runId: string): void {
   const run = findRun(context, runId);
-  if (run?.phase !== "dispatched" || run.toldNoRunner) return;
+  if (run?.phase !== "dispatched" || run.toldNoRunner || run.work) return;
   const told = { ...run, toldNoRunner: true };
   const notice = (agent: string): string =>
     `No runner is online for ${agent}. Your message is queued, and waits for one for up to ${duration(run.limits.runner_wait_ms)}.`;

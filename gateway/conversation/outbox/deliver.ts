@@ -81,7 +81,7 @@ export async function deliverNext(context: Context, lane: string): Promise<numbe
   if (!queued) return undefined;
   const { letter } = queued;
   if (letter.notBefore > context.now()) return letter.notBefore;
-  if (letter.role === "progress" && findRun(context, letter.author.id ?? "")?.phase !== "started") {
+  if (letter.role === "progress" && (findRun(context, letter.author.id ?? "")?.phase ?? "ended") === "ended") {
     context.transact(() => deleteLetter(context, queued.row));
     return context.now();
   }

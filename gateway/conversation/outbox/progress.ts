@@ -5,6 +5,7 @@ import { clip, codeBlock, inlineCode } from "../../text.ts";
 import type { Context } from "../context.ts";
 import type { RunRecord } from "../runs/record.ts";
 import { findRun, saveRun } from "../runs/store.ts";
+import { statusOf } from "../runs/transitions.ts";
 import { laneLength, laneOf } from "./letters.ts";
 import { post } from "./post.ts";
 
@@ -47,9 +48,11 @@ export async function showProgress(context: Context, runId: string): Promise<num
   const { channels } = await context.deployment();
   const run = findRun(context, runId);
   const channel = run?.chat && channels.get(run.chat.channel);
-  if (!run?.chat || !channel || run.phase !== "started" || run.waitingSince !== undefined) return undefined;
+  if (!run?.chat || !channel || statusOf(run) !== "running") return undefined;
   const { typing, editEveryMs } = channel;
   if (editEveryMs !== undefined) postProgress(context, run, run.chat, editEveryMs);
+  // An orchestrator may take hours, so each of its steps shows progress once and nothing ticks between them.
+  if (run.work) return undefined;
   const tickMs = Math.min(typing?.everyMs ?? Infinity, editEveryMs ?? Infinity);
   const firstNoteAt = (run.startedAt ?? 0) + run.limits.progress_after_ms;
   const tickAt = context.now() + Math.max(tickMs, LEAST_TICK_MS);

@@ -4,15 +4,16 @@ import type { AgentEvent } from "#protocol/events.ts";
 import type { Directives, Job, Outcome, Report, StartRequest } from "#protocol/job.ts";
 import type { FileInfo } from "#protocol/run.ts";
 import { fileKey, uploadId, type StoredFile } from "../../artifacts/keys.ts";
-import { byteLength, clipBytes } from "../../text.ts";
+import { byteLength, clip, clipBytes } from "../../text.ts";
 import { openApproval } from "../approvals/approvals.ts";
 import { answersFor, pendingApprovals } from "../approvals/store.ts";
 import type { Context } from "../context.ts";
+import { afterStep, stepOf } from "../orchestration/steps.ts";
 import { postNotice } from "../outbox/post.ts";
 import { noteActivity } from "../outbox/progress.ts";
 import { promptFor } from "../sessions/prompt.ts";
 import { advanceSession, findSession } from "../sessions/sessions.ts";
-import { commitRun, endRun, loseAttempt } from "./lifecycle.ts";
+import { commitRun, dispatch, endRun, loseAttempt } from "./lifecycle.ts";
 import type { Attempt, RunRecord } from "./record.ts";
 import { findRun, noSuchRun, saveRun } from "./store.ts";
 import { appendEvents } from "./transcript.ts";
@@ -49,9 +50,10 @@ export function startAttempt(context: Context, runId: string, request: StartRequ
     run_id: run.id,
     attempt: run.attempts,
     agent: run.agent.id,
-    message: promptFor(context, run),
+    message: run.work ? "" : promptFor(context, run),
+    step: stepOf(run),
     model: run.model,
-    files: run.files,
+    files: run.work ? [] : run.files,
     session: run.session && { key: run.session.key, saved: findSession(context, run.session.key)?.saved },
     timeout_ms: run.timeoutMs,
     workspace: run.workspace,
@@ -82,13 +84,26 @@ function fitReply(text: string, maxBytes: number): string {
   return clipBytes(text, Math.max(0, maxBytes - notice.length)) + notice;
 }
 
+/** The submit's text is told to the chat. Later news only updates its progress message. */
+function restAfterStep(context: Context, before: RunRecord, rest: RunRecord, text: string): void {
+  const message = clip(text, 1000);
+  if (message && message !== before.progress.doing) {
+    rest.progress = { ...rest.progress, doing: message };
+    appendEvents(context, rest, [{ type: "status", message }]);
+    if (!before.work && rest.chat) postNotice(context, rest, rest.chat, message);
+  }
+  dispatch(context, rest);
+}
+
 function takeOutcome(context: Context, run: RunRecord, attempt: Attempt, outcome: StoredOutcome): void {
+  const next = run.agent.orchestration ? afterStep(run, outcome, context.now()) : { error: outcome.error };
+  if ("rest" in next) return restAfterStep(context, run, next.rest, outcome.text);
   const artifacts = outcome.artifacts.slice(0, run.limits.files).map((file, index) => ({
     ...file,
     key: file.key ?? fileKey(attempt.filesExpireAt, uploadId(run.id, run.attempts, index)),
   }));
-  const stopped = outcome.error?.code === "cancelled" && run.cancelledBy !== undefined;
-  const error = stopped ? { code: "cancelled", message: `Stopped by ${run.cancelledBy}.` } : outcome.error;
+  const stopped = next.error?.code === "cancelled" && run.cancelledBy !== undefined;
+  const error = stopped ? { code: "cancelled", message: `Stopped by ${run.cancelledBy}.` } : next.error;
   run.usage = outcome.usage ?? run.usage;
   advanceSession(context, run, outcome);
   const ending = { error, artifacts, rejectedArtifacts: outcome.rejected_artifacts, sandbox: outcome.sandbox };
@@ -112,7 +127,8 @@ export function takeReport(context: Context, runId: string, attemptNumber: numbe
   if (events.some((event) => event.type === "approval")) {
     commitRun(context, withWaiting(run, pendingApprovals(context, run).length > 0, context.now()));
   } else if (events.length > 0) saveRun(context, run);
-  return { next: run.cancelledBy === undefined ? "continue" : "cancel", answers: answersFor(context, run) };
+  const stops = run.cancelledBy !== undefined && !run.agent.orchestration;
+  return { next: stops ? "cancel" : "continue", answers: answersFor(context, run) };
 }
 
 export function appendFromUpstream(

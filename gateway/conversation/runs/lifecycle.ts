@@ -7,19 +7,20 @@ import { closePendingApprovals } from "../approvals/store.ts";
 import type { Context } from "../context.ts";
 import { newId, SHARDS_PER_IDENTITY } from "../ids.ts";
 import { feedAudit, feedRun } from "../ledger-feed.ts";
+import { resting } from "../orchestration/steps.ts";
 import { postAnswer } from "../outbox/answer.ts";
 import { enterSession } from "../sessions/sessions.ts";
 import type { Ending, RunRecord, Turn } from "./record.ts";
 import { countUnfinished, deleteRun, findRun, insertRun, nextInLine, saveRun, saveText } from "./store.ts";
 import { addNotices, appendEvents } from "./transcript.ts";
-import { cancelAsked, created, dispatched, ended, repeated } from "./transitions.ts";
+import { cancelAsked, created, dispatched, ended, repeated, statusOf } from "./transitions.ts";
 
 /** Stores a run whose phase or deadline has changed. */
 export function commitRun(context: Context, run: RunRecord): void {
   saveRun(context, run);
   if (run.deadline === undefined) context.effects.drop("deadline", run.id);
   else context.effects.record("deadline", run.id, run.deadline);
-  if (run.chat && run.phase === "started") context.effects.record("progress", run.id);
+  if (run.chat && statusOf(run) === "running") context.effects.record("progress", run.id);
   if (run.children) context.effects.record("stop_children", run.id);
   feedRun(context, run);
 }
@@ -45,9 +46,9 @@ export function createRun(context: Context, turn: Turn, message: string): RunRec
   return run;
 }
 
-function dispatch(context: Context, run: RunRecord): void {
+export function dispatch(context: Context, run: RunRecord): void {
   commitRun(context, run);
-  context.effects.record("dispatch", run.id);
+  context.effects.record("dispatch", run.id, run.work?.nextAt);
 }
 
 export function dispatchIfDue(context: Context, run: RunRecord, waitingSince = context.now()): boolean {
@@ -87,6 +88,12 @@ export function cancelRun(context: Context, run: RunRecord, by: string): void {
   if (by !== run.identity && run.phase !== "ended") {
     feedAudit(context, { identity: by, action: "run.stopped", detail: `a run of ${run.identity}`, run_id: run.id });
   }
+  if (run.work && run.phase === "dispatched") {
+    return dispatch(
+      context,
+      resting({ ...run, cancelledBy: run.cancelledBy ?? by }, run.work.handle, 0, context.now()),
+    );
+  }
   if (run.phase !== "started") return abandonRun(context, run, "cancelled", `Stopped by ${by}.`);
   const asked = cancelAsked(run, by, context.now());
   if (!asked) return;
@@ -96,6 +103,7 @@ export function cancelRun(context: Context, run: RunRecord, by: string): void {
 
 /** The attempt will never report: its runner has disowned it, or its deadline has passed. */
 export function loseAttempt(context: Context, run: RunRecord): void {
+  if (run.work) return dispatch(context, resting(run, run.work.handle, run.work.failures, context.now()));
   if (run.cancelledBy !== undefined) return abandonRun(context, run, "cancelled", `Stopped by ${run.cancelledBy}.`);
   const again = repeated(run, context.now());
   if (!again) {
@@ -117,7 +125,14 @@ export function onDeadline(context: Context, runId: string): void {
     if (run?.deadline === undefined || run.deadline > context.now()) return;
     if (run.phase === "dispatched") {
       const waited = duration(run.limits.runner_wait_ms);
-      abandonRun(context, run, "no_runner", `No runner took this job for ${run.agent.id} within ${waited}.`);
+      if (run.work)
+        abandonRun(
+          context,
+          run,
+          "runner_lost",
+          `No runner came for ${waited} to look at the work (${run.work.handle}), which may go on.`,
+        );
+      else abandonRun(context, run, "no_runner", `No runner took this job for ${run.agent.id} within ${waited}.`);
     } else if (run.waitingSince === undefined || run.cancelledBy !== undefined) {
       // A waiting run gets a new deadline when its last approval closes.
       loseAttempt(context, run);

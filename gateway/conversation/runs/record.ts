@@ -70,6 +70,17 @@ export interface Attempt {
   filesExpireAt: number;
 }
 
+/** What an orchestrator has taken on. */
+export interface Work {
+  handle: string;
+  /** When the next step is due. */
+  nextAt: number;
+  /** How many steps in a row have failed. */
+  failures: number;
+  /** Set once the next step is to cancel the work: how the run will then end. */
+  stopping?: ErrorDetail;
+}
+
 export interface Ending {
   error?: ErrorDetail & { retryable?: boolean };
   artifacts: StoredFile[];
@@ -91,6 +102,7 @@ export interface RunRecord extends Turn {
   /** The number of the latest attempt. */
   attempts: number;
   attempt?: Attempt;
+  work?: Work;
   cancelledBy?: string;
   children?: Child[];
   /** Set while an approval is pending. */

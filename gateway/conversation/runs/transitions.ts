@@ -45,6 +45,8 @@ export function started(run: RunRecord, request: StartRequest, now: number): Run
 
 export function cancelAsked(run: RunRecord, by: string, now: number): RunRecord | undefined {
   if (run.phase !== "started" || run.cancelledBy !== undefined) return undefined;
+  // An orchestrator's step is left to finish, since only a further step can stop the work.
+  if (run.agent.orchestration) return { ...run, cancelledBy: by };
   return { ...run, cancelledBy: by, deadline: Math.min(run.deadline ?? Infinity, now + CANCEL_GRACE_MS) };
 }
 
@@ -69,7 +71,7 @@ export function ended(run: RunRecord, ending: Ending, now: number): RunRecord | 
 
 export function statusOf(run: RunRecord): RunStatus {
   if (run.phase === "started") return run.waitingSince === undefined ? "running" : "waiting";
-  if (run.phase !== "ended") return "queued";
+  if (run.phase !== "ended") return run.work ? "running" : "queued";
   const error = run.ending?.error;
   if (!error) return "succeeded";
   return error.code === "cancelled" ? "cancelled" : "failed";

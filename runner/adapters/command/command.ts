@@ -8,7 +8,7 @@ import { trimmed } from "./trimmed.ts";
 /** Stands for the prompt in argv, where any process could read it. */
 const MESSAGE_STAND_IN = "Read the user task from stdin.";
 
-function fillPlaceholders(arg: string, model: string | undefined): string {
+export function fillPlaceholders(arg: string, model: string | undefined): string {
   const values: Record<string, string> = {
     artifact_dir: PATHS.artifacts,
     input_dir: PATHS.inputs,
@@ -19,19 +19,28 @@ function fillPlaceholders(arg: string, model: string | undefined): string {
 }
 
 /** Links in the working folder, so that a copied file is found by the same relative path as in the recipe. */
-function linksToCopies(agent: CommandAgent): LaunchFile[] {
+export function linksToCopies(agent: Pick<CommandAgent, "copy">): LaunchFile[] {
   const relative = agent.copy.map(({ to }) => posix.relative(PATHS.recipe, posix.resolve(PATHS.recipe, to)));
   const tops = new Set(relative.map((path) => path.split("/")[0] ?? "").filter(Boolean));
   return [...tops].map((name) => ({ path: `${PATHS.workspace}/${name}`, linkTo: `${PATHS.recipe}/${name}` }));
 }
 
-async function readReply({ process, emit, limits }: Turn<CommandAgent>): Promise<string> {
+async function readOutput({ process, emit, limits }: Turn<unknown>, type: "text" | "log"): Promise<string> {
   let reply = "";
   for await (const text of trimmed(process.stdout.setEncoding("utf8"))) {
-    emit({ type: "text", text });
+    emit({ type, text });
     if (reply.length <= limits.reply_bytes) reply += text;
   }
   return reply.trimEnd();
+}
+
+/** Gives the program its task, and its trimmed stdout once it has exited well. Stdout also goes out as events of `type`. */
+export async function runToEnd(turn: Turn<unknown>, type: "text" | "log"): Promise<string> {
+  const { process } = turn;
+  process.stdin.end(turn.message);
+  const [text, exit] = await Promise.all([readOutput(turn, type), process.exit, logOutput(process.stderr, turn.emit)]);
+  requireCleanExit(exit);
+  return text;
 }
 
 export function commandAdapter({ artifacts }: { artifacts: boolean }): Adapter<CommandAgent> {
@@ -44,12 +53,6 @@ export function commandAdapter({ artifacts }: { artifacts: boolean }): Adapter<C
       files: linksToCopies(agent),
     }),
 
-    async turn(turn) {
-      const { process } = turn;
-      process.stdin.end(turn.message);
-      const [text, exit] = await Promise.all([readReply(turn), process.exit, logOutput(process.stderr, turn.emit)]);
-      requireCleanExit(exit);
-      return { text };
-    },
+    turn: async (turn) => ({ text: await runToEnd(turn, "text") }),
   };
 }

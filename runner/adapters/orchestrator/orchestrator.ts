@@ -1,0 +1,43 @@
+/** `orchestrator`: runs whichever of the recipe's submit, status and cancel commands the job's step asks for. */
+import { z } from "zod";
+import type { OrchestratorAgent } from "#protocol/config/orchestrator.ts";
+import { handleSchema } from "#protocol/job.ts";
+import { type Adapter, SallyportError } from "../adapter.ts";
+import { fillPlaceholders, linksToCopies, runToEnd } from "../command/command.ts";
+
+const text = z.string().default("");
+const submittedSchema = z.object({ handle: handleSchema, text });
+const statusSchema = z.object({ state: z.enum(["running", "succeeded", "failed"]), text });
+
+function parsePrinted<Schema extends z.ZodType>(command: string, printed: string, schema: Schema): z.output<Schema> {
+  try {
+    return schema.parse(JSON.parse(printed));
+  } catch (error) {
+    const cause = error instanceof z.ZodError ? z.prettifyError(error) : "It is not one JSON object.";
+    throw new SallyportError("exit_nonzero", `What the ${command} command printed was not understood. ${cause}`);
+  }
+}
+
+export const orchestratorAdapter: Adapter<OrchestratorAgent> = {
+  artifacts: true,
+
+  launch: (agent, { model, step }) => ({
+    argv: agent[step?.name ?? "submit"].map((arg) => fillPlaceholders(arg, model)),
+    env: step && { SALLYPORT_HANDLE: step.handle },
+    files: linksToCopies(agent),
+  }),
+
+  async turn(turn) {
+    const { step } = turn;
+    // What it prints is for us, so it is logged and is no part of the reply.
+    const printed = await runToEnd(turn, "log");
+    if (step?.name === "cancel") return { text: "" };
+    if (!step) {
+      const { handle, text: said } = parsePrinted("submit", printed, submittedSchema);
+      return { text: said, handle };
+    }
+    const { state, text: said } = parsePrinted("status", printed, statusSchema);
+    if (state === "failed") throw new SallyportError("upstream_error", said || "The work failed.");
+    return { text: said, handle: state === "running" ? step.handle : undefined };
+  },
+};
