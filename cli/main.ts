@@ -2,6 +2,7 @@
 import { Command, CommanderError } from "commander";
 import { VERSION } from "#protocol/version.ts";
 import { addAcp } from "./commands/acp.ts";
+import { addAdapters } from "./commands/adapters.ts";
 import { addAgents } from "./commands/agents.ts";
 import { addAudit } from "./commands/audit.ts";
 import { addChannels } from "./commands/channels.ts";
@@ -14,6 +15,7 @@ import { addGateway } from "./commands/gateway.ts";
 import { addIdentities } from "./commands/identities.ts";
 import { addInit } from "./commands/init.ts";
 import { addIntegrations } from "./commands/integrations.ts";
+import { addRecipes } from "./commands/recipes.ts";
 import { addRun } from "./commands/run.ts";
 import { addRunner } from "./commands/runner.ts";
 import { addRunners } from "./commands/runners.ts";
@@ -33,6 +35,8 @@ const COMMANDS = [
   addRuns,
   addRunners,
   addAgents,
+  addAdapters,
+  addRecipes,
   addSchedules,
   addAcp,
   addTokens,

@@ -9,7 +9,7 @@ import { readTextFile } from "./text-file.ts";
 import { parseToml } from "./toml.ts";
 
 const SHIPPED = path.join(PACKAGE_ROOT, "recipes");
-const RECIPE_FILE = "recipe.toml";
+export const RECIPE_FILE = "recipe.toml";
 
 type Report = (key: string, message: string) => void;
 
@@ -49,19 +49,29 @@ function resolvePaths(agent: Table, dir: string, report: Report): Table {
   return { ...resolved, copy: paths.map((entry) => copyEntry(entry, dir)) };
 }
 
+/** The folder of a shipped recipe, or of one that is named by its path from `dir`. */
+export function findRecipe(name: string, dir: string, report: Report): string | undefined {
+  const shipped = shippedRecipes();
+  const shippedName = name.trim().toLowerCase();
+  const folder = shipped.includes(shippedName) ? path.join(SHIPPED, shippedName) : locate(name, dir);
+  const file = path.join(folder, RECIPE_FILE);
+  if (existsSync(file)) return folder;
+  const suggestion = name.includes("/") ? "" : didYouMean(name, shipped);
+  report("recipe", `"${name}" is not a shipped recipe, and there is no ${file}.${suggestion}`);
+  return undefined;
+}
+
 function readRecipe(name: unknown, dir: string, report: Report): Table | undefined {
   if (typeof name !== "string") {
     report("recipe", "must be the name of a shipped recipe, or a folder, in quotes.");
     return undefined;
   }
-  const shipped = shippedRecipes();
-  const shippedName = name.trim().toLowerCase();
-  const folder = shipped.includes(shippedName) ? path.join(SHIPPED, shippedName) : locate(name, dir);
+  const folder = findRecipe(name, dir, report);
+  if (!folder) return undefined;
   const file = path.join(folder, RECIPE_FILE);
-  if (existsSync(file)) return resolvePaths(parseToml(readTextFile(file), file), folder, report);
-  const suggestion = name.includes("/") ? "" : didYouMean(name, shipped);
-  report("recipe", `"${name}" is not a shipped recipe, and there is no ${file}.${suggestion}`);
-  return undefined;
+  // [smoke] says how the recipe is checked, and is no part of an agent.
+  const { smoke: _, ...keys } = parseToml(readTextFile(file), file);
+  return resolvePaths(keys, folder, report);
 }
 
 /** Nothing is returned if the recipe cannot be read. */

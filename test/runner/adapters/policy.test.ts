@@ -3,6 +3,7 @@ import { stringify } from "smol-toml";
 import { describe, expect, test } from "vitest";
 import { parseConfig } from "#cli/config/load.ts";
 import { shippedRecipes } from "#cli/config/recipes.ts";
+import { loadRecipe } from "#cli/recipes/recipe.ts";
 import { checkModel } from "#protocol/policy/models.ts";
 import { gatewayPartOfAgent } from "#protocol/config/agent.ts";
 import { bareCommand } from "#runner/adapters/codex/items.ts";
@@ -108,7 +109,7 @@ describe("config", () => {
   });
 
   test("no shipped broker reaches a provider's files, keys or stored responses", () => {
-    const brokers = shippedRecipes().flatMap((recipe) => Object.values(agentWith({ recipe }).brokers ?? {}));
+    const brokers = shippedRecipes().flatMap((recipe) => Object.values(loadRecipe(recipe).agent.brokers ?? {}));
     expect(brokers.length).toBeGreaterThan(10);
     const paths = ["/files", "/messages/batches", "/organizations/api_keys", "/responses/resp_1", "/keys"];
     for (const broker of brokers) {
