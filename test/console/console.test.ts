@@ -1,0 +1,322 @@
+import { readFile } from "node:fs/promises";
+import type { Browser, BrowserContextOptions, Page } from "playwright-core";
+import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { consoleLink } from "#cli/project/console-link.ts";
+import { SallyportClient } from "#client/client.ts";
+import type { CreatedToken } from "#protocol/directory.ts";
+import type { AuditList } from "#protocol/ledger.ts";
+import type { RunRequest } from "#protocol/run.ts";
+import { accessibilityFaults, launchBrowser } from "#test/support/browser.ts";
+import { FakeRunner } from "#test/support/fake-runner.ts";
+import { startGateway, type TestGateway } from "#test/support/gateway.ts";
+import { startListener, type Listener } from "#test/support/listener.ts";
+import { hostileText, PATCH, silence } from "./samples.ts";
+
+let browser: Browser;
+let gateway: TestGateway;
+let runner: FakeRunner;
+let callback: Listener;
+let outside: Listener;
+let page: Page;
+let callbackStatus = 403;
+/** Uncaught errors, breaches of the page's policy, and requests to any other origin. */
+const mishaps: string[] = [];
+
+async function newPage(options: BrowserContextOptions = {}) {
+  const opened = await browser.newPage(options);
+  opened.setDefaultTimeout(60_000);
+  opened.on("pageerror", (error) => mishaps.push(error.message));
+  opened.on("console", (line) => /Content Security Policy|Trusted/.test(line.text()) && mishaps.push(line.text()));
+  opened.on(
+    "request",
+    (request) => /^http/.test(request.url()) && !request.url().startsWith(gateway.url) && mishaps.push(request.url()),
+  );
+  opened.on("dialog", (dialog) => (dialog.type() === "confirm" ? dialog.accept() : mishaps.push(dialog.message())));
+  return opened;
+}
+
+// The first start may install Chromium.
+beforeAll(async () => {
+  browser = await launchBrowser();
+  callback = await startListener(() => new Response("", { status: callbackStatus }));
+  outside = await startListener();
+  const config = `
+    agents = [{ id = "coder", kind = "cli", command = "cat" }, { id = "idle", kind = "cli", command = "cat" }]
+    identities = [{ id = "ada", token_env = "ADA" }]
+    [[routing]]
+    identity = "ada"
+    default_agent = "coder"
+    allowed_deliveries = [{ url = "${callback.url}/done", secret_env = "HOOK" }]
+`;
+  gateway = await startGateway({ config, env: { ADA: "ada-token", HOOK: `whsec_${btoa("k".repeat(24))}` } });
+  runner = await FakeRunner.start(gateway, {
+    id: "bench-1",
+    agents: ["coder"],
+    onJob: ({ job }) => (job.message.startsWith("echo") ? job.message : undefined),
+  });
+  page = await newPage();
+}, 900_000);
+
+afterEach(() => {
+  if (mishaps.length > 0) throw new Error(mishaps.splice(0).join("\n"));
+});
+
+afterAll(async () => {
+  await browser?.close();
+  for (const server of [runner, callback, outside, gateway]) await server?.stop();
+});
+
+const visit = (path: string) => page.goto(`${gateway.url}/#/${path}`);
+const press = (name: string, on = page) => on.getByRole("button", { name, exact: true }).click();
+const expectText = (selector: string, on = page) =>
+  expect.poll(async () => (await on.locator(selector).allInnerTexts()).join("\n"), { interval: 100 });
+const expectRows = () => expect.poll(() => page.locator("tbody tr").count(), { interval: 100 });
+
+/** Set SCREENSHOTS to a folder to keep a picture of each page that is checked. */
+async function expectAccessible(name: string, on = page) {
+  if (process.env.SCREENSHOTS) await on.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png`, fullPage: true });
+  expect(await accessibilityFaults(on)).toEqual([]);
+  expect(await on.evaluate("document.documentElement.scrollWidth - innerWidth"), "it scrolls sideways").toBeLessThan(1);
+}
+
+async function watch(request: RunRequest) {
+  const { id } = await gateway.client.createRun({ agent: "coder", ...request });
+  await visit(`runs/${id}`);
+  return runner.attemptFor(id);
+}
+
+test("a one-time link signs in, leaves the address bar, and is refused the second time", async () => {
+  const { url } = await consoleLink(gateway.client, gateway.url);
+  await page.goto(url);
+  await expectText("main").toContain("No runs yet");
+  expect(page.url()).toBe(`${gateway.url}/#/runs`);
+  expect(await page.context().cookies()).toMatchObject([{ httpOnly: true, sameSite: "Strict" }]);
+  await expectAccessible("empty");
+  await press("Sign out");
+  await expectText("h1").toBe("Sign in");
+  await page.goto(url);
+  await expectText("[role=alert]").toContain("This link has been used");
+  await expectAccessible("sign-in");
+  await page.getByLabel("Token").fill(gateway.adminToken);
+  await page.keyboard.press("Enter");
+  await expectText("h1").toBe("Runs");
+});
+
+test("a transcript is live: cards update in place, and approvals, hosts, files, cost and receipt show", async () => {
+  const attempt = await watch({ message: "Fix the tide table" });
+  await attempt.report([
+    {
+      type: "status",
+      plan: [
+        { text: "Find the fault", status: "completed" },
+        { text: "Mend it", status: "in_progress" },
+      ],
+    },
+    { type: "thinking", text: "The offset looks wrong." },
+    { type: "tool_call", id: "1", name: "Edit", title: "tides.ts", status: "running" },
+    { type: "egress", host: "api.example.com", port: 443, allowed: true },
+    { type: "egress", host: "ads.example.com", port: 443, allowed: false, reason: "not on the allowlist" },
+  ]);
+  await expectText(".card").toMatch(/Edit\s+tides.ts\s+running/);
+  await page.locator(".card summary").press("Enter");
+  await attempt.report([{ type: "tool_call", id: "1", status: "completed", diff: PATCH }]);
+  await expectText(".card").toMatch(/^Edit\s+tides.ts\s+completed/);
+  await expectText(".card .added:visible").toContain("+const offset = 50;");
+  await expectText(".hosts").toMatch(/api.example.com\s+allowed\s+ads.example.com\s+refused/);
+
+  const answer = attempt.ask({ id: "a", kind: "tool", title: "Bash", subject: "npm test" });
+  await expectText(".page-head").toContain("waiting");
+  await press("Allow");
+  expect(await answer).toMatchObject({ allowed: true });
+
+  await attempt.report([
+    { type: "text", text: "It is **mend" },
+    { type: "log", text: "3 tests passed\n" },
+    { type: "text", text: "ed**.\n\n| Port | High |\n|---|--:|\n| Dover | 11:50 |" },
+    { type: "usage", input_tokens: 1200, output_tokens: 80, cost_usd: 0.0421 },
+  ]);
+  await attempt.addArtifact("cover.png", "image/png", await readFile("docs/images/cover.png"));
+  await attempt.addArtifact("intro.wav", "audio/wav", silence());
+  await attempt.addArtifact("change.patch", "text/plain", PATCH);
+  await attempt.addArtifact("notes.txt", "text/plain", "Checked against the almanac.");
+  await attempt.finish({ text: "It is **mended**.\n\n| Port | High |\n|---|--:|\n| Dover | 11:50 |" });
+  await expectText(".facts").toMatch(/\$0\.0421[^]*Receipt[^]*bench-1/);
+  await expectText(".prose strong").toBe("mended");
+  await expectText(".thinking").toContain("The offset looks wrong.");
+  await expectText(".artifacts").toMatch(/-const offset = 5;[^]*Checked against the almanac/);
+  await expect.poll(() => page.evaluate("document.querySelector('.artifacts img').naturalWidth")).toBeGreaterThan(0);
+  await expect.poll(() => page.evaluate("document.querySelector('audio').duration")).toBe(1);
+  const [download] = await Promise.all([page.waitForEvent("download"), page.getByText("signed receipt").click()]);
+  expect(JSON.parse(await readFile(await download.path(), "utf8"))).toEqual(
+    await gateway.client.getReceipt(attempt.job.run_id),
+  );
+  await expectAccessible("run");
+  await press("Switch between light and dark");
+  expect(await page.evaluate("getComputedStyle(document.body).colorScheme")).toBe("dark");
+  await expectAccessible("run-dark");
+  await press("Switch between light and dark");
+});
+
+test("whatever an agent writes stays text, loads nothing, and fits a phone", async () => {
+  const text = hostileText(outside.url);
+  const label = text.slice(0, 250);
+  await page.setViewportSize({ width: 360, height: 740 });
+  const attempt = await watch({ message: text });
+  await attempt.report([
+    { type: "thinking", text },
+    { type: "text", text: `${"> ".repeat(5000)}deep quote` },
+    { type: "status", message: label, plan: [{ text: label, status: "pending" }] },
+    { type: "text", text: `${"*a **b ".repeat(3000)}deep emphasis${"** c*".repeat(3000)}` },
+    {
+      type: "tool_call",
+      id: "__proto__",
+      name: label,
+      title: label,
+      input: text,
+      output: text,
+      diff: text,
+      status: "failed",
+    },
+    { type: "approval", id: "a", kind: "tool", title: label, subject: "echo \u202egnp.exe", state: "pending" },
+    { type: "egress", host: label, port: 80, allowed: false, reason: label },
+    { type: "log", text },
+  ]);
+  await attempt.addArtifact("page.html", "text/html", text);
+  await attempt.addArtifact("picture.svg", "image/svg+xml", text);
+  await attempt.addArtifact("<img src=x>.md", "text/markdown", text);
+  await attempt.finish({ text });
+  await expect.poll(() => page.locator(".preview", { hasText: "<script>" }).count()).toBe(3);
+  await expectText(".transcript").toMatch(/deep quote[^]*deep emphasis[^]*\[image: pixel]/);
+  await expectText(".approval pre").toBe("echo \\u{202e}gnp.exe");
+  await page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))");
+  expect(
+    await page.locator("main :is(img, script, iframe, style, link, form, meta, object, [style], [onerror])").count(),
+  ).toBe(0);
+  const links = await page.evaluate<string[]>(
+    "[...document.querySelectorAll('.prose a')].map((a) => a.href + ' ' + a.rel)",
+  );
+  expect(links).toContain(`${outside.url}/pixel.png noopener noreferrer nofollow`);
+  expect(links.filter((link) => !link.startsWith(outside.url))).toEqual([]);
+  await expectAccessible("hostile-phone");
+  await visit("runs");
+  await expectText(".gist").toContain("<script>");
+  await expectAccessible("runs-phone");
+  expect(outside.heard).toEqual([]);
+  await page.setViewportSize({ width: 1280, height: 720 });
+});
+
+test("a run is cancelled, and run again", async () => {
+  const first = await watch({ message: "take your time" });
+  await press("Cancel");
+  await expectText(".page-head").toContain("cancelled");
+  await press("Run again");
+  const second = await runner.attemptFor("take your time", 1);
+  await second.finish({ text: "second time lucky" });
+  await expectText(".prose").toBe("second time lucky");
+  expect(page.url()).not.toContain(first.job.run_id);
+});
+
+test("a waiting approval is answered from its own page, reached by keyboard", async () => {
+  const attempt = await watch({ message: "fetch the almanac" });
+  const answer = attempt.ask({ id: "a", kind: "host", subject: "almanac.example.com:443" });
+  await page.keyboard.type("gp");
+  await expectText(".waiting").toContain("almanac.example.com:443");
+  await expectAccessible("approvals");
+  await press("Deny");
+  expect(await answer).toMatchObject({ allowed: false });
+  await expectText("main").toContain("Nothing waits");
+  await attempt.finish({ error: { code: "exit_nonzero", message: "It could not fetch the almanac." } });
+});
+
+test("the chat box sends a file, and keeps to one session", async () => {
+  await visit("chat");
+  await page
+    .locator("input[type=file]")
+    .setInputFiles({ name: "tides.csv", mimeType: "text/csv", buffer: Buffer.from("5,50") });
+  await page.getByLabel("Message").fill("Read this");
+  await page.keyboard.press("Enter");
+  const first = await runner.attemptFor("Read this");
+  await expectText(".composer").toContain("Stop");
+  await first.finish({ text: `It says ${(await first.inputFile(0)).toString()}` });
+  await expectText(".exchanges").toMatch(/tides.csv[^]*It says 5,50/);
+  await page.getByLabel("Message").fill("And again");
+  await press("Send");
+  const second = await runner.attemptFor("And again");
+  await second.finish({ text: "Still the same" });
+  const [one, two] = await Promise.all([first, second].map(({ job }) => gateway.client.getRun(job.run_id)));
+  expect(two!.session).toBe(one!.session ?? "some session");
+  await page.reload();
+  await expectText(".exchanges").toMatch(/It says 5,50[^]*Still the same/);
+  await expectAccessible("chat");
+});
+
+test("a failed delivery is replayed", async () => {
+  const ada = new SallyportClient({ url: gateway.url, token: "ada-token" });
+  await ada.createRun({ message: "echo for ada", deliver: [{ url: `${callback.url}/done` }], wait: true });
+  await visit("deliveries");
+  await expectText("tbody").toContain("403");
+  await expectAccessible("deliveries");
+  callbackStatus = 200;
+  await press("Replay");
+  await expectText("main").toContain("No failed deliveries");
+  await expect.poll(() => callback.heard.length).toBe(2);
+});
+
+test("runs are filtered and paged", async () => {
+  await Promise.all(
+    Array.from({ length: 20 }, (_, n) => gateway.client.createRun({ message: `echo ${n}`, wait: true })),
+  );
+  await expect.poll(async () => (await gateway.client.listRuns()).runs.length).toBe(28);
+  await visit("runs");
+  await expectRows().toBe(25);
+  await page.getByRole("link", { name: "Older" }).click();
+  await expectRows().toBe(3);
+  await page.getByLabel("Status").selectOption("failed");
+  await expectText(".gist").toBe("It could not fetch the almanac.");
+  await page.getByLabel("Agent", { exact: true }).selectOption("idle");
+  await page.getByRole("link", { name: "Clear the filters" }).click();
+  await expectRows().toBe(25);
+  await expectAccessible("runs");
+  await page.getByLabel("Identity").fill("ada");
+  await page.keyboard.press("Enter");
+  await expectText(".gist").toBe("echo for ada");
+});
+
+test("spend is charted, agents show their health, and a runner is drained", async () => {
+  await visit("spend");
+  await expectText(".totals").toMatch(/Cost\s+\$0\.0421\s+Tokens\s+1,280/);
+  await page.getByLabel("Group").selectOption("identity");
+  await expectText(".chart figcaption").toMatch(/admin[^]*ada/);
+  await expectAccessible("spend");
+  await visit("agents");
+  await expectText("tbody").toMatch(/ready\s+coder[^]*no runner\s+idle[^]*sallyport runner/);
+  await expectAccessible("agents");
+  await visit("runners");
+  await expectText("tbody").toContain("bench-1");
+  await expectAccessible("runners");
+  await press("Drain");
+  await expect
+    .poll(async () => (await gateway.client.request<AuditList>("GET", "/api/audit")).records)
+    .toContainEqual(expect.objectContaining({ action: "runner.drained", detail: "bench-1" }));
+  runner.send({ type: "presence", state: "draining", concurrency: 1, agents: [] });
+  await expectText("tbody").toMatch(/^draining(?![^]*Drain)/);
+});
+
+test("a member sees only their own, and is signed out when their token is revoked", async () => {
+  const { id, token } = await gateway.client.request<CreatedToken>("POST", "/api/tokens", {
+    json: { identity: "ada" },
+  });
+  const member = await newPage({ colorScheme: "dark", viewport: { width: 360, height: 740 } });
+  await member.goto(gateway.url);
+  await member.getByLabel("Token").fill(token);
+  await press("Sign in", member);
+  await expectText(".gist", member).toBe("echo for ada");
+  await expectText(".rail nav", member).not.toMatch(/Runners|Deliveries/);
+  await member.getByRole("link", { name: "Spend" }).click();
+  await expectText(".totals", member).toMatch(/Runs\s+1$/);
+  await expectAccessible("member-phone", member);
+  await member.goto(`${gateway.url}/#/runs/${runner.jobs[0]!.run_id}`);
+  await expectText("[role=alert]", member).toMatch(/no such run|no run/i);
+  await gateway.client.request("DELETE", `/api/tokens/${id}`);
+  await expectText("main", member).toContain("Your sign-in has ended");
+});
