@@ -20,7 +20,8 @@ function percent(share: number): string {
 
 /** Round steps from zero to `most` or just past it. */
 function ticksUpTo(most: number): number[] {
-  const power = 10 ** Math.floor(Math.log10(most / 4));
+  // Nobody has had half a run.
+  const power = Math.max(10 ** Math.floor(Math.log10(most / 4)), Number.isInteger(most) ? 1 : 0);
   const step = power * ([1, 2, 5].find((factor) => factor * power * 4 >= most) ?? 10);
   return Array.from({ length: Math.ceil(most / step) + 1 }, (_, index) => index * step);
 }

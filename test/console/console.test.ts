@@ -29,7 +29,8 @@ async function newPage(options: BrowserContextOptions = {}) {
   opened.on("console", (line) => /Content Security Policy|Trusted/.test(line.text()) && mishaps.push(line.text()));
   opened.on(
     "request",
-    (request) => /^http/.test(request.url()) && !request.url().startsWith(gateway.url) && mishaps.push(request.url()),
+    (request) =>
+      request.url().startsWith("http") && !request.url().startsWith(gateway.url) && mishaps.push(request.url()),
   );
   opened.on("dialog", (dialog) => (dialog.type() === "confirm" ? dialog.accept() : mishaps.push(dialog.message())));
   return opened;
