@@ -9,9 +9,10 @@ import { SallyportClient } from "#client/client.ts";
 import { makeFolder } from "#test/support/cli.ts";
 import { percentile } from "./measure.ts";
 import type { Figure, Result, Row, WithBench } from "./row.ts";
-import { warmRun } from "./rows/warm-run.ts";
+import { coldRun, telegramReply, warmRun } from "./rows/latency.ts";
+import { sustained } from "./rows/sustained.ts";
 
-const ROWS: Row[] = [warmRun];
+const ROWS: Row[] = [warmRun, coldRun, telegramReply, sustained];
 
 const command = new Command("npm run bench --")
   .addArgument(new Argument("[rows...]", "the rows to run; all if none is named").choices(ROWS.map((row) => row.name)))

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { containersOf } from "#test/support/runner.ts";
 import type { Bench } from "./row.ts";
 
 const SETTLE_WITHIN_MS = 60_000;
@@ -19,7 +20,8 @@ export async function settled({ client }: Bench, warm: number): Promise<void> {
   const deadline = Date.now() + SETTLE_WITHIN_MS;
   while (Date.now() < deadline) {
     await sleep(100);
-    if ((await client.listRunners()).some((runner) => runner.active === 0 && runner.warm >= warm)) return;
+    const [runner] = await client.listRunners();
+    if (runner?.active === 0 && runner.warm >= warm && containersOf(runner.id).length === runner.warm) return;
   }
   throw new Error(`The runner did not get ${warm} containers warm.`);
 }
