@@ -19,10 +19,10 @@ export interface Filter {
 }
 
 /** TOML makes tables of dotted keys, and keeps quoted ones whole. Both mean the same path. */
-const filterSchema: z.ZodType<Filter> = z.record(
-  z.string(),
-  z.union([scalarSchema, z.array(scalarSchema), z.lazy(() => filterSchema)]),
-);
+const filterSchema: z.ZodType<Filter> = z
+  .record(z.string(), z.union([scalarSchema, z.array(scalarSchema), z.lazy(() => filterSchema)]))
+  // A schema that holds itself can be described only by name.
+  .meta({ id: "HookFilter" });
 
 const paperclipPresetSchema = z.strictObject({
   url: baseUrlSchema.transform((url) => url.replace(/\/api$/, "")),
