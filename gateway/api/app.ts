@@ -17,6 +17,7 @@ import { fileRoutes } from "./files.ts";
 import { identityRoutes } from "./identities.ts";
 import { ledgerRoutes } from "./ledger.ts";
 import { hookRoutes } from "./hooks/routes.ts";
+import { metricRoutes } from "./metrics.ts";
 import { openAiRefusal } from "./openai/errors.ts";
 import { openAiRoutes } from "./openai/routes.ts";
 import { receiptRoutes } from "./receipts.ts";
@@ -42,6 +43,7 @@ const ROUTES: OpenAPIHono<App>[] = [
   identityRoutes,
   remoteAgentRoutes,
   ledgerRoutes,
+  metricRoutes,
   diagnosticRoutes,
   channelRoutes,
   consoleRoutes,

@@ -6,7 +6,7 @@ import { audit } from "./audit.ts";
 import { operatorOnly } from "./auth.ts";
 import { json, refusals, router, type RequestContext } from "./router.ts";
 
-function poolNames(c: RequestContext): string[] {
+export function poolNames(c: RequestContext): string[] {
   return [...new Set(["default", ...c.var.deployment.config.agents.map(({ pool }) => pool)])];
 }
 

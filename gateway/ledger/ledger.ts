@@ -16,6 +16,7 @@ import { pageOf, type Page, type PageRequest } from "./page.ts";
 import { indexRun, listApprovals, listRuns, type RunQuery } from "./runs.ts";
 import { LEDGER_MIGRATIONS } from "./schema.ts";
 import { listSpend } from "./spend.ts";
+import { readTotals, type Totals } from "./totals.ts";
 
 const EXPIRING_TABLES = ["runs", "deliveries", "audit"];
 
@@ -66,6 +67,10 @@ export class Ledger extends DurableObject<Env> {
 
   spend(caller: Caller, days: number): Settled<SpendRow[]> {
     return settle(() => listSpend(this.#store.open().db, caller, days, this.#store.now()));
+  }
+
+  totals(): Settled<Totals> {
+    return settle(() => readTotals(this.#store.open().db));
   }
 
   audit(page: PageRequest): Settled<Page<AuditRecord>> {

@@ -3,11 +3,13 @@ import type { ApprovalList } from "#protocol/approval.ts";
 import type { RunStatus } from "#protocol/run.ts";
 import type { RunView } from "../conversation/runs/view.ts";
 import { records, type Database } from "../durable/database.ts";
+import { log } from "../log.ts";
 import { mayApprove, ownsRun, type Caller } from "#protocol/policy/caller.ts";
 import { trackAdmission } from "./admissions.ts";
 import type { RunEntry } from "./entries.ts";
 import { pageOf, type Page, type PageRequest } from "./page.ts";
 import { addSpend } from "./spend.ts";
+import { addToTotals } from "./totals.ts";
 
 const MAX_WAITING_RUNS = 200;
 
@@ -15,6 +17,13 @@ export interface RunQuery extends PageRequest {
   agent?: string;
   identity?: string;
   status?: RunStatus;
+}
+
+function countEnded(db: Database, view: RunView): void {
+  addSpend(db, view);
+  addToTotals(db, view);
+  const { id, agent, identity, status, error } = view;
+  if (status === "failed") log("warn", "a run failed", { run_id: id, agent, identity, error: error?.code });
 }
 
 export function indexRun(db: Database, entry: RunEntry): void {
@@ -32,7 +41,7 @@ export function indexRun(db: Database, entry: RunEntry): void {
     JSON.stringify(entry),
   );
   const ended = entry.forgetAt !== undefined;
-  if (changed && ended) addSpend(db, entry.view);
+  if (changed && ended) countEnded(db, entry.view);
   if (entry.admission) trackAdmission(db, entry.admission, ended);
 }
 

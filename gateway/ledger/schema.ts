@@ -22,6 +22,10 @@ export const LEDGER_MIGRATIONS = [
      day TEXT, identity TEXT, agent TEXT, runs INTEGER, input_tokens INTEGER, output_tokens INTEGER, cost_usd REAL,
      run_ms INTEGER, PRIMARY KEY (day, identity, agent)
    ) WITHOUT ROWID;
+   CREATE TABLE totals (
+     agent TEXT, status TEXT, runs INTEGER, input_tokens INTEGER, output_tokens INTEGER, cost_usd REAL, run_ms INTEGER,
+     PRIMARY KEY (agent, status)
+   ) WITHOUT ROWID;
    CREATE TABLE admissions (
      key TEXT PRIMARY KEY, identity TEXT NOT NULL, agent TEXT NOT NULL, at INTEGER NOT NULL, state TEXT NOT NULL
    ) WITHOUT ROWID;`,

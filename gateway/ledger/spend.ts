@@ -7,6 +7,10 @@ import type { Database } from "../durable/database.ts";
 export const DAY_MS = 86_400_000;
 const KEPT_DAYS = 400;
 
+export const ADD_USAGE = `runs = runs + 1, input_tokens = input_tokens + excluded.input_tokens,
+  output_tokens = output_tokens + excluded.output_tokens, cost_usd = cost_usd + excluded.cost_usd,
+  run_ms = run_ms + excluded.run_ms`;
+
 export function dayOf(at: number): string {
   return new Date(at).toISOString().slice(0, 10);
 }
@@ -16,10 +20,7 @@ export function addSpend(db: Database, { identity, agent, usage, started_at, end
   if (!started_at || !ended_at) return;
   const endedAt = Date.parse(ended_at);
   db.run(
-    `INSERT INTO spend VALUES (?, ?, ?, 1, ?, ?, ?, ?)
-     ON CONFLICT DO UPDATE SET runs = runs + 1, input_tokens = input_tokens + excluded.input_tokens,
-       output_tokens = output_tokens + excluded.output_tokens, cost_usd = cost_usd + excluded.cost_usd,
-       run_ms = run_ms + excluded.run_ms`,
+    `INSERT INTO spend VALUES (?, ?, ?, 1, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET ${ADD_USAGE}`,
     dayOf(endedAt),
     identity,
     agent,

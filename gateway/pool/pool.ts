@@ -19,7 +19,7 @@ import { log } from "../log.ts";
 import { conversationOf } from "../objects.ts";
 import { Dispatcher, type PoolEffect } from "./dispatcher.ts";
 import { Fleet, type Attachment, type Member } from "./fleet.ts";
-import { addJob, findJob, loads, type Ticket } from "./queue.ts";
+import { addJob, backlogOf, findJob, loads, type Backlog, type Ticket } from "./queue.ts";
 import { POOL_MIGRATIONS } from "./schema.ts";
 
 /** All that the hello of any protocol version must have. */
@@ -96,6 +96,10 @@ export class Pool extends DurableObject<Env> {
         this.#fleet.describe(member, held.get(member.id) ?? 0, this.#store.now()),
       );
     });
+  }
+
+  backlog(): Settled<Backlog> {
+    return settle(() => backlogOf(this.#store.open().db, this.#store.now()));
   }
 
   /** Gives whether the runner is in this pool. */

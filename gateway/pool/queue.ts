@@ -74,6 +74,18 @@ export function loads(db: Database, depth?: number): Map<string, number> {
   return new Map(rows.map(({ runner, count }) => [runner, count]));
 }
 
+export interface Backlog {
+  jobs: number;
+  longestWaitMs: number;
+}
+
+export function backlogOf(db: Database, now: number): Backlog {
+  const queued = db.first<{ jobs: number; since: number | null }>(
+    "SELECT count(*) AS jobs, min(queued_at) AS since FROM jobs WHERE runner IS NULL",
+  );
+  return { jobs: queued?.jobs ?? 0, longestWaitMs: now - (queued?.since ?? now) };
+}
+
 export function giveJob(db: Database, job: PoolJob, runner: string, offer: string): void {
   db.run("UPDATE jobs SET runner = ?, offer = ?, disowned = 0 WHERE run_id = ?", runner, offer, job.run_id);
   db.run("UPDATE service SET rank = ?1 WHERE rank < ?1", job.rank);

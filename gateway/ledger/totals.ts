@@ -1,0 +1,43 @@
+/** Sums over every run that has ended. They are never swept, so they only grow, as a counter must. */
+import type { RunStatus } from "#protocol/run.ts";
+import type { RunView } from "../conversation/runs/view.ts";
+import type { Database } from "../durable/database.ts";
+import { ADD_USAGE } from "./spend.ts";
+
+export interface RunTotals {
+  agent: string;
+  status: RunStatus;
+  runs: number;
+  input_tokens: number;
+  output_tokens: number;
+  cost_usd: number;
+  run_ms: number;
+}
+
+export interface Totals {
+  runs: RunTotals[];
+  waitingRuns: number;
+  failedDeliveries: number;
+}
+
+/** Call once for each run that has ended. */
+export function addToTotals(db: Database, { agent, status, usage, started_at, ended_at }: RunView): void {
+  db.run(
+    `INSERT INTO totals VALUES (?, ?, 1, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET ${ADD_USAGE}`,
+    agent,
+    status,
+    usage?.input_tokens ?? 0,
+    usage?.output_tokens ?? 0,
+    usage?.cost_usd ?? 0,
+    started_at && ended_at ? Date.parse(ended_at) - Date.parse(started_at) : 0,
+  );
+}
+
+export function readTotals(db: Database): Totals {
+  const count = (rows: string): number => db.first<{ n: number }>(`SELECT count(*) AS n FROM ${rows}`)?.n ?? 0;
+  return {
+    runs: db.all<RunTotals>("SELECT * FROM totals"),
+    waitingRuns: count("runs WHERE status = 'waiting'"),
+    failedDeliveries: count("deliveries"),
+  };
+}
