@@ -33,6 +33,8 @@ export interface Entrance {
   /** It can shorten the agent's own limit, and never lengthen it. */
   timeoutMs?: number;
   modelFields?: Turn["modelFields"];
+  /** The entrance does the work itself, and stores the run only when it is over. */
+  recordedAfterwards?: boolean;
 }
 
 export function entranceOf(c: RequestContext, source: string): Entrance {

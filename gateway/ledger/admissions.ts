@@ -17,6 +17,8 @@ export interface Admission {
   identity: string;
   agent: string;
   allowances: Allowance[];
+  /** How long its run may last, if that is stored only once it has ended. */
+  unrecordedMs?: number;
 }
 
 const COUNTED = "identity = coalesce(?, identity) AND agent = coalesce(?, agent)";
@@ -72,19 +74,25 @@ function checkRates(db: Database, allowance: Allowance, now: number): void {
     const message = `The limit for ${holder(allowance)} is ${perMinute} requests a minute.`;
     throw new SallyportError("rate_limited", message, `Try again in ${seconds} s.`, seconds);
   }
-  if (atOnce && nth("state = 'running' OR (state = 'admitted' AND at > ?)", now - UNHEARD_MS, atOnce)) {
+  if (atOnce && nth("state = 'running' OR (state = 'admitted' AND heard_by > ?)", now, atOnce)) {
     const message = `The limit for ${holder(allowance)} is ${atOnce} unfinished runs at once.`;
     throw new SallyportError("rate_limited", message, "Try again when one has ended.", BUSY_RETRY_S);
   }
 }
 
 /** Throws the refusal, or gives any warnings. */
-export function admit(db: Database, { key, identity, agent, allowances }: Admission, now: number): string[] {
+export function admit(db: Database, admission: Admission, now: number): string[] {
+  const { key, identity, agent, allowances, unrecordedMs = 0 } = admission;
   if (db.first("SELECT 1 FROM admissions WHERE key = ?", key)) return [];
-  db.run("DELETE FROM admissions WHERE at <= ? AND state != 'running'", now - MINUTE_MS);
+  db.run(
+    "DELETE FROM admissions WHERE at <= ? AND (state = 'ended' OR (state = 'admitted' AND heard_by <= ?))",
+    now - MINUTE_MS,
+    now,
+  );
   const warnings = allowances.flatMap((allowance) => checkCaps(db, allowance, identity, now));
   for (const allowance of allowances) checkRates(db, allowance, now);
-  db.run("INSERT INTO admissions VALUES (?, ?, ?, ?, 'admitted')", key, identity, agent, now);
+  const heardBy = now + unrecordedMs + UNHEARD_MS;
+  db.run("INSERT INTO admissions VALUES (?, ?, ?, ?, 'admitted', ?)", key, identity, agent, now, heardBy);
   return warnings;
 }
 

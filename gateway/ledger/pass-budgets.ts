@@ -8,14 +8,20 @@ import { allowancesFor } from "../policy/budgets.ts";
 
 /** Throws if a budget refuses the run. */
 export async function passBudgets(
-  { env, deployment, caller }: { env: Env; deployment: Deployment; caller: Caller },
+  {
+    env,
+    deployment,
+    caller,
+    recordedAfterwards,
+  }: { env: Env; deployment: Deployment; caller: Caller; recordedAfterwards?: boolean },
   agent: GatewayAgent,
   key: string,
 ): Promise<Pick<Turn, "admission" | "warnings">> {
   const allowances = allowancesFor(deployment.config, caller, agent);
   if (allowances.length === 0) return {};
+  const unrecordedMs = recordedAfterwards ? agent.timeout_ms : 0;
   return {
     admission: key,
-    warnings: await ledgerOf(env).admit({ key, identity: caller.id, agent: agent.id, allowances }),
+    warnings: await ledgerOf(env).admit({ key, identity: caller.id, agent: agent.id, allowances, unrecordedMs }),
   };
 }

@@ -27,6 +27,7 @@ export const LEDGER_MIGRATIONS = [
      PRIMARY KEY (agent, status)
    ) WITHOUT ROWID;
    CREATE TABLE admissions (
-     key TEXT PRIMARY KEY, identity TEXT NOT NULL, agent TEXT NOT NULL, at INTEGER NOT NULL, state TEXT NOT NULL
+     key TEXT PRIMARY KEY, identity TEXT NOT NULL, agent TEXT NOT NULL, at INTEGER NOT NULL, state TEXT NOT NULL,
+     heard_by INTEGER NOT NULL
    ) WITHOUT ROWID;`,
 ];

@@ -83,7 +83,7 @@ async function begin(
     c.var.deployment.config.limits.message_bytes,
   );
   // A key would let a repeated request pass the budgets for nothing.
-  const entrance = { ...entranceOf(c, "openai"), idempotencyKey: undefined };
+  const entrance = { ...entranceOf(c, "openai"), idempotencyKey: undefined, recordedAfterwards: true };
   const { turn } = await authorise(entrance, { agent: agent.id, model: target.model, message });
   const run = { id: newId("run", turn.conversation), turn, message, startedAt: Date.now() };
   c.header("x-sallyport-run-id", run.id);
@@ -146,7 +146,10 @@ export async function passThrough(c: RequestContext, target: Target, request: An
   if (!request.stream) {
     let completion = {};
     const answer = await begin(c, target, request, (piece) => void (completion = { ...piece, model }));
-    return respondPlain(c, answer, () => completion);
+    const finished = answer.finish();
+    // A client that hangs up would otherwise take the call with it, and no budget would hear of it.
+    c.executionCtx.waitUntil(finished.catch(() => undefined));
+    return respondPlain(c, { ...answer, finish: () => finished }, () => completion);
   }
   let send: (data: object) => Promise<void>;
   // Usage is always asked for, as budgets need it. A client that did not ask may trip over a chunk with no choices.
