@@ -8,7 +8,8 @@ export const LEDGER_MIGRATIONS = [
      record TEXT NOT NULL
    );
    CREATE INDEX runs_by_identity ON runs (identity, place);
-   CREATE INDEX waiting_runs ON runs (place) WHERE status = 'waiting';
+   CREATE INDEX runs_by_agent ON runs (agent, place);
+   CREATE INDEX runs_by_status ON runs (status, place);
    CREATE INDEX runs_by_expiry ON runs (forget_at) WHERE forget_at IS NOT NULL;
    CREATE TABLE deliveries (id TEXT PRIMARY KEY, place TEXT NOT NULL, forget_at INTEGER NOT NULL, record TEXT NOT NULL);
    CREATE INDEX deliveries_by_place ON deliveries (place);
