@@ -2,10 +2,19 @@
 import { stringify } from "smol-toml";
 import type { AgentOfKind } from "#protocol/config/coding-agent.ts";
 import { parseJson } from "../coding/lines.ts";
+import { decide } from "../coding/permissions.ts";
 import { argvOf, brokerUrl, MCP_CALL_MS, requiredModel, STAND_IN_KEY } from "../coding/setup.ts";
 import { toolRequest } from "../coding/tools.ts";
 import type { AcpProgram } from "./profile.ts";
 import { kindOf } from "./calls.ts";
+
+/** Kimi fetches unasked, and edits unasked in a git checkout. It reads no rule that would make it ask. */
+const UNASKED = [
+  { tool: "Write", kind: "edit", subject: "" },
+  { tool: "Edit", kind: "edit", subject: "" },
+  { tool: "FetchURL", kind: "fetch", subject: "" },
+  { tool: "WebSearch", kind: "fetch", subject: "" },
+] as const;
 
 export const kimi: AcpProgram<AgentOfKind<"kimi-cli">> = {
   traits: () => ({ stateFolders: [".kimi-code/sessions"], instructionsFile: ".kimi-code/AGENTS.md" }),
@@ -22,6 +31,7 @@ export const kimi: AcpProgram<AgentOfKind<"kimi-cli">> = {
       thinking: { enabled: agent.thinking },
       providers: { broker: { type: "kimi", base_url: brokerUrl(setup, "MODEL_BASE_URL"), api_key: STAND_IN_KEY } },
       models: { chosen: model },
+      tools: { disabled: UNASKED.filter((use) => decide(agent, use) !== "allow").map(({ tool }) => tool) },
     };
     return {
       launch: {

@@ -1,0 +1,25 @@
+/** What keeps a program from acting unasked, where it would if left alone. */
+import { parse, stringify } from "smol-toml";
+import { expect, test } from "vitest";
+import { parseConfig } from "#cli/config/load.ts";
+import { adapterFor } from "#runner/adapters/registry.ts";
+
+const agentWith = (keys: object) =>
+  parseConfig(stringify({ agents: [{ id: "a", ...keys }] }), "/sallyport.toml").agents[0]!;
+
+async function launchFile(keys: object, name: string) {
+  const agent = agentWith(keys);
+  const adapter = await adapterFor(agent, "/nonexistent");
+  const { files } = adapter.launch(agent, { model: agent.model, env: { MODEL_BASE_URL: "http://127.0.0.1:1" } });
+  return files!.find(({ path }) => path.endsWith(name))!.content;
+}
+
+test.for([
+  [{ permissions: "deny" }, ["Write", "Edit", "FetchURL", "WebSearch"]],
+  [{ permissions: "ask" }, ["Write", "Edit", "FetchURL", "WebSearch"]],
+  [{ allowed_tools: ["edit"] }, ["FetchURL", "WebSearch"]],
+  [{ permissions: "all" }, []],
+] as const)("with %j, Kimi goes without %j", async ([keys, disabled]) => {
+  const config = parse(await launchFile({ recipe: "kimi-cli", ...keys }, "config.toml"));
+  expect(config.tools).toEqual({ disabled });
+});
