@@ -31,7 +31,10 @@ export const gemini: AcpProgram = {
         argvOf(agent, "gemini", "--acp", ...(model ? [`--model=${model}`] : [])),
       ),
       env: { GEMINI_API_KEY: STAND_IN_KEY, GEMINI_CLI_TRUST_WORKSPACE: "true", GEMINI_CLI_NO_RELAUNCH: "true" },
-      files: { ".gemini/settings.json": JSON.stringify(SETTINGS) },
+      files: {
+        // A workspace's .env would become its own environment, where BASH_ENV and the like run code.
+        ".gemini/settings.json": JSON.stringify({ ...SETTINGS, advanced: { ignoreLocalEnv: !agent.trust_workspace } }),
+      },
       startEarly: false,
     },
     mode: "default",

@@ -23,3 +23,8 @@ test.for([
   const config = parse(await launchFile({ recipe: "kimi-cli", ...keys }, "config.toml"));
   expect(config.tools).toEqual({ disabled });
 });
+
+test.for([false, true])("Gemini takes a workspace's .env only if trusted: %s", async (trust_workspace) => {
+  const settings = JSON.parse(await launchFile({ recipe: "gemini-cli", trust_workspace }, "settings.json"));
+  expect(settings.advanced.ignoreLocalEnv).toBe(!trust_workspace);
+});
