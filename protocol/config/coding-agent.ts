@@ -7,7 +7,14 @@ import { capabilitySchema } from "./kinds.ts";
 /** Each turns some program's approvals off. */
 const BYPASS_FLAG =
   /^(-y|-f|--(allow-)?dangerously-.*|--yolo|--auto|--force|--full-auto|--(auto-)?approve-all|--skip-permissions-unsafe|(--[\w-]+=)?(yolo|bypassPermissions))(=true)?$/;
-const BYPASS_MODE = /bypass|yolo|full.?access|dont_ask|^auto$/i;
+/** In each, some program runs commands or makes edits without asking. */
+const BYPASS_MODE = /bypass|yolo|full.?access|dont_ask|(accept|auto).?edit|^auto$/i;
+const MODE_FLAG = /--(?:permission|approval)-mode[= ](\S+)/g;
+
+function bypassIn(args: string[]): string | undefined {
+  const modes = [...args.join(" ").matchAll(MODE_FLAG)];
+  return args.find((arg) => BYPASS_FLAG.test(arg)) ?? modes.find(([, mode = ""]) => BYPASS_MODE.test(mode))?.[0];
+}
 
 /** The runner's own MCP server, whose tools need no permission. */
 export const OWN_MCP_SERVER = "sallyport";
@@ -120,7 +127,7 @@ export const codingAgentSchema = z
   .superRefine((agent, context) => {
     const refuse = (key: string, message: string): void => context.addIssue({ code: "custom", path: [key], message });
     const needsOptIn = 'turns approvals off, so it needs permissions = "all"';
-    const bypass = agent.args.find((arg) => BYPASS_FLAG.test(arg));
+    const bypass = bypassIn(agent.args);
     if (agent.permissions !== "all") {
       if (bypass) refuse("args", `has ${bypass}, which ${needsOptIn}`);
       if (agent.kind === "acp" && BYPASS_MODE.test(agent.mode ?? "")) refuse("mode", needsOptIn);

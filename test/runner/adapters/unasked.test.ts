@@ -28,3 +28,18 @@ test.for([false, true])("Gemini takes a workspace's .env only if trusted: %s", a
   const settings = JSON.parse(await launchFile({ recipe: "gemini-cli", trust_workspace }, "settings.json"));
   expect(settings.advanced.ignoreLocalEnv).toBe(!trust_workspace);
 });
+
+test.for([
+  { recipe: "claude-cli", args: ["--permission-mode", "auto"] },
+  { recipe: "claude-cli", args: ["--permission-mode=acceptEdits"] },
+  { recipe: "gemini-cli", args: ["--approval-mode", "auto_edit"] },
+  { recipe: "claude-acp", mode: "acceptEdits" },
+])("%j needs the opt-in", (keys) => {
+  expect(() => agentWith(keys)).toThrow("turns approvals off");
+  expect(agentWith({ ...keys, permissions: "all" })).toMatchObject({ permissions: "all" });
+});
+
+test("a mode that asks needs no opt-in", () => {
+  const args = ["--permission-mode", "default"];
+  expect(agentWith({ recipe: "claude-cli", args })).toMatchObject({ args });
+});
