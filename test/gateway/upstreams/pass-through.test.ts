@@ -99,6 +99,20 @@ describe.each([
   });
 });
 
+test("a plain call is recorded with its usage though its client has hung up", async () => {
+  const leaving = new AbortController();
+  const asked = openai.chat.completions.create({ model: "raw", messages: user("Hello") }, { signal: leaving.signal });
+  await expect.poll(() => service.requests.length).toBe(1);
+  leaving.abort();
+  await expect(asked).rejects.toThrow("aborted");
+  await fetch(`${stack.gateway.url}/healthz`);
+  const choices = [{ message: { content: "Unheard" }, finish_reason: "stop" }];
+  service.requests[0]!.response.end(JSON.stringify({ choices, usage: { prompt_tokens: 9, completion_tokens: 1 } }));
+  const unheard = async () =>
+    (await stack.client.listRuns({ agent: "raw" })).runs.find(({ text }) => text === "Unheard");
+  await expect.poll(unheard).toMatchObject({ usage: { input_tokens: 9 } });
+});
+
 test("under load, every request is still recorded", async () => {
   const ask = () => openai.chat.completions.create({ model: "direct", messages: user("Hello") }).withResponse();
   for (const { response } of await Promise.all(Array.from({ length: 40 }, ask)))
