@@ -113,7 +113,8 @@ class Chart:
         points = [None if value is None else (self.x(row), self.y(value)) for row, value in enumerate(values)]
         for _, run in groupby(points, bool):
             stretch = [point for point in run if point]
-            self.line(stretch, COLOURS[at], 3 if len(values) < 200 else 1)
+            if len(stretch) > 1:
+                self.line(stretch, COLOURS[at], 3 if len(values) < 200 else 1)
             for point in stretch if len(values) <= 40 or len(stretch) == 1 else []:
                 self.dot(*point, 5, COLOURS[at])
 

@@ -75,7 +75,7 @@ def is_numeric(name: str, column: list[str], lines: list[int]) -> bool:
 
 def read_table(text: str) -> Table:
     # A chat's code fence and Excel's "sep=;" line are no part of the table.
-    text = re.sub(r"(?m)^(```\w*|sep=.)(?=\r?$)|```(?=\s*\Z)", "", text)
+    text = re.sub(r"(?m)^(```\w*|sep=.)(?=\r|$)|```(?=\s*\Z)", "", text)
     delimiter = find_delimiter(text)
     rows = split_rows(text, delimiter, MOST_ROWS + 100)
     start = next((at for at, (_, cells) in enumerate(rows) if width_of(cells) > 1), None)
