@@ -8,7 +8,8 @@ export default defineConfig({
     globalSetup: ["test/support/global-setup.ts"],
     testTimeout: 120_000,
     hookTimeout: 180_000,
-    maxWorkers: 2,
+    // Most tests wait on other processes, so one more than the two cores of a small machine.
+    maxWorkers: 3,
     expect: { poll: { timeout: 60_000, interval: 25 } },
   },
 });

@@ -29,7 +29,13 @@ beforeAll(async () => {
     brokers.TOWN = { url = "${town.url}" }
     ${extra}`;
   const people = `identities = [{ id = "ada", aliases = [{ channel = "telegram", id = 1 }] }]\nrouting = [{ default_agent = "town" }]`;
-  const config = [people, telegram.config(), agent("town"), agent("hasty", "work_timeout_ms = 1\nwarm = 0")].join("\n");
+  const config = [
+    "limits = { progress_after_ms = 1 }",
+    people,
+    telegram.config(),
+    agent("town"),
+    agent("hasty", "work_timeout_ms = 1\nwarm = 0"),
+  ].join("\n");
   stack = await startStack({ config, env: telegram.env });
   telegram.gatewayUrl = stack.url;
 });
@@ -44,8 +50,8 @@ afterAll(async () => {
 
 test("work is submitted once, acknowledged, observed through a restart and a broken look, and delivered", async () => {
   await telegram.say({ from: "1", text: "build it" });
-  await expect.poll(() => telegram.textIn("1")).toBe("Handed to the mayor.");
-  await expect.poll(calls).toContain("/status/job-7");
+  await expect.poll(() => telegram.textIn("1")).toContain("Handed to the mayor.");
+  await expect.poll(() => telegram.textIn("1")).toContain("1 of 2");
   await stack.gateway.restart();
   statuses = [{ state: "running", text: "1 of 2" }, 500, { state: "succeeded", text: "All built." }];
   await expect
