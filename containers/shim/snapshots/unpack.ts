@@ -55,6 +55,8 @@ export async function unpack(request: { roots: string[] }, stream: ServerHttp2St
   stream.pipe(zstd).pipe(tar);
   try {
     for await (const entry of tar) {
+      // A path of over 100 bytes is stored in two parts, and loses its first slash.
+      if (entry.header.name !== REMOVED) entry.header.name = entry.header.name.replace(/^\/?/, "/");
       const { name } = entry.header;
       if (roots.includes(name)) mkdirSync(bytesOf(dirname(name)), { recursive: true });
       if (isUnder(roots, name)) await place(entry);

@@ -42,6 +42,7 @@ describe("saved sessions", () => {
     const first = await say(String.raw`
       mkdir -p a/b empty was-folder; echo 1 > a/b/c; echo 2 > was-folder/x; echo 3 > was-file; : > none
       echo 4 > "$(printf 'caf\351 not utf-8')"; echo 5 > "é-$(printf %0200d 0)"; ln -s /nowhere link
+      for n in 45 46 47 48 99; do d=$(printf %042d 0); mkdir -p $d; echo $n > $d/$(printf %0"$n"d 0); done
       head -c 600000 /dev/urandom > big; chmod 755 a/b/c; chmod 400 big; ${DESCRIBE}`);
     const second = await say(`${DESCRIBE}
       rm -r was-folder was-file a/b link; echo 6 > was-folder; mkdir was-file; ln -s a link; chmod 600 none; ${DESCRIBE}`);
