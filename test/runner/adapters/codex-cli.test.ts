@@ -1,0 +1,4 @@
+import { describeContract } from "./contract.ts";
+import { PROGRAMS } from "./programs.ts";
+
+describeContract(PROGRAMS.codex);
