@@ -33,8 +33,9 @@ const FLAGS: Flags = {
   Ulimits: (limits) => limits.map(({ Name, Soft, Hard }) => `--ulimit=${Name}=${Soft}:${Hard}`),
   Tmpfs: (mounts) => Object.entries(mounts).map(([folder, options]) => `--tmpfs=${folder}:${options}`),
   LogConfig: ({ Type }) => [`--log-driver=${Type}`],
-  // The shim's volume is a cost of ours, not a restriction.
+  // The shim's volume and a workspace's disk are costs of ours, not restrictions.
   Binds: () => [],
+  Mounts: () => [],
 };
 
 export function dockerRunArguments(image: string, limits: ContainerLimits): string[] {

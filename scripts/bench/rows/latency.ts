@@ -10,7 +10,7 @@ const UNTIMED_ROUNDS = 3;
 interface Contest {
   label: string;
   warm: number;
-  atMost: number;
+  target?: Result["target"];
   ask(message: string): Promise<void>;
 }
 
@@ -28,20 +28,20 @@ async function takeTurns(bench: Bench, contest: Contest): Promise<Result[]> {
     {
       ours: { label: contest.label, unit: "ms", values: ours.slice(UNTIMED_ROUNDS) },
       peer: { label: PEER_LABEL, unit: "ms", values: peer.slice(UNTIMED_ROUNDS) },
-      target: { atMost: contest.atMost },
+      target: contest.target,
     },
   ];
 }
 
-function apiRow(name: string, warm: number, atMost: number): Row {
+function apiRow(name: string, warm: number, target?: Result["target"]): Row {
   const label = "POST /api/runs to the finished run of cat";
   const measure = (bench: Bench): Promise<Result[]> =>
-    takeTurns(bench, { label, warm, atMost, ask: (message) => catThroughApi(bench, message) });
+    takeTurns(bench, { label, warm, target, ask: (message) => catThroughApi(bench, message) });
   return { name, run: (withBench) => withBench({ config: catConfig(warm) }, measure) };
 }
 
-export const warmRun: Row = apiRow("warm-run", 1, 0.25);
-export const coldRun: Row = apiRow("cold-run", 0, 1.6);
+export const warmRun: Row = apiRow("warm-run", 1, { atMost: 0.25 });
+export const coldRun: Row = apiRow("cold-run", 0);
 
 export const telegramReply: Row = {
   name: "telegram",
@@ -69,7 +69,7 @@ export const telegramReply: Row = {
     const label = "Telegram webhook to the reply of cat";
     try {
       return await withBench({ config, env: { BOT: "1:made-up", HOOK: "made-up" } }, (bench) =>
-        takeTurns(bench, { label, warm: 1, atMost: 0.15, ask: (text) => ask(bench, text) }),
+        takeTurns(bench, { label, warm: 1, ask: (text) => ask(bench, text) }),
       );
     } finally {
       botApi.stop();

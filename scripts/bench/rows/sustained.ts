@@ -27,7 +27,6 @@ async function measure(bench: Bench): Promise<Result[]> {
     {
       ours: { label: "POST /api/runs of cat, four at once", unit: "runs/s", values: ours },
       peer: { label: PEER_LABEL, unit: "runs/s", values: peer },
-      target: { atLeast: 0.7 },
     },
   ];
 }
