@@ -1,7 +1,11 @@
 /** What each object with tables and effects is built on. */
+import { messageOf } from "#protocol/errors.ts";
+import { log } from "../log.ts";
 import { databaseOf, type Database } from "./database.ts";
 import { Effects, type Clock, type EffectHandler } from "./effects.ts";
 import { migrate, schemaVersion } from "./migrate.ts";
+
+const UNREADABLE_RETRY_MS = 60_000;
 
 export class Store<Kind extends string> {
   readonly db: Database;
@@ -49,7 +53,14 @@ export class Store<Kind extends string> {
     return value;
   }
 
+  /** An alarm that throws is soon given up, and the release that can read this state would then never be woken. */
   onAlarm(): void {
-    this.open().effects.onAlarm();
+    try {
+      this.open();
+    } catch (error) {
+      log("error", "an alarm is put off", { error: messageOf(error) });
+      return this.#clock.setAlarm(this.now() + UNREADABLE_RETRY_MS);
+    }
+    this.effects.onAlarm();
   }
 }

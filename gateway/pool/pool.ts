@@ -37,7 +37,9 @@ export class Pool extends DurableObject<Env> {
   readonly #dispatcher = new Dispatcher(this.#store, this.#fleet);
 
   /** The Worker has checked the runner's token. */
-  override fetch(request: Request): Response {
+  override async fetch(request: Request): Promise<Response> {
+    const opened = await settle(() => this.#store.open());
+    if ("refusal" in opened) return Response.json({ error: opened.refusal }, { status: 503 });
     const { 0: client, 1: server } = new WebSocketPair();
     const { pool = "", token } = Object.fromEntries(new URL(request.url).searchParams);
     this.ctx.setWebSocketAutoResponse(new WebSocketRequestResponsePair(PING, PONG));

@@ -15,13 +15,15 @@ export interface GatewayOptions {
   dir?: string;
   /** For a peer that must be told the address before the gateway starts. */
   port?: number;
+  /** By default a new folder. `stop` removes either. */
+  stateDir?: string;
 }
 
 export type TestGateway = Awaited<ReturnType<typeof startGateway>>;
 
 /** The built Worker in workerd, on a free port, configured and ready. Set SHOW_GATEWAY_LOGS to see what it prints. */
 export async function startGateway(options: GatewayOptions) {
-  const stateDir = await mkdtemp(path.join(tmpdir(), "sallyport-test-"));
+  const stateDir = options.stateDir ?? (await mkdtemp(path.join(tmpdir(), "sallyport-test-")));
   const parse = (text: string) => parseConfig(text, path.join(options.dir ?? stateDir, "sallyport.toml"));
   const env = {
     SALLYPORT_ADMIN_TOKEN: randomBytes(24).toString("hex"),
