@@ -9,6 +9,7 @@ import type { SandboxFacts } from "#protocol/receipt.ts";
 import { type Usage, usageSchema } from "#protocol/run.ts";
 import type { Turn, TurnResult } from "../adapters/adapter.ts";
 import type { AgentContainer } from "../agents/agent-container.ts";
+import type { Trouble } from "../egress/brokers/trouble.ts";
 import type { RunEgress } from "../egress/egress.ts";
 import type { Gateway } from "../link/gateway.ts";
 import { Continuity } from "../sessions/continuity.ts";
@@ -36,6 +37,19 @@ const COLLECT_WITHIN_MS = 120_000;
 /** Ends that the runner chose. Any other may be the work of the kernel's OOM killer. */
 const DELIBERATE = new Set(["cancelled", "timeout", "too_large"]);
 
+/** Ends that a provider's answer can have brought about. */
+const OF_THE_PROGRAM = new Set(["upstream_error", "exit_nonzero", "workspace_error"]);
+
+type Failure = NonNullable<Outcome["error"]>;
+
+/** The program's own words stay, since it may have failed for a reason of its own. */
+function withTrouble(failure: Failure, trouble: Trouble | undefined): Failure {
+  if (!trouble || !OF_THE_PROGRAM.has(failure.code)) return failure;
+  const message = `${trouble.message} ${failure.message}`;
+  if (!trouble.keyRefused) return { ...failure, message, retryable: true };
+  return new SallyportError("upstream_error", message).detail;
+}
+
 export class Execution {
   readonly #context: ExecutionContext;
   readonly #stopping = new AbortController();
@@ -44,7 +58,6 @@ export class Execution {
   readonly #approvals: Approvals;
   readonly #transfer: Transfer;
   readonly #egress: RunEgress;
-  #keyRefusal: string | undefined;
   #usage: Usage | undefined;
 
   constructor(context: ExecutionContext) {
@@ -56,7 +69,6 @@ export class Execution {
     this.#egress = context.container.openEgress({
       emit: (event) => this.#transcript.emit(event),
       ask: (request) => this.#approvals.ask(request),
-      keyRefused: (message) => (this.#keyRefusal = message),
     });
   }
 
@@ -88,7 +100,7 @@ export class Execution {
     } catch (thrown) {
       const error = await this.#explain(thrown);
       await container.remove();
-      const detail = { ...error.detail, message: mask(error.message).slice(0, 8192) };
+      const detail = { ...error, message: mask(error.message).slice(0, 8192) };
       return {
         error: detail,
         text: "",
@@ -204,21 +216,19 @@ export class Execution {
     this.#clock.set(ms, () => this.stop(new SallyportError(code, message)));
   }
 
-  async #explain(thrown: unknown): Promise<SallyportError> {
+  async #explain(thrown: unknown): Promise<Failure> {
     const { container, logger } = this.#context;
     const known = thrown instanceof SallyportError;
     if (!known) logger.error({ err: thrown }, "A run failed in a way that the runner did not expect");
     const error = known ? thrown : new SallyportError("sandbox_error", messageOf(thrown));
     this.stop(error);
-    if (DELIBERATE.has(error.code)) return error;
-    if (!(await container.ranOutOfMemory())) {
-      return this.#keyRefusal ? new SallyportError("upstream_error", this.#keyRefusal) : error;
-    }
+    if (DELIBERATE.has(error.code)) return error.detail;
+    if (!(await container.ranOutOfMemory())) return withTrouble(error.detail, this.#egress.trouble());
     const { memory_mb } = container.blueprint.spec.limits;
     return new SallyportError(
       "out_of_memory",
       `The agent used more than its ${memory_mb} MB of memory, files included.`,
-    );
+    ).detail;
   }
 
   get #timeoutMs(): number {

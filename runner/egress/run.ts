@@ -7,6 +7,7 @@ import type { Destination } from "#protocol/hosts.ts";
 import type { SandboxFacts } from "#protocol/receipt.ts";
 import type { Authority } from "./authority.ts";
 import { Brokers } from "./brokers/brokers.ts";
+import type { Trouble } from "./brokers/trouble.ts";
 import type { Tokens } from "./brokers/usage.ts";
 import { connectionOver } from "./connection.ts";
 import { limitTo, type RunContext } from "./context.ts";
@@ -24,8 +25,6 @@ import { tunnel } from "./tunnel.ts";
 export interface RunHooks {
   emit: (event: AgentEvent) => void;
   ask: Ask;
-  /** A broker's upstream answered 401 or 403. Called at most once for each broker. */
-  keyRefused: (message: string) => void;
 }
 
 export interface RunSetup {
@@ -50,6 +49,7 @@ export class RunEgress {
     const { signal } = this.#ended;
     setMaxListeners(0, signal);
     const limited = limitTo(network.max_connections);
+    const emit = (event: AgentEvent): unknown => signal.aborted || hooks.emit(event);
     this.#setup = setup;
     this.#context = {
       outbound,
@@ -57,11 +57,11 @@ export class RunEgress {
       limited,
       // As many again may be idle.
       http: new HttpClient((route) => limited(() => outbound.connectHttp(route, signal)), network.max_connections * 2),
-      traffic: new Traffic(network.max_mb, (event) => signal.aborted || hooks.emit(event)),
+      traffic: new Traffic(network.max_mb, emit),
       usedSecrets: new Set(),
     };
     this.#proxy = new Proxy(this.#context, new Gate(network, outbound, hooks.ask), setup.secrets, setup.authority);
-    this.#brokers = new Brokers(this.#context, hooks.keyRefused);
+    this.#brokers = new Brokers(this.#context, (message) => emit({ type: "status", message }));
   }
 
   /** Takes a connection that was made to a loopback port in the container. Neither argument is trusted. */
@@ -94,6 +94,11 @@ export class RunEgress {
   /** Undefined if no broker saw a count. */
   usage(): Tokens | undefined {
     return this.#brokers.usage;
+  }
+
+  /** What was wrong with the last answer that a broker had. */
+  trouble(): Trouble | undefined {
+    return this.#brokers.trouble;
   }
 
   close(): Promise<void> {

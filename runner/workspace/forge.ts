@@ -32,7 +32,6 @@ export function forgeThrough(egress: Egress): Forge {
     const door = plan.open({
       emit,
       ask: ({ id }) => Promise.resolve({ id, allowed: false, reason: "only the broker is used" }),
-      keyRefused: () => {},
     });
     const [near, far] = duplexPair();
     const source = Readable.from(body, { objectMode: false });

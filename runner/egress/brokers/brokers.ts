@@ -10,6 +10,7 @@ import { endpointOf, type Route } from "../outbound.ts";
 import { Refusal } from "../refusal.ts";
 import type { Credentials, Proof } from "./credentials.ts";
 import { checkPath } from "./paths.ts";
+import { type Trouble, troubleIn } from "./trouble.ts";
 import { type Tokens, usageObserver } from "./usage.ts";
 
 /** Of all the requests that one run has waiting to be signed or answered. */
@@ -42,14 +43,19 @@ function upstreamHead(request: IncomingMessage, { url, header }: BrokerConfig): 
 
 export class Brokers {
   readonly #run: RunContext;
-  readonly #keyRefused: (message: string) => void;
-  readonly #reported = new Set<string>();
+  readonly #announce: (message: string) => void;
+  #trouble: Trouble | undefined;
   #buffered = 0;
   #usage: Tokens | undefined;
 
-  constructor(run: RunContext, keyRefused: (message: string) => void) {
+  constructor(run: RunContext, announce: (message: string) => void) {
     this.#run = run;
-    this.#keyRefused = keyRefused;
+    this.#announce = announce;
+  }
+
+  /** Of the latest answer alone: an agent that has had another since did not fail for that reason. */
+  get trouble(): Trouble | undefined {
+    return this.#trouble;
   }
 
   get usage(): Tokens | undefined {
@@ -73,7 +79,7 @@ export class Brokers {
       );
     } catch (error) {
       const refusal = traffic.refuse(destination, error);
-      if (refusal.status === 401) this.#report(broker, `${broker.name}: ${refusal.message}.`);
+      if (refusal.status === 401) this.#note({ keyRefused: true, message: `${broker.name}: ${refusal.message}.` });
       throw refusal;
     }
   }
@@ -103,15 +109,11 @@ export class Brokers {
     }
 
     const answer = { upstream, masker: new Masker(values) };
-    const { statusCode } = upstream;
-    if (statusCode === 401 || statusCode === 403) {
-      const key = credentials.variables.join(" and ");
-      const what = key ? `the key in the runner's ${key}` : `a request with no key from ${broker.name}`;
-      this.#report(broker, `${route.host} refused ${what} (HTTP ${statusCode}).`);
-      return { ...answer, headers: { "x-should-retry": "false" } };
-    }
+    const trouble = troubleIn(upstream, route.host, broker);
+    this.#note(trouble);
+    if (trouble?.keyRefused) return { ...answer, headers: { "x-should-retry": "false" } };
     // Reading a stored response again spends nothing.
-    if (statusCode !== 200 || head.method !== "POST") return answer;
+    if (upstream.statusCode !== 200 || head.method !== "POST") return answer;
     return { ...answer, observer: usageObserver(upstream.headers, (tokens) => this.#count(tokens)) };
   }
 
@@ -140,9 +142,8 @@ export class Brokers {
     };
   }
 
-  #report({ name }: Broker, message: string): void {
-    if (this.#reported.has(name)) return;
-    this.#reported.add(name);
-    this.#keyRefused(message);
+  #note(trouble: Trouble | undefined): void {
+    if (trouble && trouble.message !== this.#trouble?.message) this.#announce(trouble.message);
+    this.#trouble = trouble;
   }
 }

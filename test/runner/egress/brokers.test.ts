@@ -103,7 +103,7 @@ test("each event reaches the agent before the next is written, and usage adds up
 });
 
 test.each([401, 403])("a %i is reported once, and tells the agent not to retry", async (status) => {
-  const { call, refusedKeys } = await start({}, (_seen, response) =>
+  const { call, statuses } = await start({}, (_seen, response) =>
     response.writeHead(status, { "X-Should-Retry": "true" }).end(`bad key ${KEY}`),
   );
   await call("/");
@@ -112,7 +112,16 @@ test.each([401, 403])("a %i is reported once, and tells the agent not to retry",
     headers: { "x-should-retry": "false" },
     text: `bad key ${"*".repeat(22)}`,
   });
-  expect(refusedKeys).toEqual([`api.example refused the key in the runner's KEY (HTTP ${status}).`]);
+  expect(statuses()).toEqual([`api.example refused the key in the runner's KEY (HTTP ${status}).`]);
+});
+
+test("each spell of trouble is announced once, and the next answer ends it", async () => {
+  const { call, statuses, run } = await start({}, ({ url }, response) => response.writeHead(+url.slice(1)).end());
+  for (const status of [429, 429, 529, 200, 429]) await call(`/${status}`);
+  const limiting = "api.example is limiting requests (HTTP 429).";
+  expect(statuses()).toEqual([limiting, "api.example is unavailable (HTTP 529).", limiting]);
+  await call("/404");
+  expect(run.trouble()).toBeUndefined();
 });
 
 describe("AWS", () => {
@@ -214,7 +223,7 @@ describe("a Codex login", () => {
     ["about to expire", token("1m")],
     ["refused", token("1h")],
   ])("that is %s is refreshed once for all requests, and saved", async (_name, stale) => {
-    const { call, api, auth, file, refusedKeys } = await startLogin(stale);
+    const { call, api, auth, file, statuses } = await startLogin(stale);
     const answers = await Promise.all([1, 2, 3].map(() => call("/responses", { body: "{}" })));
     expect(answers.map(({ status }) => status)).toEqual([200, 200, 200]);
     expect(answers[0]!.text).not.toContain(fresh);
@@ -228,15 +237,15 @@ describe("a Codex login", () => {
       last_refresh: expect.any(String),
     });
     expect(statSync(file).mode & 0o777).toBe(0o600);
-    expect(refusedKeys).toEqual([]);
+    expect(statuses()).toEqual([]);
   });
 
   test("that was revoked, or is no login, says what to do", async () => {
     const revoked = await startLogin(token("1m"), "spent");
     const damaged = await start({ auth: "codex-login" }, undefined, { KEY: tempFile("auth.json", "made-up{") });
-    for (const { call, refusedKeys } of [revoked, damaged]) {
+    for (const { call, statuses } of [revoked, damaged]) {
       expect(await call("/responses")).toMatchObject({ status: 401, headers: { "x-should-retry": "false" } });
-      expect(refusedKeys).toEqual([expect.stringContaining("run `codex login`")]);
+      expect(statuses()).toEqual([expect.stringContaining("run `codex login`")]);
     }
   });
 });

@@ -41,7 +41,6 @@ export async function startRun(config: object, { env, dns = {}, servers = {}, as
   const { network, lookups, dials } = fakeInternet(servers, dns);
   const events: AgentEvent[] = [];
   const questions: ApprovalRequest[] = [];
-  const refusedKeys: string[] = [];
   const egress = new Egress({
     env: { NODE_EXTRA_CA_CERTS: internetCaFile, ...env },
     network,
@@ -49,7 +48,6 @@ export async function startRun(config: object, { env, dns = {}, servers = {}, as
   const plan = await egress.plan(egressConfigSchema.parse(config), "/run/test");
   const run = plan.open({
     emit: (event) => events.push(event),
-    keyRefused: (message) => refusedKeys.push(message),
     ask: (request) => (questions.push(request), ask!(request)),
   });
 
@@ -88,5 +86,6 @@ export async function startRun(config: object, { env, dns = {}, servers = {}, as
     if (scheme === "http") return send(door("HTTP_PROXY"), url, named);
     return send(await secure(host!.includes(":") ? host! : `${host}:443`), path || "/", named);
   };
-  return { plan, run, open, door, connect, secure, visit, lookups, dials, events, questions, refusedKeys };
+  const statuses = () => events.flatMap((event) => (event.type === "status" ? event.message : []));
+  return { plan, run, open, door, connect, secure, visit, lookups, dials, events, questions, statuses };
 }
