@@ -33,6 +33,7 @@ export interface Entrance {
   /** It can shorten the agent's own limit, and never lengthen it. */
   timeoutMs?: number;
   modelFields?: Turn["modelFields"];
+  opening?: Submission["opening"];
   /** The entrance does the work itself, and stores the run only when it is over. */
   recordedAfterwards?: boolean;
 }
@@ -100,7 +101,7 @@ export async function authorise(entrance: Entrance, request: RunRequest): Promis
     files.map(({ name, sha256 }) => [name, sha256]),
   ];
   const fingerprint = idempotencyKey === undefined ? null : await sha256Hex(JSON.stringify(asked));
-  return { turn, message, key, fingerprint };
+  return { turn, message, opening: entrance.opening, key, fingerprint };
 }
 
 export async function submitRun(entrance: Entrance, request: RunRequest): Promise<RunView> {

@@ -10,6 +10,7 @@ import { LiveReply, type Piece } from "../live-reply.ts";
 import type { RequestContext } from "../router.ts";
 import { shownRun } from "../runs.ts";
 import { entranceOf, submitRun } from "../submission.ts";
+import { openingOf, type Prompt } from "./prompt.ts";
 import { replyWithFiles } from "./reply.ts";
 
 export interface Finished {
@@ -70,10 +71,11 @@ function succeeded(run: Run): Run {
 export async function startAnswer(
   c: RequestContext,
   { agent, model }: Target,
-  request: Pick<RunRequest, "message" | "files" | "session" | "metadata">,
+  { assumed, ...request }: Pick<RunRequest, "message" | "files" | "session" | "metadata"> & Pick<Prompt, "assumed">,
   modelFields?: Record<string, unknown>,
 ): Promise<Answer> {
-  const entrance = { ...entranceOf(c, "openai"), modelFields };
+  const opening = openingOf(assumed, c.var.deployment.config.limits.message_bytes);
+  const entrance = { ...entranceOf(c, "openai"), modelFields, opening };
   const { id, created_at } = await submitRun(entrance, { ...request, agent: agent.id, model });
   c.header("x-sallyport-run-id", id);
   return {

@@ -61,8 +61,8 @@ async function begin(
   if (chore !== undefined) return readyAnswer(request.model, chore);
   const target = targetOf(c, request.model);
   const session = sessionOf(c, target.agent);
-  const { message, files } = promptOf(messages, session !== undefined);
-  return startAnswer(c, target, { message, files, session }, modelFields);
+  const { message, files, assumed } = promptOf(messages, session !== undefined);
+  return startAnswer(c, target, { message, files, session, assumed }, modelFields);
 }
 
 export async function chatCompletion(c: RequestContext): Promise<Response> {

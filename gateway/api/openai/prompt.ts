@@ -1,8 +1,11 @@
 /** Makes one message for an agent out of the history that a client sends with every turn. */
 import type { RequestFile } from "#protocol/run.ts";
 import { isAgentCommand } from "../../conversation/sessions/sessions.ts";
+import { byteLength } from "../../text.ts";
 import { invalid } from "./errors.ts";
 import type { Message } from "./messages.ts";
+
+const LEFT_OUT = "[Earlier messages were left out, for their length.]\n\n";
 
 export interface Prompt {
   /** The instructions, the earlier messages and the new turn, in that order. */
@@ -10,6 +13,8 @@ export interface Prompt {
   files: RequestFile[];
   /** Where the earlier messages begin and end in `message`. */
   history: [number, number];
+  /** What `message` leaves out, as its session should know it already. */
+  assumed?: { instructions: string; earlier: string[] };
 }
 
 /** Every line is marked, so that no text can end its quote or speak in another role. */
@@ -34,11 +39,26 @@ export function promptOf(messages: Message[], inSession: boolean, carried = ""):
   if (!turn && fresh.every((message) => message.files.length === 0)) {
     throw invalid("The last message must be the user's, with some text or a file.");
   }
-  // A session has had the rest already, and an agent knows its own /command only at the very start.
-  if ((inSession && turnAt > 0) || isAgentCommand(turn)) return { message: turn, files, history: [0, 0] };
+  // An agent knows its own /command only at the very start.
+  if (isAgentCommand(turn)) return { message: turn, files, history: [0, 0] };
   const instructions = joined(messages.filter(({ role }) => role === "system"));
   const head = instructions && `${instructions}\n\n`;
-  const earlier = spoken.slice(0, turnAt).filter(({ text }) => text);
-  const history = carried + earlier.map(({ role, text }) => quoted(role, text)).join("");
+  const earlier = [carried, ...spoken.slice(0, turnAt).map(({ role, text }) => text && quoted(role, text))];
+  if (inSession && turnAt > 0)
+    return { message: turn, files, history: [0, 0], assumed: { instructions: head, earlier } };
+  const history = earlier.join("");
   return { message: head + history + turn, files, history: [head.length, head.length + history.length] };
+}
+
+/**
+ * For a session that turns out to be new. A long history must not refuse the turns of one that is not, so the oldest
+ * messages give way to the limit.
+ */
+export function openingOf(assumed: Prompt["assumed"], limit: number): string | undefined {
+  if (!assumed) return undefined;
+  let room = limit;
+  const fits = (text: string): boolean => (room -= byteLength(text)) >= 0;
+  if (!fits(assumed.instructions)) return LEFT_OUT;
+  const firstKept = assumed.earlier.findLastIndex((text) => !fits(text)) + 1;
+  return assumed.instructions + (firstKept > 0 ? LEFT_OUT : "") + assumed.earlier.slice(firstKept).join("");
 }

@@ -80,8 +80,9 @@ async function begin(c: RequestContext, request: ResponseRequest): Promise<Answe
   const session = sessionOf(c, target.agent) ?? conversation ?? earlier?.session;
   const inSession = session !== undefined;
   const carried = inSession && session === earlier?.session ? "" : earlier?.history;
-  const { message, files, history } = promptOf(messages, inSession, carried);
-  return startAnswer(c, target, { message, files, session, metadata: { ...request.metadata, history_span: history } });
+  const { message, files, history, assumed } = promptOf(messages, inSession, carried);
+  const metadata = { ...request.metadata, history_span: history };
+  return startAnswer(c, target, { message, files, session, assumed, metadata });
 }
 
 export async function createResponse(c: RequestContext): Promise<Response> {

@@ -3,20 +3,24 @@ import { SallyportError } from "#protocol/errors.ts";
 import type { Context } from "../context.ts";
 import { createRun } from "../runs/lifecycle.ts";
 import type { RunRecord, Turn } from "../runs/record.ts";
-import { findRun } from "../runs/store.ts";
+import { findRun, saveText } from "../runs/store.ts";
+import { isBlank } from "../sessions/prompt.ts";
 import { findKey, rememberKey } from "./dedupe.ts";
 
 export interface Submission {
   turn: Turn;
   message: string;
+  /** Goes before the message, if the agent knows nothing yet of this session. */
+  opening?: string;
   key: string;
   fingerprint: string | null;
 }
 
-export function submit(context: Context, { turn, message, key, fingerprint }: Submission): RunRecord {
+export function submit(context: Context, { turn, message, opening, key, fingerprint }: Submission): RunRecord {
   const seen = findKey(context, key);
   if (!seen) {
     const run = createRun(context, turn, message);
+    if (opening && isBlank(context, run)) saveText(context, run.id, "opening", opening);
     rememberKey(context, key, turn.limits, { run_id: run.id, fingerprint });
     return run;
   }

@@ -6,7 +6,7 @@ import type { Context } from "../context.ts";
 import type { RunRecord } from "./record.ts";
 
 /** The long texts of a run lie in rows of their own, so that saving a record does not write them again. */
-export type TextRole = "message" | "preamble" | "reply";
+export type TextRole = "message" | "opening" | "preamble" | "reply";
 
 function laneOf(run: RunRecord): string | null {
   if (run.phase === "ended") return null;

@@ -48,11 +48,19 @@ function handover(context: Context, run: RunRecord): string {
   return quoteBlock("Earlier in this conversation, with other agents.", quotes);
 }
 
+/** The run's session has had no successful turn, /commands aside. */
+export function isBlank(context: Context, { session }: RunRecord): boolean {
+  return session !== undefined && findSession(context, session.key)?.seen === 0;
+}
+
 export function promptFor(context: Context, run: RunRecord): string {
   const message = textOf(context, run.id, "message");
   // An agent knows its own /command only at the very start.
   if (isAgentCommand(message)) return message;
-  return handover(context, run) + textOf(context, run.id, "preamble") + message;
+  // The caller's own history holds what other agents said, too.
+  const opening = textOf(context, run.id, "opening");
+  const background = opening && isBlank(context, run) ? opening : handover(context, run);
+  return background + textOf(context, run.id, "preamble") + message;
 }
 
 const HISTORY_SEARCH = 100;
@@ -62,6 +70,7 @@ const HISTORY_CHARS = 200_000;
 export function historyOf(context: Context, run: RunRecord): { message: string; reply: string }[] {
   const history: { message: string; reply: string }[] = [];
   let chars = 0;
+  let opening = "";
   for (const { run: other } of run.session ? runsBefore(context, positionOf(context, run.id), HISTORY_SEARCH) : []) {
     if (other.session?.key !== run.session?.key || statusOf(other) !== "succeeded") continue;
     const message = textOf(context, other.id, "preamble") + textOf(context, other.id, "message");
@@ -69,6 +78,8 @@ export function historyOf(context: Context, run: RunRecord): { message: string; 
     chars += message.length + reply.length;
     if (chars > HISTORY_CHARS) break;
     history.unshift({ message, reply });
+    opening = textOf(context, other.id, "opening");
   }
+  if (history[0]) history[0].message = opening + history[0].message;
   return history;
 }

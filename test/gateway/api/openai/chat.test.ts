@@ -153,6 +153,25 @@ describe("history", () => {
     },
   );
 
+  test("goes to a new session until a turn succeeds, and again to another agent", async () => {
+    const whole = await reply({ model: "one", messages });
+    const headers = { "x-session-id": "joined-late" };
+    t.runner.onJob = () => FAILURE;
+    await expect(reply({ model: "one", messages }, headers)).rejects.toThrow("exit_nonzero");
+    t.runner.onJob = ({ job }) => job.message;
+    const both = await Promise.all([1, 2].map(() => reply({ model: "one", messages }, headers)));
+    expect(new Set(both)).toEqual(new Set([whole, "three"]));
+    expect(await reply({ model: "two", messages }, headers)).toBe(whole);
+  });
+
+  test("that is too long for a new session loses its oldest messages, and a repeat is the same run", async () => {
+    const long = messages.toSpliced(1, 1, { role: "user", content: "x".repeat(300_000) });
+    const headers = { "x-session-id": "long", "idempotency-key": "long" };
+    const first = await reply({ model: "one", messages: long }, headers);
+    expect(first).toMatch(/^Be brief\.\n\n\[Earlier messages were left out.*\n\n.*assistant]\n> two\n\nthree$/);
+    expect(await reply({ model: "one", messages: long }, headers)).toBe(first);
+  });
+
   test("never comes before a /command", async () => {
     const last = { role: "user", content: "/status" } as const;
     expect(await reply({ model: "one", messages: [...messages.slice(0, 3), last] })).toBe("/status");
