@@ -6,8 +6,7 @@ import type { Adapter } from "../adapter.ts";
 import type { Program } from "../api.ts";
 import { exitError, reported } from "../coding/failure.ts";
 import { attach, host, setupOf } from "../coding/host.ts";
-import { asText } from "../coding/tools.ts";
-import { AUTH_REQUIRED, Connection } from "./connection.ts";
+import { AUTH_REQUIRED, Connection, wordsOf } from "./connection.ts";
 import type { AcpProgram } from "./profile.ts";
 
 const connections = new WeakMap<Program, Connection>();
@@ -17,7 +16,7 @@ async function explain(error: unknown, connection: Connection, process: Program)
     return new SallyportError("too_large", `The agent printed too long a line.`);
   if (connection.closed) return exitError(await process.exit);
   if (!(error instanceof RequestError)) return error;
-  return reported([error.message, asText(error.data)].filter(Boolean).join(" "));
+  return reported(wordsOf(error));
 }
 
 export function acpAdapter<Agent extends CodingAgent & { probe: boolean }>(program: AcpProgram<Agent>): Adapter<Agent> {

@@ -4,17 +4,23 @@ import * as acp from "@agentclientprotocol/sdk";
 import { PATHS } from "#protocol/shim.ts";
 import { VERSION } from "#protocol/version.ts";
 import type { McpServer, Program, Setup, Turn, TurnResult } from "../api.ts";
-import { sessionGone } from "../coding/failure.ts";
+import { notReopened, sessionGone } from "../coding/failure.ts";
 import { MAX_LINE_BYTES } from "../coding/lines.ts";
+import { asText } from "../coding/tools.ts";
 import type { Profile } from "./profile.ts";
 import { describeCall } from "./calls.ts";
-import { Updates } from "./updates.ts";
+import { costAtLaunch, Updates } from "./updates.ts";
 
 export const AUTH_REQUIRED = -32_000;
+const RESOURCE_NOT_FOUND = -32_002;
 
 const { agent: AGENT, client: CLIENT } = acp.methods;
 
 type Opened = Pick<acp.NewSessionResponse, "sessionId" | "configOptions">;
+
+export function wordsOf({ message, data }: acp.RequestError): string {
+  return [message, asText(data)].filter(Boolean).join(" ");
+}
 
 export function acpServer([name, server]: [string, McpServer]): acp.McpServer {
   const pairs = (values: Record<string, string>): acp.EnvVariable[] =>
@@ -28,6 +34,8 @@ export class Connection {
   readonly #link: acp.ClientConnection;
   #capabilities: acp.AgentCapabilities = {};
   #sessionId: string | undefined;
+  /** The agent's running total. The session's copy falls behind when a turn is not saved. */
+  #cost: number | undefined;
   /** Unset between turns, and while a loaded session replays its history. */
   #current: { turn: Turn<unknown>; updates: Updates } | undefined;
 
@@ -81,14 +89,14 @@ export class Connection {
     if (!sessionCapabilities?.resume && !loadSession) throw sessionGone();
     const method = sessionCapabilities?.resume ? AGENT.session.resume : AGENT.session.load;
     const reopened = await agent.request(method, { ...params, sessionId }).catch((error: unknown) => {
-      // Agents have no common code for an unknown session.
-      throw error instanceof acp.RequestError && error.code !== AUTH_REQUIRED ? sessionGone() : error;
+      if (!(error instanceof acp.RequestError) || error.code === AUTH_REQUIRED) throw error;
+      throw error.code === RESOURCE_NOT_FOUND ? sessionGone() : notReopened(wordsOf(error));
     });
     return { ...reopened, sessionId };
   }
 
   async take(turn: Turn<unknown>): Promise<TurnResult> {
-    const updates = new Updates(turn, this.#profile.costIsOfProcess && !this.#sessionId);
+    const updates = new Updates(turn, this.#cost ?? costAtLaunch(turn, this.#profile));
     const sessionId = (this.#sessionId ??= await this.#configure(await this.open(turn)));
     turn.emit({ type: "session", id: sessionId });
     const images = this.#capabilities.promptCapabilities?.image ? turn.images : [];
@@ -103,6 +111,7 @@ export class Connection {
         sessionId,
         this.#profile.countsWholeSession ? { stopReason: answer.stopReason } : answer,
       );
+      this.#cost = updates.totalCost;
       if (this.#profile.failsSilently && updates.silent)
         throw new Error("It ended its turn without a word, as it does when a model call fails.");
       return result;

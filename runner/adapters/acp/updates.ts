@@ -4,6 +4,7 @@ import type { Turn, TurnResult } from "../api.ts";
 import { costOfTurn } from "../coding/cost.ts";
 import { reported } from "../coding/failure.ts";
 import { Calls, optional, textSchema, toolCallSchema } from "./calls.ts";
+import type { Profile } from "./profile.ts";
 
 const planSchema = z.array(z.object({ content: z.string(), status: z.enum(["pending", "in_progress", "completed"]) }));
 
@@ -34,6 +35,11 @@ const stopSchema = z.object({
   ),
 });
 
+/** Where the running total of a new process begins. */
+export function costAtLaunch({ resume }: Turn<unknown>, profile: Profile | undefined): number {
+  return profile?.costIsOfProcess ? 0 : Number(resume?.cost ?? 0);
+}
+
 export class Updates {
   readonly #turn: Turn<unknown>;
   readonly calls: Calls;
@@ -44,9 +50,8 @@ export class Updates {
   /** Set once the agent has signalled a failure, to what it has said since. */
   #failure: string | undefined;
 
-  /** `costIsNew`: the agent's running total began with this turn. */
-  constructor(turn: Turn<unknown>, costIsNew = false) {
-    this.#costBefore = costIsNew ? 0 : Number(turn.resume?.cost ?? 0);
+  constructor(turn: Turn<unknown>, costBefore: number) {
+    this.#costBefore = costBefore;
     this.#turn = turn;
     this.calls = new Calls(turn.emit);
   }
@@ -79,6 +84,10 @@ export class Updates {
     }
   }
 
+  get totalCost(): number {
+    return this.#sessionCost ?? this.#costBefore;
+  }
+
   /** No text has come since the last tool call. */
   get silent(): boolean {
     return !this.#saidSomething;
@@ -109,6 +118,6 @@ export class Updates {
     const stoppedByRefusal = this.#refused && ["cancelled", "end_turn"].includes(stopReason);
     if (stopReason !== "end_turn" && !stoppedByRefusal) throw reported(`It stopped early: ${stopReason}.`, false);
     if (stoppedByRefusal && this.silent) this.#say("The agent stopped, as a tool was refused.");
-    return { state: { id, cost: String(total ?? this.#costBefore) } };
+    return { state: { id, cost: String(this.totalCost) } };
   }
 }

@@ -4,7 +4,7 @@ import type { AgentOfKind } from "#protocol/config/coding-agent.ts";
 import { acpServer } from "../acp/connection.ts";
 import { OPENCODE_SETTINGS } from "../acp/opencode.ts";
 import { PRESETS, presetTraits } from "../acp/presets.ts";
-import { Updates } from "../acp/updates.ts";
+import { costAtLaunch, Updates } from "../acp/updates.ts";
 import type { Adapter } from "../api.ts";
 import { exitError, reported, sessionGone } from "../coding/failure.ts";
 import { messages } from "../coding/lines.ts";
@@ -65,7 +65,10 @@ export const acpxAdapter: Adapter<AgentOfKind<"acpx">> = {
 
   async turn(turn) {
     turn.process.stdin.end(turn.prompt);
-    const updates = new Updates(turn, turn.agent.preset && PRESETS[turn.agent.preset].profile(turn).costIsOfProcess);
+    const updates = new Updates(
+      turn,
+      costAtLaunch(turn, turn.agent.preset && PRESETS[turn.agent.preset].profile(turn)),
+    );
     let id: string | undefined;
     let answer: unknown;
     let failure: string | undefined;

@@ -1,11 +1,11 @@
 /** `codex-cli`: Codex's app server, which unlike `codex exec` streams text and asks for approval. */
 import { z } from "zod";
 import type { AgentOfKind } from "#protocol/config/coding-agent.ts";
-import { messageOf } from "#protocol/errors.ts";
+import { messageOf, SallyportError } from "#protocol/errors.ts";
 import { PATHS } from "#protocol/shim.ts";
 import { VERSION } from "#protocol/version.ts";
 import type { Adapter, Program, Turn } from "../api.ts";
-import { sessionGone } from "../coding/failure.ts";
+import { notReopened } from "../coding/failure.ts";
 import { send } from "../coding/lines.ts";
 import { argvOf } from "../coding/setup.ts";
 import { Exchange } from "./exchange.ts";
@@ -49,7 +49,7 @@ async function openThread(turn: Turn<Agent>, exchange: Exchange): Promise<string
   const threadId = turn.resume?.id;
   if (!threadId) return threadSchema.parse(await exchange.call("thread/start", settings)).thread.id;
   await exchange.call("thread/resume", { ...settings, threadId, excludeTurns: true }).catch((error: unknown) => {
-    throw /no rollout found|not found|invalid (thread|session) id/i.test(messageOf(error)) ? sessionGone() : error;
+    throw error instanceof SallyportError ? error : notReopened(messageOf(error));
   });
   return threadId;
 }

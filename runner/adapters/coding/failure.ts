@@ -15,6 +15,22 @@ export function sessionGone(): TurnError {
   return Object.assign(new Error("The agent no longer knows this session."), { sessionGone: true });
 }
 
+/** Programs have no common code for an unknown session, and any other failure must not cost it its memory. */
+const NO_SESSION =
+  /(no such|unknown|invalid) (session|thread)|no (previous )?(session|conversation|rollout)s? found|(session|thread|chat)( id)?:?( \S*[\d_-]\S*)? ?(was )?(not ?found|does not exist)/i;
+
+export function saysSessionIsGone(words: string): boolean {
+  return NO_SESSION.test(words.slice(-MAX_QUOTED_CHARS));
+}
+
+/** For a program that was asked to reopen a session, and answered with these words. */
+export function notReopened(words: string): TurnError {
+  if (saysSessionIsGone(words)) return sessionGone();
+  return reported(
+    `It could not reopen its session, which is kept. If this goes on, start a new one. It said: ${words}`,
+  );
+}
+
 export function exitError({ code, signal, stderr }: Awaited<Program["exit"]>): SallyportError {
   const how = code === null ? `was ended by ${signal}` : `exited with status ${code}`;
   const when = code === 0 ? " before it finished its turn" : "";

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import type { AgentOfKind } from "#protocol/config/coding-agent.ts";
 import type { Adapter, ToolCall } from "../api.ts";
-import { exitError, reported, sessionGone } from "../coding/failure.ts";
+import { exitError, reported, saysSessionIsGone, sessionGone } from "../coding/failure.ts";
 import { messages } from "../coding/lines.ts";
 import { argvOf, mcpFile, unlessWorkspaceHas } from "../coding/setup.ts";
 import { asText, blockTextSchema, commandIn } from "../coding/tools.ts";
@@ -114,7 +114,7 @@ export const cursorAdapter: Adapter<AgentOfKind<"cursor-cli">> = {
       });
     }
     if (end?.is_error) throw reported(end.result);
-    if (!end && /(chat|session).* not found/i.test(exit.stderr)) throw sessionGone();
+    if (!end && saysSessionIsGone(exit.stderr)) throw sessionGone();
     if (!end || exit.code !== 0) throw exitError(exit);
     // `result` runs all of the turn's messages together.
     return { text: streamed ? undefined : end.result, state: { id: end.session_id } };

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import type { AgentOfKind } from "#protocol/config/coding-agent.ts";
 import type { Adapter, ToolRequest, Turn } from "../api.ts";
-import { exitError, reported, sessionGone } from "../coding/failure.ts";
+import { exitError, reported, saysSessionIsGone, sessionGone } from "../coding/failure.ts";
 import { messages, parseJson, send } from "../coding/lines.ts";
 import { waitsWarm } from "../coding/setup.ts";
 import { asText, blockTextSchema, commandIn, toolRequest } from "../coding/tools.ts";
@@ -145,6 +145,6 @@ export const piAdapter: Adapter<AgentOfKind<"pi-cli">> = {
       }
     }
     const exit = await turn.process.exit;
-    throw /no session found/i.test(exit.stderr) ? sessionGone() : exitError(exit);
+    throw saysSessionIsGone(exit.stderr) ? sessionGone() : exitError(exit);
   },
 };

@@ -7,6 +7,7 @@ import { loadRecipe } from "#cli/recipes/recipe.ts";
 import { checkModel } from "#protocol/policy/models.ts";
 import { gatewayPartOfAgent } from "#protocol/config/agent.ts";
 import { bareCommand } from "#runner/adapters/codex/items.ts";
+import { saysSessionIsGone } from "#runner/adapters/coding/failure.ts";
 import { linesOf } from "#runner/adapters/coding/lines.ts";
 import { decide } from "#runner/adapters/coding/permissions.ts";
 import { checkPath } from "#runner/egress/brokers/paths.ts";
@@ -120,6 +121,15 @@ describe("config", () => {
     }
   });
 });
+
+test.for([
+  ["no rollout found for thread id 1", true],
+  ['Internal error {"details":"Session not found: ses_1"}', true],
+  ["Chat 0a-1 does not exist", true],
+  ["Model provider `broker` not found", false],
+  ["Could not load the session: config file not found", false],
+  ["session store not found", false],
+] as const)("%j means that a session is gone: %s", ([words, gone]) => expect(saysSessionIsGone(words)).toBe(gone));
 
 describe("lines", () => {
   const read = (chunks: string[], limit?: number) => Array.fromAsync(linesOf(ReadableStream.from(chunks), limit));

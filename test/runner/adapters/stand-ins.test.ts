@@ -28,13 +28,17 @@ const agents = [
   standIn("boastful", "plugin", "print-mode", { ...droid, capabilities: ["approval_interception"] }),
   standIn("absent", "plugin", "print-mode", { adapter: "other" }),
   standIn("acp", "acp", "acp-agent", { mode: "careful", state_folders: [".stand-in"], allow_model_override: true }),
+  standIn("live", "acp", "acp-agent", { state_folders: [".stand-in"], lifetime: "session", probe: false }),
   standIn("signed-out", "acp", "acp-agent", { args: ["--signed-out"] }),
   standIn("missing", "acp", "no-such-agent"),
 ];
 
 beforeAll(async () => {
   await folder.json(["adapters", "add", path.join(packageRoot, "docs/examples/droid-adapter")]);
-  gateway = await startGateway({ config: stringify({ agents }), dir: import.meta.dirname });
+  gateway = await startGateway({
+    config: stringify({ agents, limits: { session_bytes: 100_000 } }),
+    dir: import.meta.dirname,
+  });
   const { config, url, runnerToken: token } = gateway;
   runner = await startTestRunner({ config, url, token, stateDir: folder.path(".sallyport") });
 });
@@ -74,6 +78,29 @@ describe("acp", () => {
     expect(second).toMatchObject({ text: "careful other", usage: { cost_usd: 0.1 } });
     expect(second.said("text")).toBe("careful other");
     expect(second.events).toContainEqual(expect.objectContaining({ type: "session", resumed: true }));
+  });
+
+  test("a session outlasts a failure to load it, unless the agent says that it is unknown", async () => {
+    const failing = (message: string) => {
+      const data_base64 = btoa(JSON.stringify({ code: -32_603, message }));
+      return run("acp", {}, { session: "outage", files: [{ name: "load-error", data_base64 }] });
+    };
+    const resumed = ({ events }) => events.findLast(({ type }) => type === "session").resumed;
+    await run("acp", {}, { session: "outage" });
+    expect((await failing("503 from the session store")).events.at(-1)).toMatchObject({
+      type: "error",
+      retryable: true,
+    });
+    expect((await failing("Model not found")).error?.message).toContain("start a new one");
+    expect(resumed(await run("acp", {}, { session: "outage" }))).toBe(true);
+    expect(resumed(await failing("Session s-1 not found"))).toBe(false);
+  });
+
+  test("a live agent's turn that could not be saved is not paid for again", async () => {
+    await run("live", { updates: [cost(0.25)] }, { session: "b" });
+    const unsaved = await run("live", { updates: [cost(0.75)], bloat: 20_000 }, { session: "b" });
+    expect(unsaved.events).toContainEqual(expect.objectContaining({ message: expect.stringContaining("not saved") }));
+    expect((await run("live", { updates: [cost(0.85)] }, { session: "b" })).usage?.cost_usd).toBe(0.1);
   });
 
   test("updates make one transcript, and the reply is what follows the last call", async () => {

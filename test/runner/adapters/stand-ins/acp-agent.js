@@ -19,6 +19,7 @@ const handlers = {
     return { sessionId: "s", configOptions };
   },
   "session/load"() {
+    if (existsSync("/inputs/load-error")) throw JSON.parse(readFileSync("/inputs/load-error", "utf8"));
     if (!existsSync(HISTORY)) throw { code: -32002, message: "Resource not found" };
     say(readFileSync(HISTORY, "utf8"));
     return { configOptions };
@@ -26,9 +27,9 @@ const handlers = {
   "session/set_mode": ({ modeId }) => ((settings.mode = modeId), {}),
   "session/set_config_option": ({ value }) => ((settings.model = value), { configOptions }),
   "session/prompt"({ prompt }) {
-    const { updates = [], stopReason = "end_turn", crash, error } = JSON.parse(prompt[0].text);
+    const { updates = [], stopReason = "end_turn", crash, error, bloat = 0 } = JSON.parse(prompt[0].text);
     mkdirSync(`${process.env.HOME}/.stand-in`, { recursive: true });
-    appendFileSync(HISTORY, "An old reply. ");
+    appendFileSync(HISTORY, "An old reply. ".repeat(1 + bloat));
     updates.forEach(update);
     if (error) throw error;
     if (crash) {
