@@ -6,6 +6,8 @@ export interface Env {
   DIRECTORY: DurableObjectNamespace;
   LEDGER: DurableObjectNamespace;
   FILES: R2Bucket;
+  /** Reaches public addresses alone. Absent on Cloudflare, where the same is true of `fetch`. */
+  SALLYPORT_PUBLIC_NETWORK?: Fetcher;
   /** Secrets, under the names that config gives. */
   [name: string]: unknown;
 }

@@ -4,7 +4,7 @@ import { isAddress } from "./hosts.ts";
 const GLOBAL_IPV6 = "2000::/3";
 const NAT64 = "64:ff9b::/96";
 /** Azure's host agent, which answers at an address in public space. */
-const AZURE_WIRE_SERVER = "168.63.129.16";
+export const AZURE_WIRE_SERVER = "168.63.129.16";
 
 export function inRange(address: string, range: string): boolean {
   const parsed = ipaddr.process(address);

@@ -5,6 +5,7 @@
 import path from "node:path";
 import { convertV4MiniflareOptions, Miniflare, type MiniflareOptions } from "miniflare";
 import { LOOPBACK, type HostReport, type HostRequest } from "./messages.ts";
+import { publicNetwork } from "./public-network.ts";
 
 function report(message: HostReport): void {
   if (process.connected) process.send?.(message);
@@ -22,6 +23,7 @@ function miniflareOptions({ manifest, port, dataDir, secrets }: HostRequest): Mi
     ),
     r2Buckets: Object.fromEntries(manifest.r2_buckets.map((each) => [each.binding, each.bucket_name])),
     bindings: secrets,
+    serviceBindings: { SALLYPORT_PUBLIC_NETWORK: { network: publicNetwork() } },
     stripCfConnectingIp: false,
     resourcePersistencePath: dataDir,
     resourceTmpPath: path.join(dataDir, "tmp"),

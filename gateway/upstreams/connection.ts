@@ -1,6 +1,7 @@
 /** The only way out to an upstream: below its endpoint, within a time limit, and never on to a redirect. */
+import { isOnLoopback } from "#protocol/config/endpoints.ts";
 import type { HttpAgent } from "#protocol/config/http-agent.ts";
-import { SallyportError } from "#protocol/errors.ts";
+import { messageOf, SallyportError } from "#protocol/errors.ts";
 import { urlBelow } from "#protocol/relay.ts";
 import { currentDeployment, refreshDeployment, type Deployment } from "../directory/deployment.ts";
 import { secretsOf, type Env } from "../env.ts";
@@ -20,6 +21,21 @@ function notSet(name: string): never {
   throw new SallyportError("upstream_error", `${name} is not set on the gateway.`);
 }
 
+/** The config refuses a private address that is spelled out. This refuses one that a name leads to. */
+async function dial({ SALLYPORT_PUBLIC_NETWORK: network }: Env, url: URL, init: RequestInit): Promise<Response> {
+  if (!network || isOnLoopback(url.href)) return fetch(url, init);
+  try {
+    return await network.fetch(url, init);
+  } catch (error) {
+    if (!messageOf(error).endsWith("is not allowed")) throw error;
+    throw new SallyportError(
+      "upstream_error",
+      `${url.hostname} leads to a private address, which only a runner may reach.`,
+      'Set via = "runner".',
+    );
+  }
+}
+
 export function connectionTo(
   env: Env,
   agent: HttpAgent,
@@ -31,7 +47,13 @@ export function connectionTo(
     const url = urlBelow(agent.endpoint, path);
     if (!url) throw new SallyportError("upstream_error", `${agent.id} named a path outside its endpoint.`);
     const key = agent.api_key_env && { authorization: `Bearer ${await keyOf(env, agent.api_key_env)}` };
-    return fetch(url, { method, headers: { ...headers, ...key }, body, signal, redirect: "manual" });
+    return dial(env, url, {
+      method,
+      headers: { ...headers, ...key },
+      body,
+      signal,
+      redirect: "manual",
+    });
   };
   return {
     agent,
