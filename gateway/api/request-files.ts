@@ -1,6 +1,6 @@
 import { SallyportError } from "#protocol/errors.ts";
 import type { RequestFile } from "#protocol/run.ts";
-import { checkFileSize, checkFileTotals, storeFile, withSafeNames } from "../artifacts/intake.ts";
+import { checkFileSize, checkFileTotals, decodeFile, storeFile, withSafeNames } from "../artifacts/intake.ts";
 import { expiryOf, type StoredFile } from "../artifacts/keys.ts";
 import type { Deployment } from "../directory/deployment.ts";
 import type { Env } from "../env.ts";
@@ -10,22 +10,6 @@ import type { Caller } from "#protocol/policy/caller.ts";
 export interface UploadClaims {
   identity: string;
   file: StoredFile;
-}
-
-interface InlineFile {
-  name: string;
-  type: string | undefined;
-  size: number;
-  body: ReadableStream<Uint8Array>;
-}
-
-function decode({ name, type, data_base64 }: Extract<RequestFile, { name: string }>): InlineFile {
-  try {
-    const blob = new Blob([Uint8Array.fromBase64(data_base64)]);
-    return { name, type, size: blob.size, body: blob.stream() as ReadableStream<Uint8Array> };
-  } catch {
-    throw new SallyportError("invalid_request", `The data of the file ${JSON.stringify(name)} is not base64.`);
-  }
 }
 
 async function uploaded({ signer }: Deployment, caller: Caller, uploadId: string): Promise<StoredFile> {
@@ -49,7 +33,11 @@ export async function storeRequestFiles(
     limits,
   );
   const files = await Promise.all(
-    requested.map(async (file) => ("upload_id" in file ? uploaded(deployment, caller, file.upload_id) : decode(file))),
+    requested.map(async (file) =>
+      "upload_id" in file
+        ? uploaded(deployment, caller, file.upload_id)
+        : decodeFile(file.name, file.type, file.data_base64),
+    ),
   );
   for (const { name, size } of files) checkFileSize(name, size, limits);
   checkFileTotals(

@@ -1,8 +1,9 @@
-/** Stores the files that people send in. */
+/** Stores the files that people and upstreams send in. */
 import type { Limits } from "#protocol/config/limits.ts";
-import { SallyportError } from "#protocol/errors.ts";
+import { messageOf, SallyportError } from "#protocol/errors.ts";
+import type { RejectedFile } from "#protocol/run.ts";
 import { hex, randomHex } from "../crypto.ts";
-import { clipBytes } from "../text.ts";
+import { clip, clipBytes } from "../text.ts";
 import { fileKey, type StoredFile } from "./keys.ts";
 
 export interface IncomingFile {
@@ -11,6 +12,29 @@ export interface IncomingFile {
   body: ReadableStream<Uint8Array>;
   /** The exact length, where it is known. Without it the file is held in memory, as R2 needs a length. */
   size?: number;
+}
+
+/** A file that is fetched or decoded only when its turn comes. */
+export interface OfferedFile {
+  name: string;
+  /** What the sender says, by which a file can be refused unopened. */
+  size?: number;
+  open(): Promise<Omit<IncomingFile, "name">> | Omit<IncomingFile, "name">;
+}
+
+export interface Intake {
+  files: StoredFile[];
+  rejected: RejectedFile[];
+}
+
+/** Takes a `data:` URL too. */
+export function decodeFile(name: string, type: string | undefined, base64: string): IncomingFile & { size: number } {
+  try {
+    const blob = new Blob([Uint8Array.fromBase64(base64.replace(/^data:[^,]*,/, ""))]);
+    return { name, type, size: blob.size, body: blob.stream() as ReadableStream<Uint8Array> };
+  } catch {
+    throw new SallyportError("invalid_request", `The data of the file ${JSON.stringify(name)} is not base64.`);
+  }
 }
 
 const MEDIA_TYPE = /^[\w.+-]{1,100}\/[\w.+-]{1,150}/;
@@ -61,6 +85,33 @@ export async function storeFile(
   const type = mediaTypeOf(file.type);
   await bucket.put(key, body, { httpMetadata: { contentType: type } });
   return { key, name: file.name, type, size, sha256: hex(await digest.digest) };
+}
+
+/** A file that cannot be had, or is past a limit, is named with the reason. The rest go on, unless `givesUp`. */
+export async function storeWhatFits(
+  bucket: R2Bucket,
+  offered: OfferedFile[],
+  limits: Limits,
+  now: number,
+  givesUp?: (error: unknown) => boolean,
+): Promise<Intake> {
+  const files: StoredFile[] = [];
+  const rejected: RejectedFile[] = [];
+  const checkRoomFor = (size: number): void => checkFileTotals([...files.map((kept) => kept.size), size], limits);
+  for (const file of offered) {
+    const { name, size = 0 } = file;
+    try {
+      checkFileSize(name, size, limits);
+      checkRoomFor(size);
+      const stored = await storeFile(bucket, { ...(await file.open()), name }, limits, now);
+      checkRoomFor(stored.size);
+      files.push(stored);
+    } catch (error) {
+      if (givesUp?.(error)) break;
+      rejected.push({ name: clip(name, 200), reason: clip(messageOf(error), 500) });
+    }
+  }
+  return { files: withSafeNames(files), rejected };
 }
 
 /**

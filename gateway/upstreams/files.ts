@@ -1,24 +1,13 @@
 /** Stores the files that an upstream returns. One that is refused is named, and the rest of the reply still arrives. */
 import type { Limits } from "#protocol/config/limits.ts";
-import { messageOf } from "#protocol/errors.ts";
 import { MAX_REJECTED_ARTIFACTS } from "#protocol/job.ts";
-import { checkFileTotals, storeFile, withSafeNames } from "../artifacts/intake.ts";
-import type { StoredFile } from "../artifacts/keys.ts";
+import { decodeFile, storeWhatFits, type OfferedFile } from "../artifacts/intake.ts";
 import type { StoredOutcome } from "../conversation/runs/attempts.ts";
-import { clip } from "../text.ts";
 import { expectOk } from "./responses.ts";
 import type { Connection, Result } from "./upstream.ts";
 
-type ResultFile = NonNullable<Result["files"]>[number];
-
-export function inlineFile(name: string, type: string | undefined, base64: string): ResultFile {
-  return {
-    name,
-    open() {
-      const blob = new Blob([Uint8Array.fromBase64(base64.replace(/^data:[^,]*,/, ""))]);
-      return { type, size: blob.size, body: blob.stream() as ReadableStream<Uint8Array> };
-    },
-  };
+export function inlineFile(name: string, type: string | undefined, base64: string): OfferedFile {
+  return { name, open: () => decodeFile(name, type, base64) };
 }
 
 export function remoteFile(
@@ -26,7 +15,7 @@ export function remoteFile(
   name: string,
   type: string | undefined,
   path: string,
-): ResultFile {
+): OfferedFile {
   return {
     name,
     async open() {
@@ -40,23 +29,11 @@ export function remoteFile(
 }
 
 export async function outcomeOfResult(bucket: R2Bucket, result: Result, limits: Limits): Promise<StoredOutcome> {
-  const stored: StoredFile[] = [];
-  const rejected = [...(result.rejected ?? [])];
-  const checkRoomFor = (size: number): void => checkFileTotals([...stored.map((file) => file.size), size], limits);
-  for (const file of result.files ?? []) {
-    try {
-      checkRoomFor(0);
-      const kept = await storeFile(bucket, { name: file.name, ...(await file.open()) }, limits, Date.now());
-      checkRoomFor(kept.size);
-      stored.push(kept);
-    } catch (error) {
-      rejected.push({ name: clip(file.name, 200), reason: clip(messageOf(error), 500) });
-    }
-  }
+  const { files, rejected } = await storeWhatFits(bucket, result.files ?? [], limits, Date.now());
   return {
     text: result.text,
-    artifacts: withSafeNames(stored),
-    rejected_artifacts: rejected.slice(0, MAX_REJECTED_ARTIFACTS),
+    artifacts: files,
+    rejected_artifacts: [...(result.rejected ?? []), ...rejected].slice(0, MAX_REJECTED_ARTIFACTS),
     usage: result.usage,
     session: result.state && { state: result.state, blobs: [] },
   };

@@ -3,7 +3,7 @@ import type { AgentEvent } from "#protocol/events.ts";
 import type { ApprovalAnswer, Job } from "#protocol/job.ts";
 import type { RelayRequest } from "#protocol/relay.ts";
 import type { RejectedFile, Usage } from "#protocol/run.ts";
-import type { IncomingFile } from "../artifacts/intake.ts";
+import type { OfferedFile } from "../artifacts/intake.ts";
 import type { StoredFile } from "../artifacts/keys.ts";
 
 export interface UpstreamRequest {
@@ -66,7 +66,7 @@ export interface Call<Config> extends Connection<Config> {
 export interface Result {
   text: string;
   /** Each is opened in its turn. One that throws, or is past a limit, is named with the reason. */
-  files?: { name: string; open(): Promise<Omit<IncomingFile, "name">> | Omit<IncomingFile, "name"> }[];
+  files?: OfferedFile[];
   rejected?: RejectedFile[];
   usage?: Usage;
   state?: Record<string, string>;

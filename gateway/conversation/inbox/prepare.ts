@@ -2,15 +2,14 @@
 import { messageOf, SallyportError } from "#protocol/errors.ts";
 import { listedRepo } from "#protocol/repos.ts";
 import type { WorkspaceRequest } from "#protocol/run.ts";
-import { checkFileSize, checkFileTotals, storeFile, withSafeNames } from "../../artifacts/intake.ts";
-import type { StoredFile } from "../../artifacts/keys.ts";
+import { storeWhatFits, type Intake, type OfferedFile } from "../../artifacts/intake.ts";
 import type { Channel, EarlierMessage, RemoteFile } from "../../channels/channel.ts";
 import { PlatformError } from "../../channels/http.ts";
 import { settle } from "../../durable/rpc.ts";
 import { log } from "../../log.ts";
 import { ledgerOf } from "../../objects.ts";
 import type { Allowance } from "../../policy/budgets.ts";
-import { clip, inlineCode } from "../../text.ts";
+import { inlineCode } from "../../text.ts";
 import type { Context } from "../context.ts";
 import { feedRefusal } from "../ledger-feed.ts";
 import { postNotice } from "../outbox/post.ts";
@@ -25,11 +24,6 @@ const EARLIER_MESSAGES = 20;
 const FETCH_PATIENCE_MS = 60_000;
 const FETCH_AGAIN_MS = 5000;
 
-interface Fetched {
-  files: StoredFile[];
-  missing: { name: string; reason: string }[];
-}
-
 function whenToFetchAgain(context: Context, run: RunRecord, error: unknown): number | undefined {
   if (!(error instanceof PlatformError) || error.outcome.kind === "failed") return undefined;
   const asked = error.outcome.kind === "retry" ? error.outcome.afterMs : undefined;
@@ -37,49 +31,39 @@ function whenToFetchAgain(context: Context, run: RunRecord, error: unknown): num
   return at <= run.createdAt + FETCH_PATIENCE_MS ? at : undefined;
 }
 
-/** Gives the files, or the time at which to try them all again. */
-async function fetchFiles(
-  context: Context,
-  channel: Channel | undefined,
-  run: RunRecord,
-  remote: RemoteFile[],
-): Promise<Fetched | number> {
-  const fetched: Fetched = { files: [], missing: [] };
-  const checkRoomFor = (size: number): void =>
-    checkFileTotals([...fetched.files.map((kept) => kept.size), size], run.limits);
-  for (const file of remote) {
-    const { name, type, size = 0 } = file;
-    try {
-      checkFileSize(name, size, run.limits);
-      checkRoomFor(size);
+function offer(channel: Channel | undefined, file: RemoteFile): OfferedFile {
+  return {
+    name: file.name,
+    size: file.size,
+    async open() {
       const response = await channel?.fetchFile(file);
       if (!response?.body) throw new Error("The platform sent nothing.");
-      const body = response.body as ReadableStream<Uint8Array>;
       const { headers } = response;
       // With its length a file streams to storage. Many turns fetch at once, and a Worker has 128 MB for them all.
       const length = headers.has("content-encoding") ? 0 : Number(headers.get("content-length"));
-      const incoming = {
-        name,
-        type: type ?? headers.get("content-type") ?? undefined,
-        body,
+      return {
+        type: file.type ?? headers.get("content-type") ?? undefined,
+        body: response.body as ReadableStream<Uint8Array>,
         size: length || undefined,
       };
-      const stored = await storeFile(context.env.FILES, incoming, run.limits, context.now());
-      checkRoomFor(stored.size);
-      fetched.files.push(stored);
-    } catch (error) {
-      const again = whenToFetchAgain(context, run, error);
-      if (again !== undefined) return again;
-      fetched.missing.push({ name: clip(name, 200), reason: messageOf(error) });
-    }
-  }
-  return fetched;
+    },
+  };
+}
+
+/** Gives the files, or the time at which to try them all again. */
+async function fetchFiles(context: Context, run: RunRecord, offered: OfferedFile[]): Promise<Intake | number> {
+  let again: number | undefined;
+  const intake = await storeWhatFits(context.env.FILES, offered, run.limits, context.now(), (error) => {
+    again = whenToFetchAgain(context, run, error);
+    return again !== undefined;
+  });
+  return again ?? intake;
 }
 
 function finishPreparing(
   context: Context,
   run: RunRecord,
-  { files, missing }: Fetched,
+  { files, rejected: missing }: Intake,
   earlier: EarlierMessage[],
   workspace: WorkspaceRequest | undefined,
 ): void {
@@ -97,7 +81,7 @@ function finishPreparing(
   const ready: RunRecord = {
     ...run,
     unprepared: undefined,
-    files: withSafeNames(files),
+    files,
     workspace: workspace && listedRepo(run.agent.repos, workspace.repo) ? workspace : undefined,
   };
   saveRun(context, ready);
@@ -129,7 +113,11 @@ export async function prepareRun(context: Context, runId: string): Promise<numbe
   if (!run?.unprepared || !run.chat || run.phase !== "lined_up") return;
   if (!(await passBudgets(context, run, run.unprepared.allowances))) return;
   const channel = channels.get(run.chat.channel);
-  const fetched = await fetchFiles(context, channel, run, run.unprepared.files);
+  const fetched = await fetchFiles(
+    context,
+    run,
+    run.unprepared.files.map((file) => offer(channel, file)),
+  );
   if (typeof fetched === "number") return fetched;
   const [earlier, workspace] = await Promise.allSettled([
     run.unprepared.first ? channel?.earlier?.(run.chat) : undefined,
