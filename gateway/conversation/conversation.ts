@@ -1,7 +1,5 @@
 import { DurableObject } from "cloudflare:workers";
 import type { Approval, Decision } from "#protocol/approval.ts";
-import type { HttpAgent } from "#protocol/config/http-agent.ts";
-import type { Limits } from "#protocol/config/limits.ts";
 import type { DelegationRequest } from "#protocol/delegation.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import type { AgentEvent } from "#protocol/events.ts";
@@ -21,6 +19,7 @@ import type { Context, EffectKind } from "./context.ts";
 import { childOf } from "./delegation/children.ts";
 import { delegate } from "./delegation/delegate.ts";
 import { Switchboard } from "./executors/upstream/switchboard.ts";
+import { waitingRun, type WaitingRun } from "./executors/upstream/waiting.ts";
 import { effectHandlers } from "./handlers.ts";
 import type { Arrival } from "./inbox/chat-turn.ts";
 import { receive, tellOnce } from "./inbox/receive.ts";
@@ -181,14 +180,9 @@ export class Conversation extends DurableObject<Env> {
     return this.#change((context) => reviewRun(context, runId, disownedOffer));
   }
 
-  /** Nothing, unless the run waits for an upstream. */
-  upstreamRun(runId: string): Settled<{ agent: HttpAgent; limits: Limits } | undefined> {
-    return settle(() => {
-      const run = this.#store.exists ? findRun(this.#existing(), runId) : undefined;
-      return run?.phase === "started" && run.agent.upstream
-        ? { agent: run.agent.upstream, limits: run.limits }
-        : undefined;
-    });
+  /** Nothing, unless the run waits for an upstream. A session's key stands for its run, if just one was sent. */
+  upstreamRun(id: string): Settled<WaitingRun | undefined> {
+    return settle(() => (this.#store.exists ? waitingRun(this.#existing(), id) : undefined));
   }
 
   appendFromUpstream(runId: string, events: AgentEvent[], outcome: StoredOutcome | undefined): Settled<void> {

@@ -53,13 +53,15 @@ export const errorTextSchema = z.union([
   z.object({ message: z.string() }).transform(({ message }) => message),
 ]);
 
+const usualReason = z.object({ error: errorTextSchema }).transform(({ error }) => error);
+
 /** A refused key is never quoted, since some services repeat it in their answer. */
-export async function expectOk(response: Response): Promise<Response> {
+export async function expectOk(response: Response, reasonSchema: z.ZodType<string> = usualReason): Promise<Response> {
   if (response.ok) return response;
   const { status } = response;
-  const body = await readAnswer(response, z.object({ error: errorTextSchema })).catch(() => undefined);
+  const reason = await readAnswer(response, reasonSchema).catch(() => undefined);
   if (status === 401 || status === 403) throw upstreamError(`The upstream refused our credentials (${status}).`);
-  throw upstreamError(`The upstream answered ${status}${body ? `: ${body.error}` : "."}`);
+  throw upstreamError(`The upstream answered ${status}${reason ? `: ${reason}` : "."}`);
 }
 
 /** For a probe with an empty body. Credentials are checked first, so a complaint about the body shows that they are good. */

@@ -4,9 +4,16 @@ import type { StoredFile } from "../artifacts/keys.ts";
 import { upstreamError } from "./responses.ts";
 import type { Call } from "./upstream.ts";
 
+const SESSION_PREFIX = "sallyport-";
+
 /** Names the session to the upstream. A run with none gets one of its own, and so shares nobody's memory. */
 export function sessionName({ session, runId }: Call<unknown>): string {
-  return `sallyport-${session?.key ?? runId}`;
+  return SESSION_PREFIX + (session?.key ?? runId);
+}
+
+/** The session's key or the run's id, from a name that an upstream gives back, perhaps with a prefix of its own. */
+export function idInSessionName(name: string): string {
+  return name.split(SESSION_PREFIX).at(-1) ?? "";
 }
 
 export async function base64Of(call: Call<unknown>, file: StoredFile): Promise<string> {

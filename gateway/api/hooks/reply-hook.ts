@@ -8,6 +8,7 @@ import { conversationOf } from "../../objects.ts";
 import { outcomeOfResult } from "../../upstreams/files.ts";
 import { upstreamFor } from "../../upstreams/registry.ts";
 import { upstreamError } from "../../upstreams/responses.ts";
+import { idInSessionName } from "../../upstreams/sending.ts";
 import { bearerToken } from "../auth.ts";
 import { readJson, type RequestContext } from "../router.ts";
 
@@ -34,15 +35,15 @@ async function credentialOf(c: RequestContext): Promise<{ run?: string; agents: 
 /** 202 means that nothing was waiting, and the reply is dropped. */
 export async function replyHook(c: RequestContext): Promise<Response> {
   const credential = await credentialOf(c);
-  const body = await readJson(c, z.looseObject({ requestId: z.string().nullish() }));
-  const runId = credential.run ?? body.requestId ?? "";
-  const conversation = conversationOf(c.env, runId);
-  const waiting = await conversation.upstreamRun(runId);
+  const body = await readJson(c, z.looseObject({ requestId: z.string().nullish(), sessionKey: z.string().nullish() }));
+  const id = credential.run ?? (body.requestId || idInSessionName(body.sessionKey ?? ""));
+  const conversation = conversationOf(c.env, id);
+  const waiting = await conversation.upstreamRun(id);
   const isTheirs = waiting && (credential.run !== undefined || credential.agents.includes(waiting.agent.id));
   const reply = isTheirs && upstreamFor(waiting.agent).readCallback?.(body);
   if (!reply) return c.json({ ok: true }, 202);
   const failure = reply.error === undefined ? undefined : failedOutcome(upstreamError(reply.error));
   const outcome = reply.result ? await outcomeOfResult(c.env.FILES, reply.result, waiting.limits) : failure;
-  await conversation.appendFromUpstream(runId, reply.events ?? [], outcome);
+  await conversation.appendFromUpstream(waiting.id, reply.events ?? [], outcome);
   return c.json({ ok: true });
 }

@@ -15,6 +15,7 @@ const MIB = 1024 * 1024;
 const MAX_CONTENT_BYTES = 32 * 1024;
 
 const answerSchema = z.object({ status: z.string(), response: z.string().nullish() });
+const reasonSchema = z.object({ response: z.string() }).transform(({ response }) => response);
 
 /** IronClaw says these with 200 and the status `accepted`, as if they were the agent's words. */
 const FAILURES = new Map([
@@ -56,7 +57,8 @@ export const ironClaw: Upstream<Agent> = {
       wait_for_response: true,
       attachments,
     };
-    const { status, response } = await readAnswer(await expectOk(await post(call, JSON.stringify(turn))), answerSchema);
+    const answer = await expectOk(await post(call, JSON.stringify(turn)), reasonSchema);
+    const { status, response } = await readAnswer(answer, answerSchema);
     if (status === "error") throw upstreamError(response ?? "IronClaw reported an error.");
     if (typeof response !== "string") throw upstreamError("IronClaw took the message, and gave no reply.");
     const failure = FAILURES.get(response);

@@ -1,6 +1,7 @@
 /** ZeroClaw's webhook: one message in, one reply out. */
 import { z } from "zod";
 import type { HttpAgentOf } from "#protocol/config/http-agent.ts";
+import { SallyportError, type ErrorDetail } from "#protocol/errors.ts";
 import { routeAt } from "../paths.ts";
 import { errorTextSchema, expectOk, expectRefusal, readAnswer, upstreamError } from "../responses.ts";
 import { messageWithLinks, sessionName } from "../sending.ts";
@@ -13,6 +14,16 @@ const answerSchema = z.object({
   status: z.string().optional(),
   error: errorTextSchema.optional(),
 });
+
+/** These come from the server around ZeroClaw's handler, with no reason in the body. */
+const BARE_REFUSALS: Partial<Record<number, ErrorDetail>> = {
+  408: {
+    code: "timeout",
+    message: "ZeroClaw stopped waiting for its agent.",
+    hint: "Raise gateway.request_timeout_secs in ZeroClaw's config.",
+  },
+  413: { code: "too_large", message: "ZeroClaw takes messages of at most 64 KiB." },
+};
 
 function post(
   { agent, fetch, secret }: Connection<Agent>,
@@ -31,6 +42,11 @@ export const zeroClaw: Upstream<Agent> = {
   async send(call) {
     const headers = { "x-session-id": sessionName(call), "x-idempotency-key": call.runId };
     const answer = await post(call, { message: await messageWithLinks(call) }, headers);
+    const refusal = BARE_REFUSALS[answer.status];
+    if (refusal) {
+      await answer.body?.cancel();
+      throw SallyportError.from(refusal);
+    }
     const { response, status, error } = await readAnswer(await expectOk(answer), answerSchema);
     if (response !== undefined && !error) return { result: { text: response } };
     throw upstreamError(

@@ -10,15 +10,16 @@ import { FakeHermes } from "#test/support/upstreams/hermes.ts";
 import { FakeOpenClawBridge, FakeOpenClawHooks } from "#test/support/upstreams/openclaw.ts";
 import { FakePaperclip } from "#test/support/upstreams/paperclip.ts";
 import { KEY, SECRET } from "#test/support/upstreams/upstream.ts";
-import { FakeIronClaw } from "#test/support/upstreams/webhooks.ts";
+import { FakeIronClaw, FakeZeroClaw } from "#test/support/upstreams/webhooks.ts";
 import { ADA_TOKEN, useGateway } from "./fixture.ts";
 
-const [hermes, bridge, hooks, paperclip, ironclaw, remote] = [
+const [hermes, bridge, hooks, paperclip, ironclaw, zeroclaw, remote] = [
   new FakeHermes(),
   new FakeOpenClawBridge(),
   new FakeOpenClawHooks(),
   new FakePaperclip(),
   new FakeIronClaw(),
+  new FakeZeroClaw(),
   new FakeA2a("1.0"),
 ] as const;
 
@@ -33,8 +34,9 @@ const config = () =>
     bridge.config("no-plugin", { endpoint: hooks.url }),
     paperclip.config("paperclip"),
     ironclaw.config("ironclaw", { endpoint: `${ironclaw.url}/webhook` }),
+    zeroclaw.config("zeroclaw"),
   ].join("\n");
-const world = useGateway([hermes, bridge, hooks, paperclip, ironclaw, remote], config);
+const world = useGateway([hermes, bridge, hooks, paperclip, ironclaw, zeroclaw, remote], config);
 
 async function eventWith(id: string, words: string) {
   for await (const event of world.client.events(id))
@@ -107,6 +109,16 @@ describe("openclaw-channel", () => {
     expect((await world.endOf(id)).error?.message).toBe("OpenClaw ended the turn without a reply.");
   });
 
+  test.each([{ session: "old plugin" }, {}])("a reply with no requestId goes by its sessionKey: %j", async (more) => {
+    const { id, turn } = await world.begin(bridge, { agent: "bridge", message: "x", ...more });
+    const body = { sessionKey: turn.session, message: "Found you." };
+    expect([await reply("made-up-wrong-key", body), await reply(SECRET, { ...body, requestId: "run_gone" })]).toEqual([
+      202, 202,
+    ]);
+    expect([await reply(SECRET, body), await reply(SECRET, body)]).toEqual([200, 202]);
+    expect((await world.endOf(id)).text).toBe("Found you.");
+  });
+
   test("diagnostics name what is wrong with a bridge, and the fix", async () => {
     bridge.gatewayUrl = "https://old.example.com";
     const { checks } = await world.client.request<Diagnostics>("GET", "/api/diagnostics");
@@ -146,6 +158,18 @@ test("ironclaw: files past its limit go as links, and a message past its limit i
   expect(turn.files.map(({ text }) => text).join("")).toBe("abcdef");
   const { error } = await world.client.createRun({ agent: "ironclaw", message: "é".repeat(20_000), wait: true });
   expect([error?.code, ironclaw.turns.length]).toEqual(["too_large", 1]);
+});
+
+test.each([
+  ["ironclaw", 429, "The upstream answered 429: Rate limit exceeded"],
+  ["zeroclaw", 408, "ZeroClaw stopped waiting for its agent."],
+  ["zeroclaw", 413, "ZeroClaw takes messages of at most 64 KiB."],
+])("%s: a %i names its cause", async (agent, status, message) => {
+  ironclaw.limited = true;
+  zeroclaw.outage = status;
+  const { error } = await world.client.createRun({ agent, message: "x", wait: true });
+  ironclaw.limited = false;
+  expect(error?.message).toBe(message);
 });
 
 describe("registered A2A agents", () => {

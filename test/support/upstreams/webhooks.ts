@@ -62,9 +62,11 @@ export class FakeService extends FakeUpstream {
 
 export class FakeIronClaw extends FakeUpstream {
   settings = () => ({ kind: "ironclaw", signing_secret_env: "SECRET" });
+  limited = false;
 
   protected async handle(request: Request, route: string) {
     if (route !== "POST /webhook") return notFound();
+    if (this.limited) return json({ status: "error", response: "Rate limit exceeded" }, 429);
     if (request.headers.get("content-type") !== "application/json") return json({ status: "error" }, 415);
     const raw = await request.text();
     if (
