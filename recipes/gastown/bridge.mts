@@ -2,6 +2,7 @@
 // Usage: GASTOWN_BRIDGE_TOKEN=… node bridge.mts [PORT]
 import { execFile } from "node:child_process";
 import { hash, timingSafeEqual } from "node:crypto";
+import { existsSync } from "node:fs";
 import { createServer, type IncomingMessage } from "node:http";
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
@@ -22,8 +23,8 @@ if (token.length < 16) {
   process.exit(2);
 }
 
-async function run(program: string, args: string[], input = ""): Promise<string> {
-  const running = promisify(execFile)(program, args, { env, timeout: 100_000, maxBuffer: 8 * MOST_BYTES });
+async function run(program: string, args: string[], input = "", cwd = "."): Promise<string> {
+  const running = promisify(execFile)(program, args, { cwd, env, timeout: 100_000, maxBuffer: 8 * MOST_BYTES });
   running.child.stdin?.on("error", () => {}).end(input);
   return (await running).stdout;
 }
@@ -34,13 +35,17 @@ async function handIn(request: IncomingMessage): Promise<Answer> {
   if (typeof task !== "string" || typeof target !== "string" || !TARGET.test(target)) {
     return [400, { error: "Give a target and a task." }];
   }
+  // A rig's workers take only beads that were made in the rig. Later, `gt` finds a bead wherever it is.
+  const [rig = ""] = target.split("/");
+  const folder = rig === "mayor" || rig === "deacon" ? "." : rig;
+  if (!existsSync(folder)) return [400, { error: `The town has no rig ${rig}.` }];
   // A title can only be given in argv, so it holds none of the task.
   const flags = ["--title=Request from Sallyport", `--labels=${LABEL}`, "--body-file=-", "--json"];
-  const { id } = JSON.parse(await run("bd", ["create", ...flags], task)) as { id: string };
+  const { id } = JSON.parse(await run("bd", ["create", ...flags], task, folder)) as { id: string };
   try {
     await run("gt", ["sling", id, target]);
   } catch (error) {
-    await run("bd", ["close", id, "--reason=It could not be slung"]);
+    await run("gt", ["close", id, "--reason=It could not be slung"]);
     throw error;
   }
   return [201, { id }];
@@ -54,7 +59,7 @@ async function route(request: IncomingMessage): Promise<Answer> {
   if (method === "POST" && url === "/work") return handIn(request);
   const id = WORK.exec(url)?.[1];
   if (!id || (method !== "GET" && method !== "DELETE")) return [404, { error: "No such route." }];
-  const [bead] = JSON.parse(await run("bd", ["show", id, "--json"])) as {
+  const [bead] = JSON.parse(await run("gt", ["show", id, "--json"])) as {
     status: string;
     assignee?: string;
     labels?: string[];
@@ -64,7 +69,7 @@ async function route(request: IncomingMessage): Promise<Answer> {
   try {
     if (bead.assignee) await run("gt", ["unsling", id, bead.assignee, "--force"]);
   } finally {
-    await run("bd", ["close", id, "--reason=Cancelled from Sallyport"]);
+    await run("gt", ["close", id, "--reason=Cancelled from Sallyport"]);
   }
   return [200, {}];
 }

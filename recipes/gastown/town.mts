@@ -15,13 +15,6 @@ const { GASTOWN_URL, GASTOWN_TARGETS = "", SALLYPORT_HANDLE: handle = "", SALLYP
 const targets = GASTOWN_TARGETS.split(/[\s,]+/).filter(Boolean);
 const choices = `Targets: ${targets.join(", ")}. The first is the default. For another, begin with "target: NAME".`;
 
-/** What is answered without the town, by handle. No bead's id has a colon. */
-const OWN_ANSWERS: Record<string, object> = {
-  ":targets": { state: "succeeded", text: choices },
-  ":refused": { state: "failed", text: `That target is not allowed. ${choices}` },
-  ":empty": { state: "failed", text: "The message holds no task." },
-};
-
 async function call(method: string, path: string, body?: object): Promise<Bead> {
   const response = await fetch(`${GASTOWN_URL}${path}`, { method, body: body && JSON.stringify(body) });
   if (!response.ok) throw new Error(`The town answered ${response.status}: ${await response.text()}`);
@@ -30,17 +23,17 @@ async function call(method: string, path: string, body?: object): Promise<Bead> 
 
 async function submit(): Promise<object> {
   const message = (await text(process.stdin)).trim();
-  if (message.toLowerCase() === "targets") return { handle: ":targets" };
+  if (message.toLowerCase() === "targets") return { state: "succeeded", text: choices };
   const [prefix = "", named = targets[0]] = /^target *[:=]\s*(\S+)\s*/i.exec(message) ?? [];
   const target = targets.find((each) => each.toLowerCase() === named?.toLowerCase());
   const task = message.slice(prefix.length);
-  if (!target || !task) return { handle: target ? ":empty" : ":refused" };
+  if (!target) return { state: "failed", text: `That target is not allowed. ${choices}` };
+  if (!task) return { state: "failed", text: "The message holds no task." };
   const { id } = await call("POST", "/work", { target, task });
   return { handle: id, text: `Gas Town has it as ${id}, with ${target}.` };
 }
 
 async function status(): Promise<object> {
-  if (OWN_ANSWERS[handle]) return OWN_ANSWERS[handle];
   const bead = await call("GET", `/work/${handle}`);
   if (bead.status !== "closed") {
     const holder = bead.assignee ? `, with ${bead.assignee}` : "";
@@ -50,8 +43,8 @@ async function status(): Promise<object> {
   return { state: "succeeded", text: `${handle} is closed. ${bead.close_reason ?? ""}`.trim() };
 }
 
-async function cancel(): Promise<object> {
-  return OWN_ANSWERS[handle] ? {} : call("DELETE", `/work/${handle}`);
+function cancel(): Promise<object> {
+  return call("DELETE", `/work/${handle}`);
 }
 
 const commands: Record<string, () => Promise<object>> = { submit, status, cancel };

@@ -40,8 +40,12 @@ async function submit(): Promise<object> {
       ?.trim()
       .toLowerCase();
   const agent = names.find((name) => key(name) === key(OMO_AGENT));
-  if (!agent)
-    throw new Error(`The server has no agent ${OMO_AGENT}, only ${names.join(", ")}. Is OmO installed in it?`);
+  if (!agent) {
+    return {
+      state: "failed",
+      text: `The server has no agent ${OMO_AGENT}, only ${names.join(", ")}. Is OmO installed in it?`,
+    };
+  }
   const parts = [{ type: "text", text: await text(process.stdin) }];
   const { id } = await read<{ id: string }>("/session", { title: "Request from Sallyport" });
   await send(`/session/${id}/prompt_async`, { agent, parts, tools: { question: false } });

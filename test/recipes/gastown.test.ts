@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync, symlinkSync } from "node:fs";
+import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { makeFolder } from "#test/support/cli.ts";
 import { startService } from "#test/support/http-service.ts";
@@ -9,6 +9,7 @@ import { recipeFile, step } from "./step.ts";
 const TOKEN = "made-up-bridge-token";
 const town = makeFolder();
 for (const name of ["gt", "bd"]) symlinkSync(`${import.meta.dirname}/fake-town.sh`, town.path(name));
+mkdirSync(town.path("web"));
 const bridge = spawn(process.execPath, [recipeFile("gastown/bridge.mts"), "0"], {
   cwd: town.dir,
   env: { PATH: `${town.dir}:/usr/bin:/bin`, GASTOWN_BRIDGE_TOKEN: TOKEN },
@@ -21,10 +22,13 @@ const calls = () => read("calls").split("\n").filter(Boolean);
 const setBead = (bead: object) => town.write("bead", JSON.stringify([{ id: "hq-a1", labels: ["sallyport"], ...bead }]));
 const ask = (method: string, path: string, body?: string, token = TOKEN) =>
   fetch(url + path, { method, body, headers: { authorization: `Bearer ${token}` } });
-const env = { GASTOWN_URL: broker.url, GASTOWN_TARGETS: "mayor, web/crew/mel, gone", SALLYPORT_ARTIFACT_DIR: town.dir };
+const env = {
+  GASTOWN_URL: broker.url,
+  GASTOWN_TARGETS: "mayor, web, web/crew/mel, web/crew/gone, gone",
+  SALLYPORT_ARTIFACT_DIR: town.dir,
+};
 const submit = (task: string) => step("gastown/town.mts", "submit", env, task);
-const later = (command: string, handle = "hq-a1") =>
-  step("gastown/town.mts", command, { ...env, SALLYPORT_HANDLE: handle });
+const later = (command: string) => step("gastown/town.mts", command, { ...env, SALLYPORT_HANDLE: "hq-a1" });
 
 beforeAll(async () => {
   url = /http\S+/.exec(String(await once(bridge.stdout, "data")))![0];
@@ -55,20 +59,22 @@ test("work goes to the Mayor, outside argv, and is followed until its bead close
   expect(read("hq-a1.md")).toBe("Details");
 });
 
-test("another target must be listed", async () => {
-  const refused = await submit("target: deacon\nStop everything");
-  expect(await later("status", refused.handle)).toMatchObject({
+test("another target must be listed, and gets a bead of its own rig", async () => {
+  expect(await submit("targets")).toEqual({ state: "succeeded", text: expect.stringContaining("mayor, web") });
+  expect(await submit("target: deacon\nStop everything")).toEqual({
     state: "failed",
     text: expect.stringContaining("web/crew/mel"),
   });
   expect(calls()).toEqual([]);
   await submit("Target: Web/Crew/Mel\r\nFix it");
-  expect([read("body"), calls().at(-1)]).toEqual(["Fix it", "gt sling hq-a1 web/crew/mel"]);
+  expect([read("body"), calls().at(-1)]).toEqual(["Fix it", "gt sling web-b2 web/crew/mel"]);
+  expect(await submit("target: web Fix it")).toMatchObject({ handle: "web-b2" });
 });
 
 test("work that cannot be slung fails, and leaves no open bead", async () => {
-  await expect(submit("target: gone Fix it")).rejects.toThrow("502");
-  expect(calls().at(-1)).toMatch(/^bd close hq-a1/);
+  await expect(submit("target: gone Fix it")).rejects.toThrow("no rig gone");
+  await expect(submit("target: web/crew/gone Fix it")).rejects.toThrow("502");
+  expect(calls().at(-1)).toMatch(/^gt close web-b2/);
 });
 
 test("a cancel takes the bead off its hook and closes it", async () => {
@@ -76,7 +82,7 @@ test("a cancel takes the bead off its hook and closes it", async () => {
   await later("cancel");
   expect(calls().slice(1)).toEqual([
     "gt unsling hq-a1 mayor/ --force",
-    "bd close hq-a1 --reason=Cancelled from Sallyport",
+    "gt close hq-a1 --reason=Cancelled from Sallyport",
   ]);
 });
 
@@ -88,5 +94,5 @@ test("the bridge refuses a wrong token, a flag for a name, and beads that are no
     ask("GET", "/work/--all"),
     ask("DELETE", "/work/hq-a1"),
   ]);
-  expect([answers.map(({ status }) => status), calls()]).toEqual([[401, 400, 404, 404], ["bd show hq-a1 --json"]]);
+  expect([answers.map(({ status }) => status), calls()]).toEqual([[401, 400, 404, 404], ["gt show hq-a1 --json"]]);
 });

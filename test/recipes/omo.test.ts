@@ -45,7 +45,10 @@ beforeEach(() => {
 afterAll(() => server.stop());
 
 test("the task goes to OmO's agent, and nowhere if the server lacks it", async () => {
-  await expect(run("submit", "x", "atlas")).rejects.toThrow("Is OmO installed");
+  expect(await run("submit", "x", "atlas")).toEqual({
+    state: "failed",
+    text: expect.stringContaining("Is OmO installed"),
+  });
   expect(server.requests).toHaveLength(1);
   expect(await run("submit", "Fix it")).toMatchObject({ handle: "ses_1" });
   expect(JSON.parse(server.requests.at(-1)!.body).parts).toEqual([{ type: "text", text: "Fix it" }]);

@@ -13,7 +13,8 @@ const calls = () => town.requests.map(({ url, body }) => `${url} ${body}`.trim()
 
 beforeAll(async () => {
   [town, telegram] = [await startService(), await new FakeTelegram().start()];
-  town.handle = ({ url, response }) => {
+  town.handle = ({ url, body, response }) => {
+    if (url === "/submit" && body.startsWith("{")) return response.end(body);
     if (url === "/submit") return response.end(JSON.stringify({ handle: "job-7", text: "Handed to the mayor." }));
     const status = url.startsWith("/status") ? (statuses.length > 1 ? statuses.shift() : statuses[0]) : {};
     return response.writeHead(status === 500 ? 500 : 200).end(JSON.stringify(status));
@@ -79,4 +80,18 @@ test("work that takes too long is cancelled, and the orchestrator's word that it
   statuses = [{ state: "failed", text: "The build broke." }];
   const { error } = await stack.client.createRun({ agent: "town", message: "x", wait: true });
   expect(error).toMatchObject({ code: "upstream_error", message: "The build broke." });
+});
+
+test.each([
+  [{ state: "failed", text: "No such rig." }, { error: { code: "upstream_error", message: "No such rig." } }],
+  [
+    { state: "succeeded", text: "Nothing to do." },
+    { status: "succeeded", text: "Nothing to do." },
+  ],
+  [{ state: "running" }, { error: { message: expect.stringContaining("Give a handle") } }],
+])("a submit that prints %j ends the run at once", async (printed, run) => {
+  expect(await stack.client.createRun({ agent: "town", message: JSON.stringify(printed), wait: true })).toMatchObject(
+    run,
+  );
+  expect(calls()).toHaveLength(1);
 });

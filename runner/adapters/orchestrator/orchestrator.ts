@@ -6,7 +6,12 @@ import { type Adapter, SallyportError } from "../adapter.ts";
 import { fillPlaceholders, linksToCopies, runToEnd } from "../command/command.ts";
 
 const text = z.string().default("");
-const submittedSchema = z.object({ handle: handleSchema, text });
+const submittedSchema = z
+  .object({ handle: handleSchema.optional(), state: z.enum(["running", "succeeded", "failed"]).optional(), text })
+  .refine(
+    ({ handle, state }) => handle !== undefined || state === "succeeded" || state === "failed",
+    'Give a handle, or else the state "succeeded" or "failed".',
+  );
 const statusSchema = z.object({ state: z.enum(["running", "succeeded", "failed"]), text });
 
 function parsePrinted<Schema extends z.ZodType>(command: string, printed: string, schema: Schema): z.output<Schema> {
@@ -32,12 +37,16 @@ export const orchestratorAdapter: Adapter<OrchestratorAgent> = {
     // What it prints is for us, so it is logged and is no part of the reply.
     const printed = await runToEnd(turn, "log");
     if (step?.name === "cancel") return { text: "" };
-    if (!step) {
-      const { handle, text: said } = parsePrinted("submit", printed, submittedSchema);
-      return { text: said, handle };
-    }
-    const { state, text: said } = parsePrinted("status", printed, statusSchema);
+    const {
+      state,
+      text: said,
+      handle,
+    } = step
+      ? { ...parsePrinted("status", printed, statusSchema), handle: step.handle }
+      : parsePrinted("submit", printed, submittedSchema);
+    // A submit's handle outranks its state: a recipe may pass on whatever its system answered.
+    if (handle !== undefined && (!step || state === "running")) return { text: said, handle };
     if (state === "failed") throw new SallyportError("upstream_error", said || "The work failed.");
-    return { text: said, handle: state === "running" ? step.handle : undefined };
+    return { text: said };
   },
 };
