@@ -1,3 +1,4 @@
+import { unescape } from "node:querystring";
 import type { ContentBlock } from "@agentclientprotocol/sdk";
 import mime from "mime/lite";
 import type { RequestFile, RunRequest } from "#protocol/run.ts";
@@ -12,12 +13,11 @@ function read(block: ContentBlock): string | RequestFile {
     case "resource": {
       const { resource } = block;
       const data_base64 = "blob" in resource ? resource.blob : Buffer.from(resource.text).toString("base64");
-      const name =
-        resource.uri
-          .replace(/[?#].*/s, "")
-          .split("/")
-          .at(-1)
-          ?.slice(-255) || "file";
+      const lastSegment = resource.uri
+        .replace(/[?#].*/s, "")
+        .split("/")
+        .at(-1);
+      const name = unescape(lastSegment || "file").slice(-255);
       return { name, type: resource.mimeType ?? mime.getType(name) ?? undefined, data_base64 };
     }
     default: {

@@ -48,7 +48,7 @@ test("a turn's events, reply and files arrive as updates, and turns share a sess
     await attempt.addArtifact("out.txt", "text/plain", "x");
     return "Hello";
   };
-  const attached = { type: "resource", resource: { uri: "file:///src/a.md#L1", text: "# A" } } as const;
+  const attached = { type: "resource", resource: { uri: "file:///src/a%20b.md#L1", text: "# A" } } as const;
   expect(await prompt("hi", attached, { type: "image", mimeType: "image/png", data: btoa("png") })).toEqual({
     stopReason: "end_turn",
   });
@@ -64,7 +64,7 @@ test("a turn's events, reply and files arrive as updates, and turns share a sess
   t.runner.onJob = () => FAILURE;
   await expect(prompt("again")).rejects.toThrow("exited with 3");
   const [first, second] = t.runner.jobs;
-  expect(first!.files.map(({ name }) => name)).toEqual(["a.md", "image.png"]);
+  expect(first!.files.map(({ name }) => name)).toEqual(["a b.md", "image.png"]);
   expect(second!.session!.key).toBe(first!.session!.key);
 });
 
