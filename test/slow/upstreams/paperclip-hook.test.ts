@@ -37,10 +37,10 @@ afterAll(async () => {
 });
 
 /** Assigns an issue, and gives it once Paperclip's run for it has ended. */
-async function assign(title: string) {
+async function assign(title: string, timeout = 180_000) {
   const { id } = await paperclip.api("POST", `/companies/${company}/issues`, { title, assigneeAgentId: agent });
   const run = async () => (await paperclip.api("GET", `/issues/${id}/runs`)).at(-1)?.status ?? "queued";
-  await expect.poll(run).not.toMatch(/queued|running/);
+  await expect.poll(run, { timeout }).not.toMatch(/queued|running/);
   const comments: { body: string }[] = await paperclip.api("GET", `/issues/${id}/comments`);
   return {
     run: await run(),
@@ -55,6 +55,15 @@ test("an assigned issue gets the reply and the cost, and is done", async () => {
   expect(await assign("Fix the build")).toEqual({ run: "succeeded", status: "done", comments: ["Fixed."], jobs: 1 });
   expect(await paperclip.api("GET", `/companies/${company}/costs/summary`)).toMatchObject({ spendCents: 25 });
 });
+
+test("a run that outlasts the wake is written back later", async () => {
+  runner.onJob = () => undefined;
+  expect(await assign("Rewrite it all", 300_000)).toMatchObject({ run: "succeeded", jobs: 1 });
+  await (await runner.attemptFor(runner.jobs.at(-1)!.run_id)).finish({ text: "Rewritten." });
+  const done = () => paperclip.api("GET", `/companies/${company}/issues?status=done`);
+  await expect.poll(done).toContainEqual(expect.objectContaining({ title: "Rewrite it all" }));
+  expect(runner.jobs.filter(({ message }) => message.includes("Rewrite it all"))).toHaveLength(1);
+}, 600_000);
 
 test("a failed run says why, and leaves the issue open", async () => {
   runner.onJob = () => ({ error: { code: "timeout", message: "Too slow." } });

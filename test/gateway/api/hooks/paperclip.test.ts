@@ -23,6 +23,7 @@ const WRITES: [RegExp, z.ZodType][] = [
 function fakePaperclip({ method, path, headers, body }: Heard) {
   if (headers.authorization !== "Bearer pcp_made_up" || !headers["x-paperclip-run-id"])
     return new Response(null, { status: 401 });
+  if (path.includes("/deleted")) return new Response(null, { status: 404 });
   const schema = WRITES.find(([route]) => route.test(`${method} ${path}`))?.[1];
   return new Response(null, { status: !schema ? 404 : schema.safeParse(JSON.parse(body)).success ? 201 : 400 });
 }
@@ -84,6 +85,30 @@ test("a mention is answered, and leaves the issue's status alone", async () => {
   const context = { issueId: "c", paperclipIssue: { title: "T" }, paperclipWakeComment: { body: "Why?" } };
   await wake({ ...context, wakeReason: "issue_comment_mentioned", wakeCommentId: "1" });
   expect(written()).toEqual([{ body: "T\n\nWhy?" }]);
+});
+
+test("a wake for an issue under way joins its run, and a new comment is new work", async () => {
+  const { promise: released, resolve: release } = Promise.withResolvers<string>();
+  runner.onJob = () => released;
+  const first = wake(task("e"));
+  const running = () => gateway.client.listRuns().then(({ runs }) => runs.filter(({ status }) => status === "running"));
+  await expect.poll(running).toHaveLength(1);
+  const again = wake({ ...task("e"), wakeReason: "timer" });
+  const comment = wake({ issueId: "e", paperclipTaskMarkdown: "And this", wakeCommentId: "2" });
+  await expect.poll(async () => (await gateway.client.listRuns()).runs[0]?.status).toBe("queued");
+  release("Done");
+  expect(await Promise.all([first, again, comment])).toEqual([200, 200, 200]);
+  expect(runner.jobs.map(({ message }) => message)).toEqual(["Do e", "And this"]);
+});
+
+test("a write that Paperclip refuses fails the wake, and is kept as a failed delivery", async () => {
+  runner.onJob = () => "Done";
+  expect(await wake(task("deleted"))).toBe(502);
+  await expect
+    .poll(() => gateway.client.request("GET", "/api/deliveries"))
+    .toMatchObject({
+      deliveries: expect.arrayContaining([expect.objectContaining({ reason: "The callback answered 404." })]),
+    });
 });
 
 test("a reminder, a wake with no issue and a wrong secret start nothing", async () => {
