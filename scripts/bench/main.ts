@@ -1,60 +1,79 @@
 /** `npm run bench [-- ROW…]`. It exits with 1 if a row misses its target. */
-import { availableParallelism, cpus, loadavg } from "node:os";
+import { spawnSync } from "node:child_process";
+import { availableParallelism, cpus, loadavg, networkInterfaces } from "node:os";
 import { Argument, Command } from "commander";
 import { wholeNumber } from "#cli/commands/define.ts";
 import { clientConnection } from "#cli/project/connection.ts";
-import { loadConfig, openProject } from "#cli/project/project.ts";
-import { columns, print } from "#cli/terminal/output.ts";
+import { openProject } from "#cli/project/project.ts";
+import { print } from "#cli/terminal/output.ts";
 import { SallyportClient } from "#client/client.ts";
 import { makeFolder } from "#test/support/cli.ts";
-import { percentile } from "./measure.ts";
-import type { Figure, Result, Row, WithBench } from "./row.ts";
+import { report } from "./report.ts";
+import type { Row, WithBench } from "./row.ts";
+import { artifacts, download } from "./rows/bytes.ts";
+import { firstCallOfAcp, firstCallOfClaude } from "./rows/first-call.ts";
+import { idle } from "./rows/idle.ts";
 import { coldRun, telegramReply, warmRun } from "./rows/latency.ts";
+import { passThrough } from "./rows/pass-through.ts";
+import { session } from "./rows/session.ts";
 import { sustained } from "./rows/sustained.ts";
+import { tenfold } from "./rows/tenfold.ts";
+import { webhooks } from "./rows/webhooks.ts";
 
-const ROWS: Row[] = [warmRun, coldRun, telegramReply, sustained];
+const ROWS: Row[] = [
+  warmRun,
+  coldRun,
+  telegramReply,
+  firstCallOfClaude,
+  firstCallOfAcp,
+  session,
+  sustained,
+  webhooks,
+  passThrough,
+  download,
+  artifacts,
+  idle,
+  tenfold,
+];
 
 const command = new Command("npm run bench --")
   .addArgument(new Argument("[rows...]", "the rows to run; all if none is named").choices(ROWS.map((row) => row.name)))
-  .option("--samples <n>", "timed rounds for each figure", wholeNumber(1, 100_000), 30)
+  .option("--samples <n>", "timed rounds for each figure; long rounds get a fifth as many", wholeNumber(1, 100_000), 30)
   .parse();
 const { samples } = command.opts<{ samples: number }>();
 
-const withBench: WithBench = async ({ config, env }, use) => {
+const withBench: WithBench = async ({ config, env, command = "up" }, use) => {
   const folder = makeFolder();
   try {
     folder.write("sallyport.toml", config);
-    const { child } = await folder.serve(["up"], { env });
+    const { child } = await folder.serve([command], { env });
     const project = { ...openProject({ config: folder.path("sallyport.toml") }), env: env ?? {} };
     const connection = clientConnection(project);
     const client = new SallyportClient(connection);
-    return await use({ ...connection, client, config: loadConfig(project), pid: child.pid ?? 0, samples });
+    return await use({ ...connection, client, pid: child.pid ?? 0, stateDir: project.stateDir, samples });
   } finally {
     await folder.remove();
   }
 };
 
-function cells({ label, unit, values }: Figure): string[] {
-  const at = (share: number): string => `${percentile(values, share).toFixed(1)} ${unit}`;
-  return [label, `median ${at(0.5)}`, `p95 ${at(0.95)}`, `n=${values.length}`];
+async function runHere(row: Row): Promise<boolean> {
+  const results = await row.run(withBench);
+  print(`\n${row.name} (load ${loadavg()[0]?.toFixed(1)})`);
+  return results.map(report).every(Boolean);
 }
 
-function report({ ours, peer, target }: Result): void {
-  print(columns(peer ? [cells(ours), cells(peer)] : [cells(ours)], "  "));
-  if (!peer) return;
-  const ratio = percentile(ours.values, 0.5) / percentile(peer.values, 0.5);
-  const line = `  ratio of the medians: ${ratio.toFixed(3)}`;
-  if (!target) return print(line);
-  const [bound, met] =
-    "atMost" in target
-      ? [`at most ${target.atMost}`, ratio <= target.atMost]
-      : [`at least ${target.atLeast}`, ratio >= target.atLeast];
-  print(`${line} (target ${bound}: ${met ? "met" : "MISSED"})`);
-  if (!met) process.exitCode = 1;
+/** The engine is reached through a Unix socket, which belongs to no network. */
+function runOnLoopback({ name }: Row): boolean {
+  const again = [process.execPath, import.meta.filename, name, `--samples=${samples}`];
+  const inside = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh", ...again];
+  const { status, error } = spawnSync("unshare", ["--map-root-user", "--net", ...inside], { stdio: "inherit" });
+  if (error) print(`\n${name} needs Linux's unshare, to keep an outside program off the network: ${error.message}`);
+  return status === 0;
 }
 
-print(`${availableParallelism()} × ${cpus()[0]?.model}, Node ${process.version}, load ${loadavg()[0]?.toFixed(1)}`);
+const hasNetwork = Object.keys(networkInterfaces()).some((name) => name !== "lo");
+if (hasNetwork) print(`${availableParallelism()} × ${cpus()[0]?.model}, Node ${process.version}`);
 for (const row of ROWS.filter(({ name }) => command.args.length === 0 || command.args.includes(name))) {
-  print(`\n${row.name}`);
-  for (const result of await row.run(withBench)) report(result);
+  if (hasNetwork) await row.install?.();
+  if (!(row.install && hasNetwork ? runOnLoopback(row) : await runHere(row))) process.exitCode = 1;
 }

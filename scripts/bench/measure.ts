@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { containersOf } from "#test/support/runner.ts";
-import type { Bench } from "./row.ts";
+import type { Bench, Figure } from "./row.ts";
 
 const SETTLE_WITHIN_MS = 60_000;
+
+export const MIB = 1024 * 1024;
 
 export async function millisecondsFor(work: () => Promise<unknown>): Promise<number> {
   const start = performance.now();
@@ -15,13 +17,57 @@ export function percentile(values: number[], share: number): number {
   return sorted[Math.max(0, Math.ceil(share * sorted.length) - 1)] ?? NaN;
 }
 
-/** Waits until the runner is idle with `warm` containers, so that neither side is timed beside the other's clean-up. */
-export async function settled({ client }: Bench, warm: number): Promise<void> {
+export interface Side {
+  label: string;
+  measure(round: number): Promise<number>;
+}
+
+export interface Rounds {
+  timed: number;
+  /** These come first, and let code be compiled and caches filled. */
+  untimed: number;
+}
+
+export const shortRounds = ({ samples }: Bench): Rounds => ({ timed: samples, untimed: 3 });
+export const longRounds = ({ samples }: Bench): Rounds => ({ timed: Math.ceil(samples / 5), untimed: 1 });
+
+/** Measures the two sides alternately, so that whatever else the machine does falls on both. */
+export async function inTurn(
+  { timed, untimed }: Rounds,
+  unit: string,
+  ours: Side,
+  peer: Side,
+): Promise<{ ours: Figure; peer: Figure }> {
+  const figureOf = ({ label }: Side): Figure => ({ label, unit, values: [] });
+  const figures = { ours: figureOf(ours), peer: figureOf(peer) };
+  for (let round = 0; round < untimed + timed; round++) {
+    const values = [await ours.measure(round), await peer.measure(round)] as const;
+    if (round < untimed) continue;
+    figures.ours.values.push(values[0]);
+    figures.peer.values.push(values[1]);
+  }
+  return figures;
+}
+
+/**
+ * Waits until the runner is idle with `warm` containers, and `live` more that sessions keep, so that neither side is
+ * timed beside the other's clean-up.
+ */
+export async function settled({ client }: Bench, warm: number, live = 0): Promise<void> {
   const deadline = Date.now() + SETTLE_WITHIN_MS;
   while (Date.now() < deadline) {
     await sleep(100);
     const [runner] = await client.listRunners();
-    if (runner?.active === 0 && runner.warm >= warm && containersOf(runner.id).length === runner.warm) return;
+    if (runner?.active === 0 && runner.warm >= warm && containersOf(runner.id).length <= runner.warm + live) return;
   }
   throw new Error(`The runner did not get ${warm} containers warm.`);
+}
+
+/** The time that `work` takes once the runner has settled. */
+export function paced(bench: Bench, warm: number, label: string, work: (round: number) => Promise<unknown>): Side {
+  const measure = async (round: number): Promise<number> => {
+    await settled(bench, warm);
+    return millisecondsFor(() => work(round));
+  };
+  return { label, measure };
 }

@@ -1,15 +1,14 @@
 /** What a benchmark is given, and what it reports. */
 import type { SallyportClient } from "#client/client.ts";
-import type { Config } from "#protocol/config/config.ts";
 
 /** A real `sallyport up`, started for one row alone. */
 export interface Bench {
   url: string;
   token: string;
   client: SallyportClient;
-  config: Config;
-  /** The process of `sallyport up`. */
+  /** The process of `sallyport up`, which is the runner. The gateway is a child of it. */
   pid: number;
+  stateDir: string;
   samples: number;
 }
 
@@ -19,21 +18,31 @@ export interface Figure {
   values: number[];
 }
 
+export type Bound = { atMost: number } | { atLeast: number };
+
 export interface Result {
   ours: Figure;
   /** What it is compared with, measured in the same run. */
   peer?: Figure;
-  /** The bound on the ratio of our median to the peer's. */
-  target?: { atMost: number } | { atLeast: number };
+  /** The bound on the ratio of our median to the peer's, or with no peer on our median itself. */
+  target?: Bound;
+  /** The bound on the ratio of the 95th percentiles. */
+  tailTarget?: Bound;
 }
 
 export interface Row {
   name: string;
+  /** Installs outside programs. A row that has this then runs in a network with nothing but loopback. */
+  install?(): Promise<unknown>;
   run(withBench: WithBench): Promise<Result[]>;
 }
 
-/** Starts `sallyport up` with this config and these variables, and stops it after `use`. */
-export type WithBench = <Value>(
-  setup: { config: string; env?: Record<string, string> },
-  use: (bench: Bench) => Promise<Value>,
-) => Promise<Value>;
+export interface Setup {
+  config: string;
+  env?: Record<string, string>;
+  /** `gateway` has no runner. */
+  command?: "up" | "gateway";
+}
+
+/** Starts Sallyport with this config and these variables, and stops it after `use`. */
+export type WithBench = <Value>(setup: Setup, use: (bench: Bench) => Promise<Value>) => Promise<Value>;

@@ -1,0 +1,46 @@
+/** The least that storing a webhook can cost: one row in its chat's Durable Object, in the same workerd, on the same disk. */
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import path from "node:path";
+import { convertV4MiniflareOptions, Miniflare } from "miniflare";
+import { readManifest } from "#cli/host/manifest.ts";
+
+const SCRIPT = `
+  import { DurableObject } from "cloudflare:workers";
+  export class Inbox extends DurableObject {
+    constructor(ctx, env) {
+      super(ctx, env);
+      ctx.storage.sql.exec("CREATE TABLE IF NOT EXISTS updates (body TEXT)");
+    }
+    store(body) {
+      this.ctx.storage.sql.exec("INSERT INTO updates VALUES (?)", body);
+    }
+  }
+  export default {
+    async fetch(request, env) {
+      const body = await request.text();
+      await env.INBOX.getByName(String(JSON.parse(body).message.chat.id)).store(body);
+      return new Response();
+    },
+  };`;
+
+export async function withBareWorker<Value>(use: (url: string) => Promise<Value>): Promise<Value> {
+  const folder = await mkdtemp(path.join(tmpdir(), "sallyport-bench-"));
+  const options = convertV4MiniflareOptions({
+    modules: true,
+    script: SCRIPT,
+    compatibilityDate: readManifest().compatibility_date,
+    durableObjects: { INBOX: { className: "Inbox", useSQLite: true } },
+    resourcePersistencePath: folder,
+    unsafeDirectSockets: [{ host: "127.0.0.1", port: 0 }],
+    cf: false,
+    telemetry: { enabled: false },
+  });
+  const miniflare = new Miniflare(options);
+  try {
+    return await use((await miniflare.unsafeGetDirectURL()).href);
+  } finally {
+    await miniflare.dispose();
+    await rm(folder, { recursive: true });
+  }
+}

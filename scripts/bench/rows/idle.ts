@@ -1,0 +1,54 @@
+/** What an idle deployment costs, after it has done some work. */
+import { globSync, readFileSync, statSync } from "node:fs";
+import path from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { containersOf, docker } from "#test/support/runner.ts";
+import { catConfig, catThroughApi } from "../cat.ts";
+import { settled } from "../measure.ts";
+import { own, resident } from "../memory.ts";
+import type { Bench, Result, Row } from "../row.ts";
+
+const RUNS = 10;
+/** The last run's watchdog has rung by then, and its objects have been put to sleep. */
+const QUIET_AFTER_MS = 20_000;
+/** Several of the runner's pings. */
+const WATCHED_MS = 60_000;
+
+/** A row cannot be written without a write to its database's log, which stays for ten seconds at least. */
+async function databasesWritten(folder: string): Promise<number> {
+  const since = Date.now();
+  const written = new Set<string>();
+  while (Date.now() < since + WATCHED_MS) {
+    await sleep(2000);
+    for (const log of globSync(`${folder}/**/*.sqlite-wal`)) {
+      const stats = statSync(log, { throwIfNoEntry: false });
+      if (stats?.size && stats.mtimeMs > since) written.add(log);
+    }
+  }
+  return written.size;
+}
+
+/** The only child of the container's init. */
+function shimOf(container: string): number {
+  const init = docker("inspect", "--format", "{{.State.Pid}}", container);
+  return Number(readFileSync(`/proc/${init}/task/${init}/children`, "utf8"));
+}
+
+async function measure(bench: Bench): Promise<Result[]> {
+  for (let run = 0; run < RUNS; run++) await catThroughApi(bench, "message");
+  await settled(bench, 1);
+  const containers = (await bench.client.listRunners()).flatMap(({ id }) => containersOf(id));
+  await sleep(QUIET_AFTER_MS);
+  const written = await databasesWritten(path.join(bench.stateDir, "gateway"));
+  const atMost = (atMost: number, label: string, unit: string, values: number[]): Result => ({
+    ours: { label, unit, values },
+    target: { atMost },
+  });
+  return [
+    atMost(120, "the runner, resident", "MiB", [resident(bench.pid)]),
+    atMost(25, "a warm shim, of its own", "MiB", containers.map(shimOf).map(own)),
+    atMost(0, "gateway databases written to in a minute", "files", [written]),
+  ];
+}
+
+export const idle: Row = { name: "idle", run: (withBench) => withBench({ config: catConfig(1) }, measure) };

@@ -1,0 +1,41 @@
+/** A turn that changes one file in a workspace, which is saved after every turn. */
+import assert from "node:assert/strict";
+import { inTurn, longRounds, millisecondsFor, settled, shortRounds, type Side } from "../measure.ts";
+import type { Bench, Result, Row } from "../row.ts";
+
+const FILES_A_MIB = 10;
+
+/** Each agent runs its message as a script. One keeps its container between turns, and the other is restored. */
+export const SESSION_CONFIG = `
+  limits = { session_bytes = 1073741824 }
+  agents = [
+    { id = "live", kind = "cli", command = "sh", lifetime = "session", limits = { memory_mb = 1024, disk_mb = 1024 } },
+    { id = "restored", kind = "cli", command = "sh", workspace = {} },
+  ]`;
+
+/** Fills a session's workspace with bytes that do not compress, in files of about 100 KiB. */
+export async function turnsWith(bench: Bench, agent: string, mebibytes: number): Promise<Side> {
+  const files = mebibytes * FILES_A_MIB;
+  const turn = async (script: string, expected: string): Promise<void> => {
+    const run = await bench.client.createRun({ agent, session: `${agent}-${mebibytes}`, message: script, wait: true });
+    assert.equal(run.text, expected, run.error?.message);
+  };
+  await turn(
+    `head -c ${mebibytes}M /dev/urandom | split -a 4 -b 104858 - part; ls | grep ^part | wc -l`,
+    String(files),
+  );
+  const last = files > 0 ? "test -s partaaaa &&" : "";
+  const measure = async (round: number): Promise<number> => {
+    await settled(bench, 2, 2);
+    return millisecondsFor(() => turn(`${last} echo ${round} >>notes && wc -l <notes`, String(round + 1)));
+  };
+  return { label: `a ${agent} session with ${mebibytes} MiB in ${files} files`, measure };
+}
+
+async function measure(bench: Bench): Promise<Result[]> {
+  const compare = async (agent: string, rounds: typeof shortRounds): Promise<Result> =>
+    inTurn(rounds(bench), "ms", await turnsWith(bench, agent, 50), await turnsWith(bench, agent, 0));
+  return [{ ...(await compare("live", shortRounds)), target: { atMost: 1.5 } }, await compare("restored", longRounds)];
+}
+
+export const session: Row = { name: "session", run: (withBench) => withBench({ config: SESSION_CONFIG }, measure) };
