@@ -1,21 +1,11 @@
-/** The container's first program. It holds no secret and no policy: it does what the runner asks, over stdio. */
-import http2 from "node:http2";
-import { Duplex } from "node:stream";
-import { HTTP2_SETTINGS, PATHS, SESSION_WINDOW_BYTES } from "#protocol/shim.ts";
-import { stockPipes } from "./pipes.ts";
-import { serve } from "./serve.ts";
+/**
+ * The container's first program. This file runs once, when the shim's volume is made, and Node saves a snapshot of
+ * itself from which every container then starts. What is imported here is in the snapshot. node:http2 cannot be.
+ */
+/* oxlint-disable import/no-unassigned-import */
+import "node:fs/promises";
+import "node:net";
+import "node:stream/promises";
+import { startupSnapshot } from "node:v8";
 
-// Anywhere else, `killAll` would end all of a user's processes.
-if (!process.argv[1]?.startsWith(`${PATHS.shim}/`)) throw new Error("The shim runs only in a sandbox.");
-
-// The container ends with the shim, so a runner that dies leaves nothing running.
-const exit = (): never => process.exit(0);
-process.stdin.on("end", exit).on("error", exit);
-
-void stockPipes();
-
-const stdio = Duplex.from({ readable: process.stdin, writable: process.stdout });
-const session = http2.performServerHandshake(stdio, { settings: HTTP2_SETTINGS, maxSessionMemory: 1024 });
-session.setLocalWindowSize(SESSION_WINDOW_BYTES);
-session.on("close", exit).on("error", exit);
-session.on("stream", (stream, headers) => void serve(stream as http2.ServerHttp2Stream, headers[":path"] ?? ""));
+startupSnapshot.setDeserializeMainFunction(() => import("./session.ts"));

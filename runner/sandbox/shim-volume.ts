@@ -7,6 +7,7 @@ import { pack } from "tar-stream";
 import { PATHS } from "#protocol/shim.ts";
 import type { Image } from "../images/image.ts";
 import type { Containers } from "./containers.ts";
+import { SHIM_FLAGS, SHIM_NODE } from "./restrictions.ts";
 
 /**
  * Runs in the base image, under a lock, since runners share the volume; `ready` comes last.
@@ -26,8 +27,8 @@ done
 cp -L "$(ldd /bin/sh | awk '$1 ~ /^\\// { print $1 }')" lib/ld.so
 echo "#!$PWD/lib/ld.so --library-path" > lib:
 cp /bundles/*.cjs .
-for bundle in *.cjs; do
-  [ "$bundle" != shim.cjs ] || continue
+OPENSSL_CONF=/dev/null ${[...SHIM_NODE, ...SHIM_FLAGS].join(" ")} --build-snapshot shim.cjs
+for bundle in sallyport-*.cjs; do
   printf '%s\\n' "#!$PWD/lib: $PWD/lib/sh" \\
     "NODE_OPTIONS= OPENSSL_CONF=/dev/null exec $PWD/lib: $PWD/lib/node $PWD/$bundle \\"\\$@\\"" > "bin/\${bundle%.cjs}"
 done
