@@ -39,6 +39,7 @@ import {
 import { recordFinished, type FinishedRun } from "./runs/afterwards.ts";
 import { Followers, type Listener } from "./runs/followers.ts";
 import { cancelRun } from "./runs/lifecycle.ts";
+import { takeRunnerNews, type RunnerNews } from "./runs/runner-news.ts";
 import { findRun, noSuchRun, ownRun, textOf } from "./runs/store.ts";
 import { receiptOf, viewOf, type RunView } from "./runs/view.ts";
 import { CONVERSATION_MIGRATIONS } from "./schema.ts";
@@ -178,6 +179,10 @@ export class Conversation extends DurableObject<Env> {
 
   review(runId: string, disownedOffer: string | undefined): Settled<Standing> {
     return this.#change((context) => reviewRun(context, runId, disownedOffer));
+  }
+
+  hear(runId: string, news: RunnerNews): Settled<void> {
+    return this.#change((context) => takeRunnerNews(context, runId, news));
   }
 
   /** Nothing, unless the run waits for an upstream. A session's key stands for its run, if just one was sent. */

@@ -4,65 +4,95 @@ import type { Standing } from "../conversation/runs/attempts.ts";
 import { randomHex } from "../crypto.ts";
 import type { Store } from "../durable/store.ts";
 import type { Fleet, Member } from "./fleet.ts";
+import { Loads } from "./loads.ts";
 import { place } from "./placement.ts";
 import {
+  addJob,
   findJob,
   giveJob,
   jobsOf,
-  loads,
   markDisowned,
   nextJobFor,
   queuedDepths,
   removeJob,
   requeueJob,
+  unmarkUnserved,
   type PoolJob,
+  type Ticket,
 } from "./queue.ts";
+import { callRoll, RETURN_WITHIN_MS } from "./roll-call.ts";
 
-export type PoolEffect = "review" | "offer_jobs";
+export type PoolEffect = "review" | "roll_call" | "tell";
 
-type Runners = Pick<Fleet, "members" | "readyAgents" | "isSilent" | "send">;
+export type Runners = Pick<Fleet, "members" | "readyAgents" | "silentAt" | "send" | "vanished" | "leave">;
 
 const OFFER_MS = 30_000;
 /** Keeps a runner that declines every offer from being asked in a tight loop. */
 const DECLINED_MS = 500;
 
 export class Dispatcher {
+  readonly loads: Loads;
   readonly #store: Store<PoolEffect>;
   readonly #fleet: Runners;
 
   constructor(store: Store<PoolEffect>, fleet: Runners) {
+    this.loads = new Loads(store.db);
     this.#store = store;
     this.#fleet = fleet;
   }
 
-  offerJobs(): void {
-    const { db, effects } = this.#store;
+  /** The way in for every change, since any may free a slot or bring a job. */
+  change<Value>(work: () => Value): Value {
+    try {
+      return this.#store.transact(() => {
+        const value = work();
+        for (const depth of queuedDepths(this.#store.db)) this.#offerAt(depth);
+        return value;
+      });
+    } catch (error) {
+      this.loads.forgetAll();
+      throw error;
+    }
+  }
+
+  /** Whether a runner that has the agent is there, busy or not. */
+  serves(agent: string): boolean {
     const now = this.#store.now();
-    const members = [...this.#fleet.members.values()];
-    const depths = queuedDepths(db);
-    for (const depth of depths) this.#offerAt(depth, members, now);
-    // A ping does not wake the pool, so a silent runner's return has to be looked for while work waits for it.
-    const silent = members.filter((member) => this.#fleet.isSilent(member, now));
-    const theirAgents = new Set(silent.flatMap(({ presence }) => presence.agents.map(({ id }) => id)));
-    if (depths.some((depth) => nextJobFor(db, theirAgents, depth)))
-      effects.record("offer_jobs", "", now + PING_EVERY_MS);
+    return this.#fleet.members.values().some((member) => this.#fleet.readyAgents(member, now).includes(agent));
+  }
+
+  /** Gives whether the agent is served. If not, the conversation tells the sender. */
+  enqueue(ticket: Ticket): boolean {
+    const { db } = this.#store;
+    const served = this.serves(ticket.agent);
+    this.change(() => {
+      const earlier = findJob(db, ticket.runId);
+      if ((earlier?.attempt ?? 0) >= ticket.attempt) return;
+      addJob(db, ticket, this.#store.now());
+      this.loads.forget(earlier?.runner);
+      if (served) unmarkUnserved(db, ticket.depth ?? 0, ticket.agent);
+    });
+    if (this.#fleet.members.size > 0 && findJob(db, ticket.runId)?.runner === null) {
+      this.#store.transact(() => this.#watch());
+    }
+    return served;
   }
 
   /** Each depth of delegation has a runner's slots to itself, so parents can never crowd out their children. */
-  #offerAt(depth: number, members: Member[], now: number): void {
+  #offerAt(depth: number): void {
     const { db, effects } = this.#store;
-    const held = loads(db, depth);
-    const runners = members.map((member) => ({
-      ...member,
-      agents: this.#fleet.readyAgents(member, now),
-      free: member.presence.concurrency - (held.get(member.id) ?? 0),
-    }));
+    const now = this.#store.now();
+    const runners = [...this.#fleet.members.values()].flatMap((member) => {
+      const { id, warm, sessions, presence } = member;
+      const free = presence.concurrency - this.loads.of(id, depth);
+      return free > 0 ? [{ id, warm, sessions, free, agents: this.#fleet.readyAgents(member, now) }] : [];
+    });
     for (;;) {
       const job = nextJobFor(db, new Set(runners.flatMap(({ agents, free }) => (free > 0 ? agents : []))), depth);
       const runner = job && place(job, runners);
       if (!job || !runner) break;
       const offer = randomHex(8);
-      giveJob(db, job, runner.id, offer);
+      this.#give(job, runner.id, offer);
       effects.record("review", job.run_id, now + OFFER_MS);
       runner.free--;
       // Until the runner says otherwise, this job takes one of its warm containers.
@@ -79,12 +109,25 @@ export class Dispatcher {
   }
 
   remove(runId: string): void {
-    removeJob(this.#store.db, runId);
+    this.loads.forget(removeJob(this.#store.db, runId));
     this.#store.effects.drop("review", runId);
   }
 
   onHello(member: Member, active: string[]): void {
     for (const job of jobsOf(this.#store.db, member.id)) if (!active.includes(job.run_id)) this.#disown(job, 0);
+    this.onPresence();
+  }
+
+  /** A runner has come or gone, or has changed what it offers. */
+  onPresence(): void {
+    this.#store.effects.recordBy("roll_call", "", this.#store.now() + RETURN_WITHIN_MS);
+  }
+
+  /** Gives the time of the next. */
+  onRollCall(): number | undefined {
+    const vanished = this.#fleet.vanished();
+    for (const runner of vanished) this.#dismiss(runner);
+    return vanished.length > 0 ? this.#store.now() + RETURN_WITHIN_MS : callRoll(this.#store, this.#fleet);
   }
 
   onRelease(member: Member, { run_id, offer, finished }: Extract<RunnerMessage, { type: "release" }>): void {
@@ -94,9 +137,9 @@ export class Dispatcher {
     else this.#disown(job, DECLINED_MS);
   }
 
-  /** Its started jobs go on without the link. Those that it never started are queued again. */
   onLeave(runner: string): void {
-    for (const job of jobsOf(this.#store.db, runner)) this.#store.effects.record("review", job.run_id);
+    this.#dismiss(runner);
+    this.onPresence();
   }
 
   /** Takes the conversation's word on `asked`, unless the job has moved on meanwhile. Gives when to ask again. */
@@ -104,13 +147,33 @@ export class Dispatcher {
     const { db } = this.#store;
     const job = findJob(db, asked.run_id);
     if (job?.offer !== asked.offer || job.attempt !== asked.attempt) return undefined;
+    if (standing.phase !== "ended") this.#watch();
     if (standing.phase === "started") {
-      if (standing.offer !== job.offer) giveJob(db, job, standing.runner, standing.offer);
+      if (standing.offer !== job.offer) this.#give(job, standing.runner, standing.offer);
       return Math.max(standing.deadline, this.#store.now() + OFFER_MS);
     }
-    if (standing.phase === "dispatched") requeueJob(db, job.run_id);
+    if (standing.phase === "dispatched") requeueJob(db, job);
     else removeJob(db, job.run_id);
+    this.loads.forget(job.runner);
     return undefined;
+  }
+
+  /** For a job that waits or lasts. A short run that finds a free slot never comes here. */
+  #watch(): void {
+    this.#store.effects.recordOnce("roll_call", "", this.#store.now() + PING_EVERY_MS);
+  }
+
+  /** Its started jobs go on without the link. Those that it never started are queued again. */
+  #dismiss(runner: string): void {
+    this.#fleet.leave(runner);
+    this.loads.forget(runner);
+    for (const job of jobsOf(this.#store.db, runner)) this.#store.effects.record("review", job.run_id);
+  }
+
+  #give(job: PoolJob, runner: string, offer: string): void {
+    giveJob(this.#store.db, job, runner, offer);
+    this.loads.forget(job.runner);
+    this.loads.forget(runner);
   }
 
   #disown(job: PoolJob, delayMs: number): void {

@@ -79,15 +79,22 @@ export class Fleet {
     socket.serializeAttachment(attachment satisfies Attachment);
   }
 
-  isSilent(member: Member, now: number): boolean {
+  /** The time after which it counts as silent, unless it is heard again. */
+  silentAt(member: Member): number {
     const pingedAt = this.#state.getWebSocketAutoResponseTimestamp(member.socket)?.getTime() ?? 0;
-    return now - Math.max(pingedAt, member.heardAt) > SILENT_AFTER_MS;
+    return Math.max(pingedAt, member.heardAt) + SILENT_AFTER_MS;
+  }
+
+  /** Those whose socket went with a restart of the pool, which leaves no word of it. */
+  vanished(): string[] {
+    const known = this.#db.all<{ id: string }>("SELECT id FROM runners").map(({ id }) => id);
+    return known.filter((id) => !this.members.has(id));
   }
 
   /** The agents for which it may be offered jobs now. */
   readyAgents(member: Member, now: number): string[] {
     const { state, problem, agents } = member.presence;
-    if (state !== "online" || problem !== undefined || this.isSilent(member, now)) return [];
+    if (state !== "online" || problem !== undefined || now > this.silentAt(member)) return [];
     return agents.filter((agent) => agent.state === "ready").map(({ id }) => id);
   }
 
@@ -99,6 +106,6 @@ export class Fleet {
 
   describe(member: Member, active: number, now: number): RunnerInfo {
     const warm = Object.values(member.warm).reduce((sum, count) => sum + count, 0);
-    return { id: member.id, pool: member.pool, ...member.presence, active, warm, silent: this.isSilent(member, now) };
+    return { id: member.id, pool: member.pool, ...member.presence, active, warm, silent: now > this.silentAt(member) };
   }
 }

@@ -19,7 +19,8 @@ import { log } from "../log.ts";
 import { conversationOf } from "../objects.ts";
 import { Dispatcher, type PoolEffect } from "./dispatcher.ts";
 import { Fleet, type Attachment, type Member } from "./fleet.ts";
-import { addJob, backlogOf, findJob, loads, type Backlog, type Ticket } from "./queue.ts";
+import { backlogOf, findJob, type Backlog, type Ticket } from "./queue.ts";
+import { newsOf } from "./roll-call.ts";
 import { POOL_MIGRATIONS } from "./schema.ts";
 
 /** All that the hello of any protocol version must have. */
@@ -31,7 +32,8 @@ const CLOSE_POLICY_VIOLATION = 1008;
 export class Pool extends DurableObject<Env> {
   readonly #store: Store<PoolEffect> = Store.of(this.ctx.storage, POOL_MIGRATIONS, {
     review: (runId) => this.#review(runId),
-    offer_jobs: () => this.#change(() => undefined),
+    roll_call: () => this.#dispatcher.change(() => this.#dispatcher.onRollCall()),
+    tell: (runId) => this.#tell(runId),
   });
   readonly #fleet = new Fleet(this.ctx, this.#store.db);
   readonly #dispatcher = new Dispatcher(this.#store, this.#fleet);
@@ -56,14 +58,11 @@ export class Pool extends DurableObject<Env> {
 
   /** Gives whether a runner that has the agent is there, busy or not. */
   enqueue(ticket: Ticket): Settled<boolean> {
-    return settle(() => {
-      this.#change(() => addJob(this.#store.db, ticket, this.#store.now()));
-      return this.#servers(ticket.agent).length > 0;
-    });
+    return settle(() => this.#opened().enqueue(ticket));
   }
 
   serves(agent: string): Settled<boolean> {
-    return settle(() => this.#servers(agent).length > 0);
+    return settle(() => this.#opened().serves(agent));
   }
 
   /** Asks a runner that reaches the agent to dial back, and gives whether there is one. */
@@ -84,7 +83,7 @@ export class Pool extends DurableObject<Env> {
 
   withdraw(runId: string): Settled<void> {
     return settle(() =>
-      this.#change(() => {
+      this.#dispatcher.change(() => {
         this.#fleet.send(findJob(this.#store.db, runId)?.runner, { type: "nudge", run_id: runId });
         this.#dispatcher.remove(runId);
       }),
@@ -93,9 +92,9 @@ export class Pool extends DurableObject<Env> {
 
   runners(): Settled<RunnerInfo[]> {
     return settle(() => {
-      const held = loads(this.#store.open().db);
+      const { loads } = this.#opened();
       return [...this.#fleet.members.values()].map((member) =>
-        this.#fleet.describe(member, held.get(member.id) ?? 0, this.#store.now()),
+        this.#fleet.describe(member, loads.of(member.id), this.#store.now()),
       );
     });
   }
@@ -141,15 +140,14 @@ export class Pool extends DurableObject<Env> {
       socket.close(CLOSE_POLICY_VIOLATION, "Malformed message.");
       return this.webSocketClose(socket);
     }
-    this.#change(() => this.#take(socket, message));
+    this.#dispatcher.change(() => this.#take(socket, message));
   }
 
   override webSocketClose(socket: WebSocket): void {
-    this.#change(() => {
+    this.#dispatcher.change(() => {
       const { id } = socket.deserializeAttachment() as Attachment;
       // If the runner has another socket by now, this one's end means nothing.
       if (id === undefined || (this.#fleet.members.get(id)?.socket ?? socket) !== socket) return;
-      this.#fleet.leave(id);
       this.#dispatcher.onLeave(id);
     });
   }
@@ -182,6 +180,7 @@ export class Pool extends DurableObject<Env> {
     if (message.type === "presence") {
       const { type: _type, ...presence } = message;
       this.#fleet.setPresence(member, { ...presence, version: member.presence.version });
+      this.#dispatcher.onPresence();
     }
   }
 
@@ -189,15 +188,16 @@ export class Pool extends DurableObject<Env> {
     const job = findJob(this.#store.db, runId);
     if (!job?.offer) return undefined;
     const standing = await conversationOf(this.env, runId).review(runId, job.disowned ? job.offer : undefined);
-    return this.#change(() => this.#dispatcher.onReviewed(job, standing));
+    return this.#dispatcher.change(() => this.#dispatcher.onReviewed(job, standing));
   }
 
-  /** Any change may free a slot or bring a job. */
-  #change<Value>(work: () => Value): Value {
-    return this.#store.transact(() => {
-      const value = work();
-      this.#dispatcher.offerJobs();
-      return value;
-    });
+  async #tell(runId: string): Promise<void> {
+    const news = newsOf(this.#store.db, runId, (agent) => this.#dispatcher.serves(agent));
+    if (news) await conversationOf(this.env, runId).hear(runId, news);
+  }
+
+  #opened(): Dispatcher {
+    this.#store.open();
+    return this.#dispatcher;
   }
 }

@@ -26,14 +26,16 @@ export interface PoolJob {
   runner: string | null;
   offer: string | null;
   disowned: number;
+  /** Whether its runner was silent at the last roll call. */
+  silent: number;
 }
 
 export function findJob(db: Database, runId: string): PoolJob | undefined {
   return db.first<PoolJob>("SELECT * FROM jobs WHERE run_id = ?", runId);
 }
 
+/** It takes the place of the run's earlier attempt. */
 export function addJob(db: Database, { runId, attempt, agent, identity, session, depth }: Ticket, now: number): void {
-  if ((findJob(db, runId)?.attempt ?? 0) >= attempt) return;
   db.run(
     `INSERT OR REPLACE INTO jobs (run_id, attempt, agent, identity, session, queued_at, depth, rank)
      SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, 1 + max(rank, coalesce((SELECT max(rank) FROM jobs WHERE identity = ?4), 0)) FROM service`,
@@ -65,13 +67,42 @@ export function jobsOf(db: Database, runner: string): PoolJob[] {
   return db.all<PoolJob>("SELECT * FROM jobs WHERE runner = ?", runner);
 }
 
-/** How many jobs each runner holds: at one depth, or at all. */
-export function loads(db: Database, depth?: number): Map<string, number> {
-  const rows = db.all<{ runner: string; count: number }>(
-    "SELECT runner, count(*) AS count FROM jobs WHERE runner IS NOT NULL AND depth = coalesce(?, depth) GROUP BY runner",
-    depth ?? null,
+export function heldJobs(db: Database): PoolJob[] {
+  return db.all<PoolJob>("SELECT * FROM jobs INDEXED BY offered_jobs WHERE runner IS NOT NULL");
+}
+
+/** The lines in which jobs wait. It leaps from each to the next, and reads none of the jobs between. */
+export function queuedAgents(db: Database): Pick<PoolJob, "depth" | "agent">[] {
+  const query = "SELECT agent FROM jobs WHERE runner IS NULL AND depth = ? AND agent > ? ORDER BY agent LIMIT 1";
+  return queuedDepths(db).flatMap((depth) => {
+    const lines = [];
+    for (let line = db.first<{ agent: string }>(query, depth, ""); line; line = db.first(query, depth, line.agent)) {
+      lines.push({ depth, agent: line.agent });
+    }
+    return lines;
+  });
+}
+
+export function queuedRunIds(db: Database, depth: number, agent: string): string[] {
+  const query = "SELECT run_id FROM jobs WHERE runner IS NULL AND depth = ? AND agent = ?";
+  return db.all<{ run_id: string }>(query, depth, agent).map((job) => job.run_id);
+}
+
+/** Notes that every job in the line is told that no runner is online. Gives false if that was so already. */
+export function markUnserved(db: Database, depth: number, agent: string): boolean {
+  return db.first("INSERT OR IGNORE INTO unserved VALUES (?, ?) RETURNING 1", depth, agent) !== undefined;
+}
+
+/** Call when the line may hold a job that is not told. As a rule it finds nothing, and so writes nothing. */
+export function unmarkUnserved(db: Database, depth: number, agent: string): void {
+  db.run("DELETE FROM unserved WHERE depth = ? AND agent = ?", depth, agent);
+}
+
+export function unmarkEmptyLines(db: Database): void {
+  db.run(
+    `DELETE FROM unserved WHERE NOT EXISTS
+       (SELECT 1 FROM jobs WHERE runner IS NULL AND jobs.depth = unserved.depth AND jobs.agent = unserved.agent)`,
   );
-  return new Map(rows.map(({ runner, count }) => [runner, count]));
 }
 
 export interface Backlog {
@@ -91,14 +122,20 @@ export function giveJob(db: Database, job: PoolJob, runner: string, offer: strin
   db.run("UPDATE service SET rank = ?1 WHERE rank < ?1", job.rank);
 }
 
-export function requeueJob(db: Database, runId: string): void {
-  db.run("UPDATE jobs SET runner = NULL, offer = NULL, disowned = 0 WHERE run_id = ?", runId);
+export function requeueJob(db: Database, job: PoolJob): void {
+  db.run("UPDATE jobs SET runner = NULL, offer = NULL, disowned = 0, silent = 0 WHERE run_id = ?", job.run_id);
+  unmarkUnserved(db, job.depth, job.agent);
+}
+
+export function markSilent(db: Database, runId: string, silent: boolean): void {
+  db.run("UPDATE jobs SET silent = ? WHERE run_id = ?", Number(silent), runId);
 }
 
 export function markDisowned(db: Database, runId: string): void {
   db.run("UPDATE jobs SET disowned = 1 WHERE run_id = ?", runId);
 }
 
-export function removeJob(db: Database, runId: string): void {
-  db.run("DELETE FROM jobs WHERE run_id = ?", runId);
+/** Gives the runner that held it. */
+export function removeJob(db: Database, runId: string): string | null | undefined {
+  return db.first<Pick<PoolJob, "runner">>("DELETE FROM jobs WHERE run_id = ? RETURNING runner", runId)?.runner;
 }

@@ -13,4 +13,7 @@ export const POOL_MIGRATIONS = [
    CREATE INDEX jobs_by_identity ON jobs (identity, rank);
    CREATE TABLE service (rank INTEGER NOT NULL);
    INSERT INTO service VALUES (0);`,
+  `ALTER TABLE jobs ADD COLUMN silent INTEGER NOT NULL DEFAULT 0;
+   CREATE TABLE unserved (depth INTEGER, agent TEXT, PRIMARY KEY (depth, agent)) WITHOUT ROWID;
+   UPDATE effects SET id = 'roll_call:' WHERE id = 'offer_jobs:';`,
 ];

@@ -67,6 +67,8 @@ export interface Attempt {
   offer: string;
   /** How many of its events are stored. */
   reported: number;
+  /** The run has said that its runner is silent. */
+  silent?: boolean;
   filesExpireAt: number;
 }
 

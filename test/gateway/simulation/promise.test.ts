@@ -7,6 +7,7 @@ import { textOf } from "#gateway/conversation/runs/store.ts";
 import { eventsAfter } from "#gateway/conversation/runs/transcript.ts";
 import { records } from "#gateway/durable/database.ts";
 import { isLastEvent } from "#protocol/events.ts";
+import { fuzzing } from "#test/support/mutations.ts";
 import type { Fate } from "./network.ts";
 import { World } from "./world.ts";
 
@@ -24,6 +25,7 @@ const step = fc.oneof(
   weighted(8, fc.tuple(fc.constant("wait" as const), fc.constantFrom(600, 3000, 3000, 31_000, 500_000))),
   weighted(4, fc.tuple(fc.constant("crash" as const), fc.constantFrom("conversation" as const, "pool" as const))),
   weighted(3, fc.tuple(fc.constant("disconnect" as const), runner, fc.boolean())),
+  weighted(1, fc.tuple(fc.constant("silence" as const), runner)),
   weighted(4, fc.tuple(fc.constant("connect" as const), runner)),
   weighted(2, fc.tuple(fc.constant("refuse" as const), fc.boolean())),
 );
@@ -36,6 +38,7 @@ async function take(world: World, [kind, a, b]: Step) {
   if (kind === "wait") world.passTime(a);
   if (kind === "crash") world[a].crash();
   if (kind === "disconnect") world.runners[a]!.disconnect(b);
+  if (kind === "silence") world.runners[a]!.fallSilent();
   if (kind === "connect") world.runners[a]!.connect();
   if (kind === "refuse") world.platformRefuses = a;
   await setImmediate();
@@ -44,7 +47,7 @@ async function take(world: World, [kind, a, b]: Step) {
 /** No more faults: only the objects' own alarms move things on. */
 async function heal(world: World) {
   world.platformRefuses = false;
-  for (const each of world.runners) if (!world.members.has(each.id)) each.connect();
+  for (const each of world.runners) if (!world.members.has(each.id) || world.lastHeard.has(each.id)) each.connect();
   for (let round = 0; round < 30; round++) {
     for (let calls = 0; world.network.inFlight.length > 0 && calls < 1000; calls++)
       await world.network.arrive(0, "delivered");
@@ -94,11 +97,7 @@ test("under loss, duplication, reordering and crashes, every acknowledged messag
     await heal(world);
     for (const ending of expectPromiseKept(world)) endings.add(ending);
   });
-  await fc.assert(property, {
-    seed: Number(process.env.SEED ?? 1),
-    numRuns: Number(process.env.RUNS ?? 150),
-    endOnFailure: true,
-  });
+  await fc.assert(property, fuzzing(150));
   expect([...endings], "the faults were harsh enough").toEqual(
     expect.arrayContaining(["answered sent", "answered unknown", "runner_lost sent", "cancelled sent"]),
   );

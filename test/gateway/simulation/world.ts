@@ -2,22 +2,25 @@
  * The gateway's own inbox, attempts, dispatcher and outbox on real SQLite, between models of a chat platform and of
  * runners. Only the calls between them are simulated.
  */
-import type { Channel, SendOutcome } from "#gateway/channels/channel.ts";
+import { setImmediate } from "node:timers/promises";
+import type { Channel, RemoteFile, SendOutcome } from "#gateway/channels/channel.ts";
 import type { Context, EffectKind } from "#gateway/conversation/context.ts";
 import { effectHandlers } from "#gateway/conversation/handlers.ts";
 import { receive } from "#gateway/conversation/inbox/receive.ts";
 import { reviewRun, startAttempt, takeReport } from "#gateway/conversation/runs/attempts.ts";
+import { takeRunnerNews } from "#gateway/conversation/runs/runner-news.ts";
 import { findRun } from "#gateway/conversation/runs/store.ts";
 import { CONVERSATION_MIGRATIONS } from "#gateway/conversation/schema.ts";
 import type { Deployment } from "#gateway/directory/deployment.ts";
 import { Dispatcher, type PoolEffect } from "#gateway/pool/dispatcher.ts";
 import type { Member } from "#gateway/pool/fleet.ts";
-import { addJob, findJob } from "#gateway/pool/queue.ts";
+import { findJob } from "#gateway/pool/queue.ts";
+import { newsOf } from "#gateway/pool/roll-call.ts";
 import { POOL_MIGRATIONS } from "#gateway/pool/schema.ts";
 import { parseConfig } from "#cli/config/load.ts";
 import { gatewayPart } from "#protocol/config/config.ts";
 import { SallyportError } from "#protocol/errors.ts";
-import type { PoolMessage } from "#protocol/link.ts";
+import { SILENT_AFTER_MS, type PoolMessage } from "#protocol/link.ts";
 import { Host, Network } from "./network.ts";
 
 // workerd has this, and Node gets it with version 25.
@@ -40,7 +43,10 @@ export class World {
   readonly shown: { key: string; text: string }[] = [];
   readonly runners = [new Runner(this, "r1"), new Runner(this, "r2")];
   readonly members = new Map<string, Member>();
+  /** When each runner that has stopped pinging was last heard. */
+  readonly lastHeard = new Map<string, number>();
   platformRefuses = false;
+  readonly #dispatchers = new WeakMap<object, Dispatcher>();
 
   readonly conversation: Host<EffectKind> = new Host(this.network, CONVERSATION_MIGRATIONS, (alive) => ({
     ...effectHandlers(() => this.context(alive)),
@@ -48,16 +54,22 @@ export class World {
       const run = findRun(this.context(), runId);
       if (run?.phase !== "dispatched") return;
       const ticket = { runId, attempt: run.attempts + 1, agent: "a", identity: "ada", session: undefined };
-      await this.network.call(() => this.inPool(() => addJob(this.pool.db, ticket, this.network.time)), alive);
+      await this.network.call(() => this.#dispatcher.enqueue(ticket), alive);
     },
     withdraw: (runId) => this.network.call(() => this.inPool((dispatcher) => dispatcher.remove(runId)), alive),
-    // A runner learns of a stop from its next report, and the ledger takes no part in the promise.
+    // A runner learns of a stop from its next report, and neither the ledger nor R2 takes part in the promise.
     nudge: () => undefined,
-    feed_ledger: () => undefined,
+    feed_ledger: () => this.conversation.db.run("DELETE FROM ledger_feed"),
+    tidy_session: () => undefined,
   }));
 
   readonly pool: Host<PoolEffect> = new Host(this.network, POOL_MIGRATIONS, (alive) => ({
-    offer_jobs: () => this.inPool(() => undefined),
+    roll_call: () => this.inPool((dispatcher) => dispatcher.onRollCall()),
+    tell: async (runId) => {
+      const news = newsOf(this.pool.db, runId, (agent) => this.#dispatcher.serves(agent));
+      if (!news) return;
+      await this.network.call(() => this.inConversation((context) => takeRunnerNews(context, runId, news)), alive);
+    },
     review: async (runId) => {
       const job = findJob(this.pool.db, runId);
       if (!job?.offer) return undefined;
@@ -108,22 +120,30 @@ export class World {
     return this.conversation.store.transact(() => work(this.context()));
   }
 
-  inPool<Value>(work: (dispatcher: Dispatcher) => Value) {
-    const dispatcher = new Dispatcher(this.pool.store, {
-      members: this.members,
-      readyAgents: () => ["a"],
-      isSilent: () => false,
-      send: (id, message) => this.runners.find((runner) => runner.id === id)?.expect(message),
-    });
-    return this.pool.store.transact(() => {
-      const value = work(dispatcher);
-      dispatcher.offerJobs();
-      return value;
-    });
+  /** What it remembers goes with each crash of the pool. */
+  get #dispatcher() {
+    const { store } = this.pool;
+    const silentAt = ({ id }: Member) => (this.lastHeard.get(id) ?? this.network.time) + SILENT_AFTER_MS;
+    const dispatcher =
+      this.#dispatchers.get(store) ??
+      new Dispatcher(store, {
+        members: this.members,
+        readyAgents: (member, now) => (now > silentAt(member) ? [] : ["a"]),
+        silentAt,
+        vanished: () => [],
+        leave: (id) => void this.members.delete(id),
+        send: (id, message) => this.runners.find((runner) => runner.id === id)?.expect(message),
+      });
+    this.#dispatchers.set(store, dispatcher);
+    return dispatcher;
   }
 
-  say(key: string, text: string) {
-    const message = { key, text, sender: { id: "1" }, address: { chat: "1" }, files: [], direct: true };
+  inPool<Value>(work: (dispatcher: Dispatcher) => Value) {
+    return this.#dispatcher.change(() => work(this.#dispatcher));
+  }
+
+  say(key: string, text: string, files: RemoteFile[] = []) {
+    const message = { key, text, sender: { id: "1" }, address: { chat: "1" }, files, direct: true };
     const caller = { id: "ada", role: "member" as const, groups: [] };
     const arrival = { conversation: "0".repeat(32), channel: "chat", caller, origin: "", revision: 1, message };
     const webhook = () =>
@@ -138,6 +158,16 @@ export class World {
       () => this.acknowledged.add(text),
       () => undefined,
     );
+  }
+
+  /** Every call arrives, in order, while the clock moves on in steps. */
+  async calm(ms: number, stepMs = 1000) {
+    for (let passed = 0; ; passed += stepMs) {
+      await setImmediate();
+      while (this.network.inFlight.length > 0) await this.network.arrive(0, "delivered");
+      if (passed >= ms) return;
+      this.passTime(stepMs);
+    }
   }
 
   passTime(ms: number) {
@@ -165,8 +195,15 @@ class Runner {
     if (this.#world.members.delete(this.id)) this.#world.inPool((dispatcher) => dispatcher.onLeave(this.id));
   }
 
+  /** Its socket stays open, and carries nothing more. */
+  fallSilent() {
+    this.#link++;
+    if (!this.#world.lastHeard.has(this.id)) this.#world.lastHeard.set(this.id, this.#world.network.time);
+  }
+
   connect() {
     this.#link++;
+    this.#world.lastHeard.delete(this.id);
     const member = {
       id: this.id,
       warm: {},
@@ -178,6 +215,7 @@ class Runner {
   }
 
   expect(message: PoolMessage) {
+    if (this.#world.lastHeard.has(this.id)) return;
     const link = this.#link;
     let taken = false;
     const take = () => {
@@ -198,7 +236,8 @@ class Runner {
             () => active === this.#active,
           );
         } catch (error) {
-          if (error instanceof SallyportError) return undefined;
+          // A runner gives up in the end on a request that always fails.
+          if (error instanceof SallyportError || (error as Error).message === "poisoned") return undefined;
           if ((error as Error).message !== "lost") throw error;
         }
       }
@@ -206,6 +245,7 @@ class Runner {
     const job = await ask((context) =>
       startAttempt(context, run_id, { runner_id: this.id, offer, timeout_ms: 120_000 }),
     );
+    let finished = false;
     if (job) {
       world.executed.push(job.message);
       const progress = await ask((context) =>
@@ -213,13 +253,13 @@ class Runner {
       );
       const error = progress?.next === "cancel" ? { code: "cancelled", message: "" } : undefined;
       const outcome = { error, text: `answer to ${job.message}`, artifacts: [], rejected_artifacts: [] };
-      await ask((context) => takeReport(context, run_id, job.attempt, { seq: 1, events: [], outcome }));
+      finished = Boolean(
+        await ask((context) => takeReport(context, run_id, job.attempt, { seq: 1, events: [], outcome })),
+      );
     }
     active.delete(run_id);
     const member = world.members.get(this.id);
-    if (member)
-      world.inPool((dispatcher) =>
-        dispatcher.onRelease(member, { type: "release", run_id, offer, finished: Boolean(job) }),
-      );
+    if (member && !world.lastHeard.has(this.id))
+      world.inPool((dispatcher) => dispatcher.onRelease(member, { type: "release", run_id, offer, finished }));
   }
 }

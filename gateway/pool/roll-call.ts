@@ -1,0 +1,60 @@
+/**
+ * Finds the runs whose runner has gone silent or come back, and those that no runner is left to take. A ping does not
+ * wake the pool, so it has to look. It does so only while a job waits or lasts, and once after a runner comes or goes.
+ */
+import { PING_EVERY_MS } from "#protocol/link.ts";
+import type { RunnerNews } from "../conversation/runs/runner-news.ts";
+import type { Database } from "../durable/database.ts";
+import type { Store } from "../durable/store.ts";
+import type { PoolEffect, Runners } from "./dispatcher.ts";
+import {
+  findJob,
+  heldJobs,
+  markSilent,
+  markUnserved,
+  queuedAgents,
+  queuedRunIds,
+  unmarkEmptyLines,
+  unmarkUnserved,
+} from "./queue.ts";
+
+/** Longer than a runner takes to connect again, so that a cut link or a deploy alarms nobody. */
+export const RETURN_WITHIN_MS = 5000;
+
+/** Gives the time of the next. */
+export function callRoll(store: Store<PoolEffect>, fleet: Runners): number | undefined {
+  const { db, effects } = store;
+  const now = store.now();
+  const members = [...fleet.members.values()];
+  const hearsFrom = new Set(members.filter((member) => fleet.silentAt(member) >= now).map(({ id }) => id));
+
+  const held = heldJobs(db);
+  for (const job of held) {
+    const silent = !hearsFrom.has(job.runner ?? "");
+    if (silent === Boolean(job.silent)) continue;
+    markSilent(db, job.run_id, silent);
+    effects.record("tell", job.run_id);
+  }
+
+  const served = new Set(members.flatMap((member) => fleet.readyAgents(member, now)));
+  const wanted = queuedAgents(db);
+  unmarkEmptyLines(db);
+  for (const { depth, agent } of wanted) {
+    if (served.has(agent)) unmarkUnserved(db, depth, agent);
+    else if (markUnserved(db, depth, agent)) {
+      for (const runId of queuedRunIds(db, depth, agent)) effects.record("tell", runId);
+    }
+  }
+
+  if (members.length === 0 || held.length + wanted.length === 0) return undefined;
+  return Math.min(
+    ...members.map((member) => (hearsFrom.has(member.id) ? fleet.silentAt(member) + 1 : now + PING_EVERY_MS)),
+  );
+}
+
+/** What the job's conversation should hear, as things stand now. */
+export function newsOf(db: Database, runId: string, isServed: (agent: string) => boolean): RunnerNews | undefined {
+  const job = findJob(db, runId);
+  if (job?.offer) return { kind: job.silent ? "silent" : "back", offer: job.offer };
+  return job && !isServed(job.agent) ? { kind: "no_runner" } : undefined;
+}
