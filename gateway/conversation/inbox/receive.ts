@@ -1,7 +1,8 @@
 /** Takes in a chat message: once only, and with an answer to its sender whatever becomes of it. */
-import { SallyportError } from "#protocol/errors.ts";
+import { messageOf, SallyportError } from "#protocol/errors.ts";
 import type { Deployment } from "../../directory/deployment.ts";
 import { records } from "../../durable/database.ts";
+import { log } from "../../log.ts";
 import type { ChatDestination } from "../../policy/destinations.ts";
 import { parseCommand, runCommand } from "../commands/commands.ts";
 import type { Context } from "../context.ts";
@@ -27,7 +28,11 @@ function act(visit: Visit): string | undefined {
       return undefined;
     });
   } catch (error) {
-    if (!(error instanceof SallyportError)) throw error;
+    if (!(error instanceof SallyportError)) {
+      // Left unacknowledged, it would come again and again, and many platforms hold later messages back behind it.
+      log("error", "a message could not be taken in", { identity: visit.caller.id, error: messageOf(error) });
+      return "This message could not be taken in, so nothing was run. The gateway's log says why.";
+    }
     feedRefusal(visit.context, visit.caller.id, error);
     return [error.message, error.hint].filter(Boolean).join(" ");
   }

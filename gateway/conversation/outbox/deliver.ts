@@ -34,20 +34,22 @@ function replacedBy(context: Context, letter: Letter): string | undefined {
 async function tryPart(context: Context, courier: Courier, queued: Queued): Promise<SendOutcome> {
   const { letter } = queued;
   if (letter.sending) return { kind: "unknown", reason: "The gateway restarted while this was being sent." };
+  const key = `${letter.id}-${letter.done}`;
   try {
-    letter.parts ??= await courier.render(queued.markdown);
+    const parts = letter.parts ?? (await courier.render(queued.markdown));
+    if (parts.length === 0) return { kind: "sent" };
+    // Parts that cannot be stored must not reach `queued`, or the failure could not be stored either.
+    context.transact(() => {
+      saveLetter(context, queued.row, { ...letter, parts, sending: true });
+      if (courier.mayBounce) keepForBounce(context, key, { ...letter, parts });
+    });
+    letter.parts = parts;
   } catch (error) {
     return {
       kind: letter.tries < RENDER_TRIES ? "retry" : "failed",
       reason: `It could not be rendered: ${messageOf(error)}`,
     };
   }
-  if (letter.parts.length === 0) return { kind: "sent" };
-  const key = `${letter.id}-${letter.done}`;
-  context.transact(() => {
-    saveLetter(context, queued.row, { ...letter, sending: true });
-    if (courier.mayBounce) keepForBounce(context, key, letter);
-  });
   return courier
     .send(letter.parts[0], key, replacedBy(context, letter))
     .catch((error: unknown) => ({ kind: "unknown", reason: messageOf(error) }));

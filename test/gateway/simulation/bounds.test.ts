@@ -1,0 +1,73 @@
+/** Nothing stays for ever, and no one message holds up its conversation. */
+import { beforeEach, expect, test, vi } from "vitest";
+import { World } from "./world.ts";
+
+const DAY_MS = 86_400_000;
+
+beforeEach(() => {
+  for (const level of ["info", "warn", "error"] as const) vi.spyOn(console, level).mockImplementation(() => undefined);
+});
+
+function connectedWorld() {
+  const world = new World();
+  world.runners[0]!.connect();
+  return world;
+}
+
+test("once every retention has passed, no table has a row and no alarm is set", async () => {
+  const world = connectedWorld();
+  world.say("1", "answered");
+  world.say("2", "!new second");
+  await world.calm(0);
+  world.platformRefuses = true;
+  world.runners[0]!.disconnect(false);
+  world.say("3", "never taken, and never told");
+  await world.calm(2 * DAY_MS, 3_600_000);
+
+  const filled = ({ db }: World["conversation" | "pool"]) =>
+    db
+      .all<{ name: string }>("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY name")
+      .flatMap(({ name }) => (db.first(`SELECT 1 FROM ${name}`) ? name : []));
+  const kept = ["dedupe", "effects", "events", "failed_deliveries", "runs", "sessions", "texts", "choices"];
+  expect(filled(world.conversation)).toEqual(expect.arrayContaining(kept));
+  world.runners[0]!.connect();
+  await world.calm(32 * DAY_MS, DAY_MS / 2);
+  expect(filled(world.conversation)).toEqual(["schema_version", "sqlite_sequence"]);
+  expect(filled(world.pool)).toEqual(["schema_version", "service"]);
+  expect([world.conversation.alarm, world.pool.alarm]).toEqual([undefined, undefined]);
+});
+
+/** Each makes the database refuse, every time, one step of the message that says "poison". */
+const POISONS = [
+  ["taken in", "INSERT ON texts WHEN new.text = 'poison'", "could not be taken in"],
+  ["prepared", "INSERT ON texts WHEN new.role = 'preamble'", "could not be prepared"],
+  ["started", "UPDATE ON runs WHEN new.position = 1 AND new.record ->> 'phase' = 'started'", "no_runner"],
+  ["finished", "INSERT ON texts WHEN new.text = 'answer to poison'", "runner_lost"],
+];
+
+test.each(POISONS)(
+  "a message that can never be %s is explained, and the next is answered",
+  async (step, when, words) => {
+    const world = connectedWorld();
+    world.conversation.db.run(`CREATE TRIGGER poison BEFORE ${when} BEGIN SELECT raise(ABORT, 'poisoned'); END`);
+    world.say("1", "poison", step === "prepared" ? [{ ref: "a", name: "a.txt" }] : []);
+    await world.calm(3_700_000, 100_000);
+    world.say("2", "next");
+    await world.calm(0);
+    expect(world.acknowledged).toContain("poison");
+    expect(world.shown.map(({ text }) => text)).toEqual([expect.stringContaining(words), "answer to next"]);
+  },
+);
+
+test("an answer whose parts can never be stored is recorded as failed, and the next is sent", async () => {
+  const world = connectedWorld();
+  const when = "UPDATE ON outbox WHEN new.record LIKE '%answer to poison%'";
+  world.conversation.db.run(`CREATE TRIGGER poison BEFORE ${when} BEGIN SELECT raise(ABORT, 'poisoned'); END`);
+  world.say("1", "poison");
+  world.say("2", "next");
+  await world.calm(10_000);
+  expect(world.shown).toMatchObject([{ text: "answer to next" }]);
+  expect(world.conversation.db.all("SELECT markdown FROM failed_deliveries")).toEqual([
+    { markdown: "answer to poison" },
+  ]);
+});
