@@ -11,7 +11,7 @@ import { resting } from "../orchestration/steps.ts";
 import { postAnswer } from "../outbox/answer.ts";
 import { enterSession } from "../sessions/sessions.ts";
 import type { Ending, RunRecord, Turn } from "./record.ts";
-import { countUnfinished, deleteRun, findRun, insertRun, nextInLine, saveRun, saveText } from "./store.ts";
+import { deleteRun, findRun, hasFewerUnfinished, insertRun, nextInLine, saveRun, saveText } from "./store.ts";
 import { addNotices, appendEvents } from "./transcript.ts";
 import { cancelAsked, created, dispatched, ended, repeated, statusOf } from "./transitions.ts";
 
@@ -29,7 +29,7 @@ function checkRoom(context: Context, turn: Turn): void {
   const shared = turn.aside && !turn.chat;
   // One more than may wait, for the turn that is being answered.
   const room = shared ? Math.ceil(turn.limits.queued_runs / SHARDS_PER_IDENTITY) : turn.limits.queued_turns + 1;
-  if (countUnfinished(context) < room) return;
+  if (hasFewerUnfinished(context, room)) return;
   const message = shared ? "You have too many unfinished runs." : `${room - 1} messages are already waiting here.`;
   throw new SallyportError("queue_full", message);
 }

@@ -48,8 +48,17 @@ export function unfinishedRuns({ db }: Context): RunRecord[] {
   );
 }
 
-export function countUnfinished({ db }: Context): number {
+function countUnfinished({ db }: Context): number {
   return db.first<{ count: number }>("SELECT count(*) AS count FROM runs WHERE lane IS NOT NULL")?.count ?? 0;
+}
+
+/** Counting reads a row for each, so it is left out while the oldest of them is among the last `count` runs. */
+export function hasFewerUnfinished(context: Context, count: number): boolean {
+  const oldestIn = (lane: string): number =>
+    context.db.first<{ position: number }>("SELECT position FROM runs WHERE lane = ? ORDER BY position LIMIT 1", lane)
+      ?.position ?? Infinity;
+  const span = lastPosition(context) + 1 - Math.min(oldestIn("turns"), oldestIn("aside"));
+  return span < count || countUnfinished(context) < count;
 }
 
 /** The latest runs before `position`, newest first. */
