@@ -7,6 +7,9 @@ import { exitError } from "./failure.ts";
 /** Room for an image that a tool read. */
 export const MAX_LINE_BYTES = 32 * 1024 * 1024;
 
+/** Deeper JSON counts as plain text: it would parse, and then overflow the stack of whatever writes it out again. */
+const MAX_NESTING = 200;
+
 type Listener = Pick<Turn<unknown>, "process" | "emit">;
 
 export async function* linesOf(chunks: AsyncIterable<string>, limit = MAX_LINE_BYTES): AsyncGenerator<string, void> {
@@ -28,9 +31,15 @@ export async function* linesOf(chunks: AsyncIterable<string>, limit = MAX_LINE_B
 /** A process's output is read from where its last turn left off. */
 const readers = new WeakMap<Program, AsyncGenerator<string, void>>();
 
+function nestsWithin(value: unknown, depth: number): boolean {
+  if (typeof value !== "object" || value === null) return true;
+  return depth > 0 && Object.values(value).every((inner) => nestsWithin(inner, depth - 1));
+}
+
 export function parseJson(line: string): unknown {
   try {
-    return JSON.parse(line);
+    const value: unknown = JSON.parse(line);
+    return nestsWithin(value, MAX_NESTING) ? value : undefined;
   } catch {
     return undefined;
   }
