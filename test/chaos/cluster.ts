@@ -1,7 +1,6 @@
 /** A real gateway, three real runners and their containers, each of which can be killed or cut off. */
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { connect, createServer, type AddressInfo, type Socket } from "node:net";
+import { startCable } from "#test/support/cable.ts";
 import { makeFolder } from "#test/support/cli.ts";
 import { startGateway, type TestGateway } from "#test/support/gateway.ts";
 import { startService } from "#test/support/http-service.ts";
@@ -10,34 +9,8 @@ import { containersOf } from "#test/support/runner.ts";
 
 export const SENDER = "1";
 
-/** The way from one runner to the gateway. */
-async function startCable(gateway: TestGateway) {
-  const sockets = new Set<Socket>();
-  let cutUntil = 0;
-  const server = createServer({ noDelay: true }, (near) => {
-    if (Date.now() < cutUntil) return void near.destroy();
-    const far = connect({ port: Number(new URL(gateway.url).port), host: "127.0.0.1", noDelay: true });
-    for (const [from, to] of [
-      [near, far],
-      [far, near],
-    ] as const) {
-      sockets.add(from);
-      from
-        .on("error", () => {})
-        .on("close", () => sockets.delete(from) && to.destroy())
-        .pipe(to);
-    }
-  });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  const cut = (ms: number) => {
-    cutUntil = Date.now() + ms;
-    for (const socket of sockets) socket.destroy();
-  };
-  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, cut, stop: () => void server.close() };
-}
-
 async function startRunner(gateway: TestGateway, config: string) {
-  const cable = await startCable(gateway);
+  const cable = await startCable(gateway.url);
   const folder = makeFolder();
   folder.write("sallyport.toml", config);
   const env = { SALLYPORT_URL: cable.url, SALLYPORT_RUNNER_TOKEN: gateway.runnerToken };

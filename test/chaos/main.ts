@@ -13,5 +13,22 @@ const storm = new Command("npm run chaos --")
 
 const result = await runStorm(storm);
 console.log(JSON.stringify({ seed: storm.seed, ...result }, undefined, 2));
-const { lost, doubleRuns, doubleReplies, outOfOrder, leftovers } = result;
+const { messages, faults, endings, lost, doubleRuns, doubleReplies, outOfOrder, leftovers } = result;
+const { answered = 0, ...failures } = endings;
+const sum = (counts: Record<string, number | undefined>) => Object.values(counts).reduce((a = 0, b = 0) => a + b, 0);
+const row = {
+  Seed: storm.seed,
+  Messages: messages,
+  Faults: sum(faults),
+  Answered: answered,
+  "Told of a failure": sum(failures),
+  Lost: lost,
+  "Run twice": doubleRuns,
+  "Double replies": doubleReplies,
+  "Out of order": outOfOrder,
+  Leftovers: leftovers,
+  "Unknown deliveries": result.unknownDeliveries,
+  Seconds: result.seconds,
+};
+for (const cells of [Object.keys(row), Object.values(row)]) console.log(`| ${cells.join(" | ")} |`);
 process.exitCode = lost + doubleRuns + doubleReplies + outOfOrder + leftovers > 0 ? 1 : 0;

@@ -1,8 +1,12 @@
-/** Sends messages through a cluster while its parts fail at random. The seed fixes the faults, but not their timing. */
+/**
+ * Sends messages through a cluster while its parts fail at random. Messages and faults are both paced by the replies,
+ * so the seed fixes how many faults there are and their order on any machine, though not the moments that they hit.
+ */
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
+import { hasEnded } from "#protocol/run.ts";
 import type { Hook } from "#test/support/platforms/platform.ts";
 import { SENDER, startCluster, type Cluster } from "./cluster.ts";
 import { allRuns, receiptsOf, tally, taskName } from "./tally.ts";
@@ -15,7 +19,12 @@ export interface Storm {
   breakDedupe?: boolean;
 }
 
-const FAULT_EVERY_MS = 1500;
+/** Each round has every fault once, and each of the platform's twice. */
+const MESSAGES_PER_ROUND = 50;
+/** How far a sender runs ahead of the replies, so that turns queue up and could overtake each other. */
+const TURNS_AHEAD = 3;
+/** Some replies are unknown deliveries that never show, so nothing waits for all of them. */
+const SURE_SHARE = 0.9;
 const GIVE_UP_AFTER_MS = 120_000;
 
 /** Gives whole numbers below its argument. */
@@ -24,7 +33,9 @@ function dice(seed: string) {
   return (sides: number) => createHash("sha256").update(`${seed} ${throws++}`).digest().readUInt32BE() % sides;
 }
 
-function faultsOf({ gateway, runners, telegram }: Cluster, roll: (sides: number) => number) {
+type Dice = ReturnType<typeof dice>;
+
+function faultsOf({ gateway, runners, telegram }: Cluster, roll: Dice) {
   const runner = () => runners[roll(runners.length)]!;
   return {
     "gateway killed": () => gateway.restart(),
@@ -53,16 +64,6 @@ async function insist({ telegram }: Cluster, hook: Hook) {
   throw new Error("The gateway never acknowledged a webhook.");
 }
 
-async function converse(cluster: Cluster, chat: string, turns: number, roll: (sides: number) => number) {
-  for (let turn = 0; turn < turns; turn++) {
-    const [hook] = cluster.telegram.hooks({ from: SENDER, group: chat, mention: true, text: taskName(chat, turn) });
-    for (let copies = 1 + roll(3); copies > 0; copies--) {
-      await insist(cluster, hook!);
-      await sleep(5 + roll(1000));
-    }
-  }
-}
-
 /** Ends once `measure` gives 0, or has stopped falling. */
 async function waitOut(measure: () => number | Promise<number>, meanwhile: () => Promise<unknown>) {
   for (let least = Infinity, since = Date.now(); least > 0 && Date.now() - since < GIVE_UP_AFTER_MS;) {
@@ -72,28 +73,57 @@ async function waitOut(measure: () => number | Promise<number>, meanwhile: () =>
   }
 }
 
+const repliesIn = ({ telegram }: Cluster) => telegram.messages.filter(({ text }) => !text.startsWith("No runner"));
+
+function afterReplies(cluster: Cluster, count: number) {
+  return waitOut(
+    () => Math.floor(count * SURE_SHARE) - repliesIn(cluster).length,
+    () => sleep(50),
+  );
+}
+
+async function converse(cluster: Cluster, chat: string, turns: number, chats: number, roll: Dice) {
+  for (let turn = 0; turn < turns; turn++) {
+    await afterReplies(cluster, (turn + 1 - TURNS_AHEAD) * chats + roll(chats));
+    const [hook] = cluster.telegram.hooks({ from: SENDER, group: chat, mention: true, text: taskName(chat, turn) });
+    for (let copies = 1 + roll(3); copies > 0; copies--) {
+      await insist(cluster, hook!);
+      await sleep(5 + roll(1000));
+    }
+  }
+}
+
+/** Gives how often each fault struck. */
+async function strike(cluster: Cluster, messages: number, roll: Dice) {
+  const faults = Object.entries(faultsOf(cluster, roll));
+  const round = [...faults, ...faults.filter(([name]) => name.startsWith("platform"))];
+  const deck = Array.from({ length: Math.ceil(messages / MESSAGES_PER_ROUND) }, () => round).flat();
+  const struck: Record<string, number> = {};
+  for (let dealt = 0, all = deck.length; dealt < all; dealt++) {
+    await afterReplies(cluster, (messages * dealt) / all);
+    await sleep(roll(500));
+    const [name, fault] = deck.splice(roll(deck.length), 1)[0]!;
+    struck[name] = (struck[name] ?? 0) + 1;
+    await fault();
+  }
+  return struck;
+}
+
 export async function runStorm({ seed, messages, conversations, breakDedupe }: Storm) {
   const cluster = await startCluster(breakDedupe ? "dedupe_retention_ms = 1" : "");
   const turns = Math.ceil(messages / conversations);
   const sent = new Map(Array.from({ length: conversations }, (_, n) => [String(-1 - n), turns]));
   const total = turns * conversations;
-  const struck: Record<string, number> = {};
+  const began = Date.now();
   try {
-    const roll = dice(`faults ${seed}`);
-    const faults = Object.entries(faultsOf(cluster, roll));
-    const strike = async () => {
-      await sleep(roll(2 * FAULT_EVERY_MS));
-      const [name, fault] = faults[roll(faults.length)]!;
-      struck[name] = (struck[name] ?? 0) + 1;
-      await fault();
-    };
-    const replies = () => cluster.telegram.messages.filter(({ text }) => !text.startsWith("No runner")).length;
-    const talk = [...sent.keys()].map((chat) => converse(cluster, chat, turns, dice(`${chat} ${seed}`)));
-    // The last few may be unknown deliveries that never show, so the faults stop a little before the end.
-    await Promise.all([...talk, waitOut(() => Math.floor(total * 0.95) - replies(), strike)]);
+    const talk = [...sent.keys()].map((chat) => converse(cluster, chat, turns, conversations, dice(`${chat} ${seed}`)));
+    const [struck] = await Promise.all([strike(cluster, total, dice(`faults ${seed}`)), ...talk]);
 
     const unsettled = async () => {
       const runs = await allRuns(cluster);
+      const unfinished = Math.max(total, runs.length) - runs.filter(({ status }) => hasEnded(status)).length;
+      // Reading every receipt takes the gateway longer than a run does, so it waits for the last run.
+      if (unfinished > 0) return runs.length + unfinished;
       const settled = (await receiptsOf(cluster, runs)).filter(({ deliveries }) => deliveries[0]?.state !== "pending");
       return Math.max(total, runs.length) - settled.length;
     };
@@ -107,6 +137,7 @@ export async function runStorm({ seed, messages, conversations, breakDedupe }: S
       endings: Object.fromEntries(endings.map(([code, runs]) => [code, runs?.length])),
       ...tally(cluster, sent, receipts),
       leftovers: cluster.runners.flatMap((runner) => runner.containers()).length,
+      seconds: Math.round((Date.now() - began) / 1000),
     };
   } finally {
     await cluster.stop();
