@@ -1,10 +1,8 @@
 /** Well-formed JSON with a few of its parts changed, which reaches deeper into a parser than noise does. */
 import * as fc from "fast-check";
 
-const ODD_VALUES = [
-  ...[undefined, null, true, {}, [], [null], 0, -1, 0.5, 2 ** 53, 1e308],
-  ...["", " ", "__proto__", "constructor", "../..", "%", "\0", "\ud800", "!", "@", "<@", "x".repeat(70_000)],
-];
+const ODD_TEXTS = ["", " ", "__proto__", "constructor", "../..", "%", "\0", "\ud800", "!", "<@", "x".repeat(70_000)];
+const ODD_VALUES = [undefined, null, true, {}, [], [null], 0, -1, 0.5, 2 ** 53, 1e308, ...ODD_TEXTS];
 
 type Holder = Record<string, unknown>;
 

@@ -43,7 +43,12 @@ test.each(Object.keys(SAMPLE_OUTPUT))("%s", async (kind) => {
     const transcript = new Transcript(limits, (event) => events.push(event), expect.unreachable);
     const result = await adapter
       .turn({
-        ...{ agent, limits, message: "hello", files: [], env: {}, sandbox: undefined as never },
+        agent,
+        limits,
+        message: "hello",
+        files: [],
+        env: {},
+        sandbox: undefined as never,
         process: programPrinting(
           output.map((line) => JSON.stringify(line)?.replaceAll('"DEEP"', DEEP) ?? "{ not json"),
         ),
@@ -65,7 +70,9 @@ test.each(Object.keys(SAMPLE_OUTPUT))("%s", async (kind) => {
   for (const output of withEachPartAs(SAMPLE_OUTPUT[kind]!, "DEEP")) await turnOn(output);
   const damaged = mutationsOf(SAMPLE_OUTPUT[kind]!);
   await fc.assert(
-    fc.asyncProperty(damaged, async (output) => void (await turnOn(output))),
+    fc.asyncProperty(damaged, async (output) => {
+      await turnOn(output);
+    }),
     fuzzing(150),
   );
 });
