@@ -14,7 +14,13 @@ process.stdin.on("end", exit).on("error", exit);
 
 void stockPipes();
 
-const stdio = Duplex.from({ readable: process.stdin, writable: process.stdout });
+// `Duplex.from` would join the chunks that wait, which copies every byte once more.
+const stdio = new Duplex({
+  read: () => process.stdin.resume(),
+  write: (chunk: Buffer, _encoding, done) => process.stdout.write(chunk, done),
+});
+process.stdin.on("data", (chunk) => stdio.push(chunk) || process.stdin.pause());
+process.stdout.on("error", exit);
 const session = http2.performServerHandshake(stdio, { settings: HTTP2_SETTINGS, maxSessionMemory: 1024 });
 session.setLocalWindowSize(SESSION_WINDOW_BYTES);
 session.on("close", exit).on("error", exit);

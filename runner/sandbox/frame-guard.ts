@@ -4,7 +4,7 @@
  */
 import { Duplex } from "node:stream";
 import { HTTP2_SETTINGS } from "#protocol/shim.ts";
-import { frameScanner } from "./frames.ts";
+import { frameScanner, writeTogether } from "./frames.ts";
 
 const PREFACE_BYTES = 24;
 const HEADER_BYTES = 9;
@@ -40,12 +40,14 @@ export function guardFrames(stdio: Duplex, onForged: () => void): Duplex {
   const guarded = new Duplex({
     read: () => stdio.resume(),
     writev(chunks, done) {
-      const bytes = Buffer.concat(chunks.map(({ chunk }) => chunk as Buffer));
-      scanSent(bytes.subarray(preface));
-      preface = Math.max(0, preface - bytes.length);
+      const pieces = chunks.map(({ chunk }) => chunk as Buffer);
+      for (const piece of pieces) {
+        scanSent(piece.subarray(preface));
+        preface = Math.max(0, preface - piece.length);
+      }
       if (forged) onForged();
       // A failed write closes `stdio`, which its owner sees.
-      stdio.write(bytes, () => done());
+      writeTogether(stdio, pieces, () => done());
     },
   });
   stdio.on("data", (chunk: Buffer) => {

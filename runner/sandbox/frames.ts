@@ -1,3 +1,5 @@
+import type { Writable } from "node:stream";
+
 export interface Framing {
   headerBytes: number;
   /** Called once for each frame. Gives the length of its payload. */
@@ -26,4 +28,11 @@ export function frameScanner(framing: Framing): (chunk: Buffer) => void {
       if (filled === 0) remaining = framing.onHeader(header);
     }
   };
+}
+
+/** One system call, and no copy. */
+export function writeTogether(sink: Writable, pieces: Buffer[], done: (error?: Error | null) => void): void {
+  sink.cork();
+  pieces.forEach((piece, index) => sink.write(piece, index === pieces.length - 1 ? done : undefined));
+  sink.uncork();
 }

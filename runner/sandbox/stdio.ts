@@ -1,7 +1,7 @@
 /** A container's attached stdio as one Duplex. dockerode's own demultiplexer ignores back-pressure. */
 import { Duplex } from "node:stream";
 import type Docker from "dockerode";
-import { frameScanner } from "./frames.ts";
+import { frameScanner, writeTogether } from "./frames.ts";
 
 const HEADER_BYTES = 8;
 const STDOUT = 1;
@@ -35,7 +35,12 @@ export async function attach(container: Docker.Container, onStderr: (bytes: Buff
   const socket = await hijack(container);
   const stdio = new Duplex({
     read: () => socket.resume(),
-    write: (chunk: Buffer, _encoding, done) => socket.write(chunk, done),
+    writev: (chunks, done) =>
+      writeTogether(
+        socket,
+        chunks.map(({ chunk }) => chunk as Buffer),
+        done,
+      ),
     destroy(error, done) {
       socket.destroy();
       done(error);
