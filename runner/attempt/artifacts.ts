@@ -68,6 +68,7 @@ export async function collectArtifacts(
   spool: Spool,
   limits: Limits,
   already: Collected = { artifacts: [], rejected: [] },
+  onTaken: (file: SpooledArtifact) => void = () => {},
 ): Promise<Collected> {
   const { entries, more } = await sandbox.list(PATHS.artifacts, MAX_LISTED);
   const artifacts = [...already.artifacts];
@@ -75,7 +76,11 @@ export async function collectArtifacts(
   for (const entry of entries.toSorted((a, b) => (a.name < b.name ? -1 : 1))) {
     let reason = whyRefused(entry, artifacts, limits);
     try {
-      if (!reason) artifacts.push(await take(sandbox, spool, entry));
+      if (!reason) {
+        const file = await take(sandbox, spool, entry);
+        artifacts.push(file);
+        onTaken(file);
+      }
     } catch (error) {
       const { code, syscall } = error as NodeJS.ErrnoException;
       // The system's own message would give a path on the runner.

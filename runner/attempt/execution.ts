@@ -21,7 +21,7 @@ import { type Collected, collectArtifacts } from "./artifacts.ts";
 import { Clock } from "./clock.ts";
 import type { Spool } from "./spool.ts";
 import { cutReply, Transcript } from "./transcript.ts";
-import { placeInputs, type Transfer, uploadArtifacts } from "./transfers.ts";
+import { placeInputs, type Transfer, Uploads } from "./transfers.ts";
 
 export interface ExecutionContext {
   job: Job;
@@ -57,6 +57,7 @@ export class Execution {
   readonly #transcript: Transcript;
   readonly #approvals: Approvals;
   readonly #transfer: Transfer;
+  readonly #uploads: Uploads;
   readonly #egress: RunEgress;
   #usage: Usage | undefined;
 
@@ -66,6 +67,7 @@ export class Execution {
     this.#transcript = new Transcript(job.limits, send, (error) => this.stop(error));
     this.#approvals = new Approvals(send, this.#clock, job.limits.approval_wait_ms + job.limits.runner_grace_ms);
     this.#transfer = { gateway, job, signal: this.#stopping.signal };
+    this.#uploads = new Uploads(this.#transfer);
     this.#egress = context.container.openEgress({
       emit: (event) => this.#transcript.emit(event),
       ask: (request) => this.#approvals.ask(request),
@@ -90,7 +92,7 @@ export class Execution {
       this.#limit(job.limits.runner_grace_ms, "sandbox_error", "The run's files could not be sent to the gateway.");
       if (collected.artifacts.length > 0 && !outlivesTurn(container, job)) void container.remove();
       return {
-        ...(await uploadArtifacts(this.#transfer, collected)),
+        ...(await this.#uploads.finish(collected.rejected)),
         text: cutReply(result.text, job.limits.reply_bytes),
         usage: this.#spent(usageSchema.safeParse(result.usage).data),
         session,
@@ -136,7 +138,9 @@ export class Execution {
     const reply = blueprint.egress.mask(result.text);
     let collected = await continuity.capture(reply);
     await this.#shutOut();
-    if (blueprint.adapter.artifacts) collected = await collectArtifacts(sandbox, spool, job.limits, collected);
+    const upload = this.#uploads.add.bind(this.#uploads);
+    collected.artifacts.forEach(upload);
+    if (blueprint.adapter.artifacts) collected = await collectArtifacts(sandbox, spool, job.limits, collected, upload);
     this.#limit(job.limits.runner_grace_ms, "sandbox_error", "The run's session was not saved in time.");
     const session = await continuity.finish(reply, result.state);
     container.ended.throwIfAborted();

@@ -1,10 +1,11 @@
 /** Files between the gateway and the runner. */
 import { messageOf, SallyportError } from "#protocol/errors.ts";
 import type { Job, Outcome } from "#protocol/job.ts";
+import type { RejectedFile } from "#protocol/run.ts";
 import { PATHS } from "#protocol/shim.ts";
 import type { Sandbox, Turn } from "../adapters/adapter.ts";
 import type { Gateway } from "../link/gateway.ts";
-import { type Collected, isSafeName, summariseRejected } from "./artifacts.ts";
+import { isSafeName, type SpooledArtifact, summariseRejected } from "./artifacts.ts";
 
 export interface Transfer {
   gateway: Gateway;
@@ -31,21 +32,35 @@ export async function placeInputs({ gateway, job, signal }: Transfer, sandbox: S
   return files;
 }
 
-export async function uploadArtifacts(
-  { gateway, job, signal }: Transfer,
-  collected: Collected,
-): Promise<Pick<Outcome, "artifacts" | "rejected_artifacts">> {
-  const artifacts: Outcome["artifacts"] = [];
-  const rejected = [...collected.rejected];
-  for (const file of collected.artifacts) {
+/** A run's files on their way to the gateway, one after another, while the next is still leaving the container. */
+export class Uploads {
+  readonly #transfer: Transfer;
+  readonly #stored: Outcome["artifacts"] = [];
+  readonly #failed: RejectedFile[] = [];
+  #last = Promise.resolve();
+
+  constructor(transfer: Transfer) {
+    this.#transfer = transfer;
+  }
+
+  add(file: SpooledArtifact): void {
+    this.#last = this.#last.then(() => this.#upload(file));
+  }
+
+  async finish(rejected: RejectedFile[]): Promise<Pick<Outcome, "artifacts" | "rejected_artifacts">> {
+    await this.#last;
+    if (this.#failed.length > 0) this.#transfer.signal.throwIfAborted();
+    return { artifacts: this.#stored, rejected_artifacts: summariseRejected([...rejected, ...this.#failed]) };
+  }
+
+  async #upload(file: SpooledArtifact): Promise<void> {
+    const { gateway, job, signal } = this.#transfer;
     const { name, type, size, sha256 } = file;
     try {
-      await gateway.upload(job, `artifacts/${artifacts.length}`, file, signal);
-      artifacts.push({ name, type, size, sha256 });
+      await gateway.upload(job, `artifacts/${this.#stored.length}`, file, signal);
+      this.#stored.push({ name, type, size, sha256 });
     } catch (error) {
-      signal.throwIfAborted();
-      rejected.push({ name, reason: `it could not be stored: ${messageOf(error)}` });
+      this.#failed.push({ name, reason: `it could not be stored: ${messageOf(error)}` });
     }
   }
-  return { artifacts, rejected_artifacts: summariseRejected(rejected) };
 }
