@@ -15,6 +15,8 @@ const LISTED_TEXT_CHARS = 500;
 
 /** A short run is over by then, and costs the ledger one entry instead of three. */
 const GATHER_MS = 250;
+/** Nothing happens soon to a turn behind another, and a burst of them should cost the ledger one call. */
+const LINED_UP_MS = 5000;
 
 export function feed(context: Context, entry: LedgerEntry, delayMs = 0): void {
   context.db.run("INSERT OR REPLACE INTO ledger_feed VALUES (?, ?)", entry.id, JSON.stringify(entry));
@@ -42,7 +44,7 @@ export function feedRun(context: Context, run: RunRecord): void {
     forgetAt: over ? context.now() + run.limits.run_retention_ms : undefined,
     filesExpireAt: run.createdAt + run.limits.file_retention_ms,
   };
-  feed(context, entry, waiting || over ? 0 : GATHER_MS);
+  feed(context, entry, waiting || over ? 0 : run.phase === "lined_up" ? LINED_UP_MS : GATHER_MS);
 }
 
 export async function feedLedger(context: Context): Promise<number | undefined> {

@@ -12,6 +12,8 @@ import { choose, chosen } from "./choices.ts";
 
 const MAX_SESSIONS = 200;
 const FIRST_NAME = "main";
+/** Noting a use writes several rows, so turns this close together count as one. */
+const SAME_USE_MS = 10_000;
 
 export interface Session {
   key: string;
@@ -82,7 +84,9 @@ export function openSession(context: Context, seat: Seat, wanted: string | undef
 /** A turn is tied to its session as it arrives, so a later `!new` does not move turns that still wait. */
 export function enterSession(context: Context, seat: Seat): { key: string; name: string } {
   const current = currentSession(context, seat);
-  const { key, name } = current ? useSession(context, seat, current) : openSession(context, seat, undefined, 0);
+  const sameUseMs = Math.min(SAME_USE_MS, seat.limits.session_retention_ms / 100);
+  if (current && context.now() - current.usedAt > sameUseMs) useSession(context, seat, current);
+  const { key, name } = current ?? openSession(context, seat, undefined, 0);
   return { key, name };
 }
 
