@@ -20,6 +20,8 @@ export const containerAgentFields = {
   ...workspaceFields,
   pool: nameSchema.default("default"),
   warm: z.int().nonnegative().max(64).default(1),
+  /** How many may be kept warm while runs keep finding none. */
+  max_warm: z.int().nonnegative().max(64).optional(),
   image: z.string().trim().min(1).optional(),
   /** The absolute path of a folder with a Dockerfile. The loader resolves it. */
   build: z.string().min(1).optional(),

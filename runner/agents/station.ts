@@ -116,7 +116,7 @@ export class Station {
     }
     // An agent that failed must show that it starts, even if it keeps nothing warm.
     if (agent.warm === 0 && this.#recovering) await (await pool.take()).remove();
-    if (!this.#closed) await pool.keep(agent.warm);
+    if (!this.#closed) await pool.keep(agent.warm, agent.max_warm);
     this.#recovering = false;
     this.#retryMs = FIRST_RETRY_MS;
     this.#offer("ready");

@@ -9,6 +9,7 @@ export interface Warmable {
 /** Long enough for a quick job to finish before a start competes with it for the CPU. */
 const REFILL_AFTER_MS = 250;
 const REFILL_AFTER_DEATH_MS = 1000;
+export const EXTRA_FOR_MS = 5 * 60_000;
 
 interface Hooks<Item> {
   start(): Promise<Item>;
@@ -21,7 +22,10 @@ export class WarmPool<Item extends Warmable> {
   readonly #ready = new Set<Item>();
   /** Those that nobody has claimed. */
   readonly #starting = new Set<Promise<Item>>();
-  #target = 0;
+  /** One for each item that is kept beyond the least, until its time is up. */
+  readonly #extras = new Set<NodeJS.Timeout>();
+  #least = 0;
+  #most = 0;
   #refill: NodeJS.Timeout | undefined;
 
   constructor(hooks: Hooks<Item>) {
@@ -32,9 +36,14 @@ export class WarmPool<Item extends Warmable> {
     return this.#ready.size;
   }
 
-  /** Resolves when that many are ready, and rejects if one fails to start. */
-  async keep(target: number): Promise<void> {
-    this.#target = target;
+  get #target(): number {
+    return this.#least + this.#extras.size;
+  }
+
+  /** Resolves when the least are ready, and rejects if one fails to start. Demand raises that, up to the most. */
+  async keep(least: number, most = least): Promise<void> {
+    this.#least = least;
+    this.#most = most;
     this.refill();
     await Promise.all(this.#starting);
   }
@@ -49,6 +58,7 @@ export class WarmPool<Item extends Warmable> {
     }
     const [starting = this.#start()] = this.#starting;
     this.#starting.delete(starting);
+    if (this.#target < this.#most) this.#keepExtra();
     this.refill();
     return starting;
   }
@@ -59,7 +69,9 @@ export class WarmPool<Item extends Warmable> {
 
   /** Removes those that nobody has taken. */
   async empty(): Promise<void> {
-    this.#target = 0;
+    this.#least = this.#most = 0;
+    for (const timer of this.#extras) clearTimeout(timer);
+    this.#extras.clear();
     clearTimeout(this.#refill);
     this.#refill = undefined;
     const removals = [...this.#ready].map((item) => item.remove());
@@ -68,6 +80,22 @@ export class WarmPool<Item extends Warmable> {
     this.#starting.clear();
     this.#hooks.onChange();
     await Promise.allSettled([...removals, ...late]);
+  }
+
+  #keepExtra(): void {
+    const timer = setTimeout(() => {
+      this.#extras.delete(timer);
+      this.#trim();
+    }, EXTRA_FOR_MS);
+    this.#extras.add(timer);
+  }
+
+  #trim(): void {
+    for (const surplus of [...this.#ready].slice(this.#target)) {
+      this.#ready.delete(surplus);
+      void surplus.remove();
+    }
+    this.#hooks.onChange();
   }
 
   #start(): Promise<Item> {
@@ -91,7 +119,7 @@ export class WarmPool<Item extends Warmable> {
       this.#refillAfter(REFILL_AFTER_DEATH_MS);
     };
     this.#ready.add(item);
-    this.#hooks.onChange();
+    this.#trim();
     if (item.ended.aborted) discard();
     else item.ended.addEventListener("abort", discard);
   }
