@@ -22,7 +22,8 @@ export type EffectKind =
   | "forget_session"
   | "forget_run"
   | "forget_delivery"
-  | "forget_keys";
+  | "forget_keys"
+  | "erase";
 
 /**
  * What the parts of a conversation work with. A function that takes it and is not async runs inside its caller's

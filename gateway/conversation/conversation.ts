@@ -18,6 +18,7 @@ import { approvalsOf, shownApproval } from "./approvals/store.ts";
 import type { Context, EffectKind } from "./context.ts";
 import { childOf } from "./delegation/children.ts";
 import { delegate } from "./delegation/delegate.ts";
+import { mayErase } from "./erasure.ts";
 import { Switchboard } from "./executors/upstream/switchboard.ts";
 import { waitingRun, type WaitingRun } from "./executors/upstream/waiting.ts";
 import { effectHandlers } from "./handlers.ts";
@@ -178,6 +179,7 @@ export class Conversation extends DurableObject<Env> {
   }
 
   review(runId: string, disownedOffer: string | undefined): Settled<Standing> {
+    if (!this.#store.exists) return settle((): Standing => ({ phase: "ended" }));
     return this.#change((context) => reviewRun(context, runId, disownedOffer));
   }
 
@@ -203,7 +205,11 @@ export class Conversation extends DurableObject<Env> {
   }
 
   override alarm(): void {
-    this.#store.onAlarm();
+    this.#store.onAlarm(() => {
+      if (!mayErase(this.#store.db)) return false;
+      void this.ctx.storage.deleteAll();
+      return true;
+    });
   }
 
   /** A made-up id must not create a database. */

@@ -2,6 +2,7 @@ import type { EffectHandler } from "../durable/effects.ts";
 import { expireApprovals } from "./approvals/approvals.ts";
 import type { Context, EffectKind } from "./context.ts";
 import { stopChildren } from "./delegation/children.ts";
+import { awaitErasure, considerErasure } from "./erasure.ts";
 import { dispatchRun, nudgeExecutor, withdrawRun } from "./executors/dispatch.ts";
 import { driveUpstream } from "./executors/upstream/drive.ts";
 import { forgetKeys } from "./inbox/dedupe.ts";
@@ -15,6 +16,12 @@ import { forgetRun, onDeadline } from "./runs/lifecycle.ts";
 import { forgetSession, tidySession } from "./sessions/sessions.ts";
 
 export function effectHandlers(context: () => Context): Record<EffectKind, EffectHandler> {
+  const expiry =
+    (forget: (context: Context, subject: string) => number | void): EffectHandler =>
+    (subject) => {
+      considerErasure(context());
+      return forget(context(), subject);
+    };
   return {
     close_album: (album) => closeAlbum(context(), album),
     prepare: (run) => prepareRun(context(), run),
@@ -29,9 +36,10 @@ export function effectHandlers(context: () => Context): Record<EffectKind, Effec
     deliver: (lane) => deliverNext(context(), lane),
     feed_ledger: () => feedLedger(context()),
     tidy_session: (session) => tidySession(context(), session),
-    forget_session: (session) => forgetSession(context(), session),
-    forget_run: (run) => forgetRun(context(), run),
-    forget_delivery: (delivery) => forgetFailure(context(), delivery),
-    forget_keys: () => forgetKeys(context()),
+    forget_session: expiry(forgetSession),
+    forget_run: expiry(forgetRun),
+    forget_delivery: expiry(forgetFailure),
+    forget_keys: expiry(forgetKeys),
+    erase: () => awaitErasure(context()),
   };
 }

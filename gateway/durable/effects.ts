@@ -87,9 +87,9 @@ export class Effects<Kind extends string> {
     this.#clock.setAlarm(wakeAt);
   }
 
-  onAlarm(): void {
+  /** The alarm has rung, so the next `kick` sets another. */
+  disarm(): void {
     this.#armedAt = Infinity;
-    this.kick();
   }
 
   /** The generation tells an effect that was recorded again while under way from the one that finishes. */

@@ -53,14 +53,17 @@ export class Store<Kind extends string> {
     return value;
   }
 
-  /** An alarm that throws is soon given up, and the release that can read this state would then never be woken. */
-  onAlarm(): void {
+  /** `erase` may delete all of the object's storage, and gives whether it has. */
+  onAlarm(erase?: () => boolean): void {
+    this.effects.disarm();
     try {
       this.open();
     } catch (error) {
+      // An alarm that throws is soon given up, and the release that can read this state would then never be woken.
       log("error", "an alarm is put off", { error: messageOf(error) });
       return this.#clock.setAlarm(this.now() + UNREADABLE_RETRY_MS);
     }
-    this.effects.onAlarm();
+    if (erase?.()) this.#open = false;
+    else this.effects.kick();
   }
 }

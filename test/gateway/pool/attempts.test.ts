@@ -1,5 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { once } from "node:events";
+import { globSync } from "node:fs";
 import { afterAll, afterEach, beforeAll, expect, test, vi } from "vitest";
 import WebSocket from "ws";
 import { SallyportClient } from "#client/client.ts";
@@ -164,4 +165,28 @@ test("files and run records expire, and are swept from storage", async () => {
   await expect.poll(() => gateway.client.getRun(run.id).catch(({ code }) => code)).toBe("not_found");
   await expect.poll(async () => (await gateway.client.listRuns()).runs.map(({ id }) => id)).not.toContain(run.id);
   await expect.poll(() => spawnSync("grep", ["-rq", marker, gateway.stateDir]).status).toBe(1);
+});
+
+test("a conversation whose rows have all expired is deleted with its session's files, and can begin again", async () => {
+  await gateway.configure(config("run_retention_ms = 1000, session_retention_ms = 1000, dedupe_retention_ms = 1000"));
+  const marker = `erased-${Date.now()}`;
+  const runner = await addRunner({
+    async onJob(attempt) {
+      const { id } = (await (await attempt.put("blobs/0", marker)).json()) as { id: string };
+      return { text: "done", session: { state: {}, blobs: [id] } };
+    },
+  });
+  const databases = () => globSync(`${gateway.stateDir}/gateway/do/*-Conversation/*.sqlite`);
+  const before = databases();
+  const turn = () => gateway.client.createRun({ message: "x", session: "brief", wait: true });
+  await turn();
+  const own = databases().find((file) => !before.includes(file) && !file.endsWith("metadata.sqlite"))!;
+  const hasTables = () => spawnSync("grep", ["-qs", "CREATE TABLE runs", own, `${own}-wal`]).status === 0;
+  expect(hasTables()).toBe(true);
+  await expect.poll(hasTables).toBe(false);
+  await expect.poll(() => spawnSync("grep", ["-rq", marker, gateway.stateDir]).status).toBe(1);
+
+  const { id, text } = await turn();
+  expect([text, runner.jobs[1]?.session?.saved]).toEqual(["done", undefined]);
+  await expect.poll(() => gateway.client.getRun(id).catch(({ code }) => code)).toBe("not_found");
 });

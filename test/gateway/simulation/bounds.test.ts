@@ -14,7 +14,7 @@ function connectedWorld() {
   return world;
 }
 
-test("once every retention has passed, no table has a row and no alarm is set", async () => {
+test("once every retention has passed, the conversation is erased, the pool is empty and no alarm is set", async () => {
   const world = connectedWorld();
   world.say("1", "answered");
   world.say("2", "!new second");
@@ -30,9 +30,10 @@ test("once every retention has passed, no table has a row and no alarm is set", 
       .flatMap(({ name }) => (db.first(`SELECT 1 FROM ${name}`) ? name : []));
   const kept = ["dedupe", "effects", "events", "failed_deliveries", "runs", "sessions", "texts", "choices"];
   expect(filled(world.conversation)).toEqual(expect.arrayContaining(kept));
+  expect(world.erased).toBe(false);
   world.runners[0]!.connect();
   await world.calm(32 * DAY_MS, DAY_MS / 2);
-  expect(filled(world.conversation)).toEqual(["schema_version", "sqlite_sequence"]);
+  expect([world.erased, filled(world.conversation)]).toEqual([true, ["effects", "schema_version", "sqlite_sequence"]]);
   expect(filled(world.pool)).toEqual(["schema_version", "service"]);
   expect([world.conversation.alarm, world.pool.alarm]).toEqual([undefined, undefined]);
 });

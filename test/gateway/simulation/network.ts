@@ -61,9 +61,9 @@ export class Host<Kind extends string> {
     this.store = this.#boot();
   }
 
-  ringIfDue(now: number) {
+  ringIfDue(now: number, erase?: () => boolean) {
     if (this.alarm === undefined || this.alarm > now) return;
     this.alarm = undefined;
-    this.store.onAlarm();
+    this.store.onAlarm(erase);
   }
 }

@@ -5,6 +5,7 @@
 import { setImmediate } from "node:timers/promises";
 import type { Channel, RemoteFile, SendOutcome } from "#gateway/channels/channel.ts";
 import type { Context, EffectKind } from "#gateway/conversation/context.ts";
+import { mayErase } from "#gateway/conversation/erasure.ts";
 import { effectHandlers } from "#gateway/conversation/handlers.ts";
 import { receive } from "#gateway/conversation/inbox/receive.ts";
 import { reviewRun, startAttempt, takeReport } from "#gateway/conversation/runs/attempts.ts";
@@ -46,6 +47,7 @@ export class World {
   /** When each runner that has stopped pinging was last heard. */
   readonly lastHeard = new Map<string, number>();
   platformRefuses = false;
+  erased = false;
   readonly #dispatchers = new WeakMap<object, Dispatcher>();
 
   readonly conversation: Host<EffectKind> = new Host(this.network, CONVERSATION_MIGRATIONS, (alive) => ({
@@ -172,7 +174,8 @@ export class World {
 
   passTime(ms: number) {
     this.network.time += ms;
-    for (const host of [this.conversation, this.pool]) host.ringIfDue(this.network.time);
+    this.conversation.ringIfDue(this.network.time, () => (this.erased = mayErase(this.conversation.db)));
+    this.pool.ringIfDue(this.network.time);
   }
 }
 

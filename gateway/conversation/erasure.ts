@@ -1,0 +1,29 @@
+/** Every chat thread has a database of its own, so one whose rows have all expired is deleted with its tables. */
+import type { Database } from "../durable/database.ts";
+import type { Context } from "./context.ts";
+
+const SOON_MS = 1000;
+const AGAIN_MS = 60_000;
+
+function isEmpty(db: Database): boolean {
+  return db
+    .all<{ name: string }>("SELECT name FROM sqlite_master WHERE type = 'table'")
+    .filter(({ name }) => !/^(_cf_.*|sqlite_.*|schema_version|effects)$/.test(name))
+    .every(({ name }) => !db.first(`SELECT 1 FROM ${name} LIMIT 1`));
+}
+
+/** Call before each expiry, which may take the last row. */
+export function considerErasure(context: Context): void {
+  if (!context.db.first("SELECT 1 FROM runs LIMIT 1 OFFSET 1"))
+    context.effects.record("erase", "", context.now() + SOON_MS);
+}
+
+/** The effect only keeps an alarm coming. The alarm itself erases, since an effect has to outlive its handler. */
+export function awaitErasure(context: Context): number | undefined {
+  return isEmpty(context.db) ? context.now() + AGAIN_MS : undefined;
+}
+
+export function mayErase(db: Database): boolean {
+  const pending = db.all<{ id: string }>("SELECT id FROM effects LIMIT 2");
+  return pending.length === 1 && pending[0]?.id === "erase:" && isEmpty(db);
+}
