@@ -24,8 +24,7 @@ function countStorage(object, storage) {
   };
 }
 
-function counted(object) {
-  const Base = built[object];
+function counted(object, Base) {
   class Counted extends Base {
     constructor(state, env) {
       countStorage(object, state.storage);
@@ -42,10 +41,10 @@ function counted(object) {
   return Counted;
 }
 
-export const Conversation = counted("Conversation");
-export const Directory = counted("Directory");
-export const Ledger = counted("Ledger");
-export const Pool = counted("Pool");
+export const Conversation = counted("Conversation", built.Conversation);
+export const Directory = counted("Directory", built.Directory);
+export const Ledger = counted("Ledger", built.Ledger);
+export const Pool = counted("Pool", built.Pool);
 
 export default {
   fetch(request, env, context) {
