@@ -37,14 +37,14 @@ export class FakeAttempt {
   readonly job: Job;
   directives: Directives = { next: "continue", answers: [] };
   readonly #runner: FakeRunner;
-  readonly #offer: string;
+  readonly offer: string;
   readonly #artifacts: FileInfo[] = [];
   #seq = 0;
 
   constructor(runner: FakeRunner, job: Job, offer: string) {
     this.#runner = runner;
     this.job = job;
-    this.#offer = offer;
+    this.offer = offer;
   }
 
   request(path: string, init: RequestInit = {}) {
@@ -89,14 +89,14 @@ export class FakeAttempt {
 
   async finish(outcome: Partial<Outcome> = {}) {
     await this.report([], { text: "", artifacts: this.#artifacts, rejected_artifacts: [], ...outcome });
-    this.#runner.release(this.job.run_id, this.#offer, true);
+    this.#runner.release(this.job.run_id, this.offer, true);
   }
 
   async sync() {
     const { next } = await this.report([]);
     if (next === "cancel" && this.#runner.obeysCancel)
       await this.finish({ error: { code: "cancelled", message: "Cancelled." } });
-    if (next === "over") this.#runner.release(this.job.run_id, this.#offer, true);
+    if (next === "over") this.#runner.release(this.job.run_id, this.offer, true);
   }
 }
 

@@ -68,6 +68,39 @@ test("a job goes to a runner that has its agent, and by preference to a warm one
   expect(runners.map(({ jobs }) => jobs.length)).toEqual([0, 0, 1]);
 });
 
+test("a session's next turn goes to the runner with its live container, before a warm one", async () => {
+  const holder = await addRunner({ concurrency: 1 });
+  const turn = () => gateway.client.createRun({ message: "x", session: "live", wait: true });
+  await turn();
+  const warm = await addRunner();
+  warm.send({ type: "warm", agents: { one: 5 }, sessions: [] });
+  holder.send({ type: "warm", agents: { safe: 1 }, sessions: [holder.jobs[0]!.session!.key] });
+  const shown = async () => (await gateway.client.listRunners()).map((each) => `${each.warm} ${each.active}`).sort();
+  await expect.poll(shown).toEqual(["1 0", "5 0"]);
+  await turn();
+  expect([holder.jobs.length, warm.jobs.length]).toEqual([2, 0]);
+});
+
+test("a runner cannot start, release or report on another's attempt", async () => {
+  const owner = await addRunner(holding);
+  const { id } = await gateway.client.createRun({ message: "x" });
+  const attempt = await owner.attemptFor(id);
+  const other = await addRunner();
+  const post = async (path: string, body: object) => {
+    const headers = { authorization: `Bearer ${gateway.runnerToken}` };
+    return (await fetch(`${gateway.url}/runner/${path}`, { method: "POST", headers, body: JSON.stringify(body) }))
+      .status;
+  };
+  expect(await post(`runs/${id}/start`, { runner_id: other.id, offer: attempt.offer, timeout_ms: 1000 })).toBe(409);
+  expect(await post("attempt/report", { seq: 0, events: [] })).toBe(401);
+  other.release(id, attempt.offer, true);
+  other.send({ type: "warm", agents: { one: 1 }, sessions: [] });
+  await expect.poll(() => gateway.client.listRunners()).toContainEqual(expect.objectContaining({ warm: 1 }));
+  expect(await gateway.client.listRunners()).toContainEqual(expect.objectContaining({ id: owner.id, active: 1 }));
+  await attempt.finish({ text: "its own" });
+  expect((await endOf(id)).text).toBe("its own");
+});
+
 test("a started run outlives a cut link and a restart of the gateway", async () => {
   const runner = await addRunner(holding);
   const { id } = await gateway.client.createRun({ message: "x" });
