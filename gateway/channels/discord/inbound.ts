@@ -50,7 +50,8 @@ export function receive(body: string, now: number): Received {
   const { options, resolved, custom_id: clicked } = interaction.data;
   const values = (type: number): string[] =>
     options.filter((option) => option.type === type).map((option) => String(option.value));
-  const files = values(ATTACHMENT_OPTION).flatMap((id) => resolved?.attachments?.[id] ?? []);
+  const attachments = new Map(Object.entries(resolved?.attachments ?? {}));
+  const files = values(ATTACHMENT_OPTION).flatMap((id) => attachments.get(id) ?? []);
   const message = {
     key: interaction.id,
     sender: { id: user.id },

@@ -45,7 +45,8 @@ export class Homeserver {
   }
 
   inRoom<T extends object>(method: string, room: string, path: string[], body?: object): Promise<Partial<T>> {
-    return this.call<T>(method, `/client/v3/rooms/${[room, ...path].map(encodeURIComponent).join("/")}`, body);
+    const segments = [room, ...path].map((segment) => encodeURIComponent(segment.toWellFormed()));
+    return this.call<T>(method, `/client/v3/rooms/${segments.join("/")}`, body);
   }
 
   /** No event says whether its room is a direct chat, so the members are counted. */
