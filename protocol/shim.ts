@@ -25,6 +25,8 @@ export const STREAM_WINDOW_BYTES = 1024 * 1024;
 /** Wide enough that streams which nobody reads cannot stall the others. */
 export const SESSION_WINDOW_BYTES = 1024 * STREAM_WINDOW_BYTES;
 
+export const PREFACE_BYTES = 24;
+export const FRAME_HEADER_BYTES = 9;
 export const HTTP2_SETTINGS = { initialWindowSize: STREAM_WINDOW_BYTES, maxFrameSize: 64 * 1024 };
 
 /** A process that a signal ended has no code. */

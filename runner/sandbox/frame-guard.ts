@@ -3,11 +3,9 @@
  * after some errors it sends GOAWAY and then discards all input without telling anyone.
  */
 import { Duplex } from "node:stream";
-import { HTTP2_SETTINGS } from "#protocol/shim.ts";
+import { FRAME_HEADER_BYTES, HTTP2_SETTINGS, PREFACE_BYTES } from "#protocol/shim.ts";
 import { frameScanner, writeTogether } from "./frames.ts";
 
-const PREFACE_BYTES = 24;
-const HEADER_BYTES = 9;
 const [DATA, HEADERS, RST_STREAM, SETTINGS, GOAWAY, WINDOW_UPDATE] = [0, 1, 3, 4, 7, 8];
 const SENT_BY_SHIM = new Set([DATA, HEADERS, RST_STREAM, SETTINGS, WINDOW_UPDATE]);
 
@@ -20,7 +18,7 @@ export function guardFrames(stdio: Duplex, onForged: () => void): Duplex {
   let forged = false;
   const scanner = (check: (type: number, length: number) => boolean): ((chunk: Buffer) => void) =>
     frameScanner({
-      headerBytes: HEADER_BYTES,
+      headerBytes: FRAME_HEADER_BYTES,
       onHeader(header) {
         const length = header.readUIntBE(0, 3);
         forged ||= !check(header.readUInt8(3), length);

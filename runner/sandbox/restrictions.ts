@@ -24,7 +24,12 @@ export const MIB = 1024 * 1024;
 const LIBRARIES = `${PATHS.shim}/lib`;
 export const SHIM_NODE = [`${LIBRARIES}/ld.so`, "--library-path", LIBRARIES, `${LIBRARIES}/node`];
 /** The snapshot's compiled code counts only under the flags that it was made with. */
-export const SHIM_FLAGS = ["--v8-pool-size=1", "--max-semi-space-size=1", `--snapshot-blob=${PATHS.shim}/shim.blob`];
+export const SHIM_FLAGS = [
+  "--v8-pool-size=1",
+  "--max-semi-space-size=1",
+  "--expose-gc",
+  `--snapshot-blob=${PATHS.shim}/shim.blob`,
+];
 
 export const AGENT_ID = 1000;
 const SCRATCH_FOLDERS = [PATHS.workspace, PATHS.home, PATHS.artifacts, PATHS.inputs, PATHS.tmp];
