@@ -73,11 +73,16 @@ for (const prefix of ["/channels/*", "/hooks/*"]) app.use(prefix, limitBody(body
 for (const routes of ROUTES) app.route("/", routes);
 
 app.openAPIRegistry.registerComponent("securitySchemes", "token", { type: "http", scheme: "bearer" });
-app.doc31("/api/openapi.json", {
-  openapi: "3.1.0",
-  info: { title: "Sallyport", version: VERSION },
-  security: [{ token: [] }],
-});
+// `doc31` would answer a failure with an empty object, and log nothing.
+app.get("/api/openapi.json", (c) =>
+  c.json(
+    app.getOpenAPI31Document({
+      openapi: "3.1.0",
+      info: { title: "Sallyport", version: VERSION },
+      security: [{ token: [] }],
+    }),
+  ),
+);
 
 function refuse(error: unknown, c: RequestContext): Response {
   return c.req.path.startsWith("/v1/") ? openAiRefusal(error, c) : errorResponse(error, c);

@@ -10,7 +10,7 @@ const MAX_BREAKS = 5;
 
 /**
  * Calls `onEvents` with each batch after `after`, and with an empty one every few seconds as a sign of life. Gives the
- * run once it has ended, or as it stands if the client has gone.
+ * run once it has ended. When the client leaves, the runtime ends the request and this with it.
  */
 export async function followRun(
   c: RequestContext,
@@ -27,7 +27,7 @@ export async function followRun(
     seq = fresh.at(-1)?.seq ?? seq;
     breaks = 0;
     await onEvents(fresh);
-    return !c.req.raw.signal.aborted;
+    return true;
   };
   for (;;) {
     try {
