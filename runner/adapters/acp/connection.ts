@@ -29,6 +29,13 @@ export function acpServer([name, server]: [string, McpServer]): acp.McpServer {
   return { name, command: server.command, args: server.args, env: pairs(server.env) };
 }
 
+export function blocksOf(text: string, images: Turn<unknown>["images"]): acp.ContentBlock[] {
+  return [
+    { type: "text", text },
+    ...images.map(({ type, base64 }) => ({ type: "image" as const, mimeType: type, data: base64 })),
+  ];
+}
+
 export class Connection {
   readonly #profile: Profile;
   readonly #link: acp.ClientConnection;
@@ -100,10 +107,7 @@ export class Connection {
     const sessionId = (this.#sessionId ??= await this.#configure(await this.open(turn)));
     turn.emit({ type: "session", id: sessionId });
     const images = this.#capabilities.promptCapabilities?.image ? turn.images : [];
-    const prompt: acp.ContentBlock[] = [
-      { type: "text", text: turn.prompt },
-      ...images.map(({ type, base64 }) => ({ type: "image" as const, mimeType: type, data: base64 })),
-    ];
+    const prompt = blocksOf(turn.prompt, images);
     this.#current = { turn, updates };
     try {
       const answer = await this.#link.agent.request(AGENT.session.prompt, { sessionId, prompt });

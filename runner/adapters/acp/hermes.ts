@@ -75,6 +75,8 @@ export const hermes: AcpProgram = {
       default: requiredModel(setup),
       base_url: brokerUrl(setup, "MODEL_BASE_URL"),
       api_key: STAND_IN_KEY,
+      // It knows nothing of a custom provider's models, and would drop every image.
+      supports_vision: true,
     };
     const config = {
       model,

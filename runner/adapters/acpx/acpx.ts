@@ -1,7 +1,7 @@
 /** `acpx`: an ACP agent behind the acpx client, which prints the traffic of both directions and decides by itself. */
 import { z } from "zod";
 import type { AgentOfKind } from "#protocol/config/coding-agent.ts";
-import { acpServer } from "../acp/connection.ts";
+import { acpServer, blocksOf } from "../acp/connection.ts";
 import { OPENCODE_SETTINGS } from "../acp/opencode.ts";
 import { PRESETS, presetTraits } from "../acp/presets.ts";
 import { costAtLaunch, Updates } from "../acp/updates.ts";
@@ -64,7 +64,8 @@ export const acpxAdapter: Adapter<AgentOfKind<"acpx">> = {
   },
 
   async turn(turn) {
-    turn.process.stdin.end(turn.prompt);
+    // Given plain text, it would read a message that is a JSON array as blocks. Only a preset is known to take images.
+    turn.process.stdin.end(JSON.stringify(blocksOf(turn.prompt, turn.agent.preset ? turn.images : [])));
     const updates = new Updates(
       turn,
       costAtLaunch(turn, turn.agent.preset && PRESETS[turn.agent.preset].profile(turn)),
