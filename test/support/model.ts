@@ -49,8 +49,7 @@ function respond({ messages, tools = [] }: ChatCompletionRequest) {
 }
 
 /** The mock passes over the namespaces in which Codex offers MCP tools, so they are flattened on the way in, and back. */
-async function relay(mockUrl: string, request: IncomingMessage, response: ServerResponse) {
-  const sent = await readText(request);
+async function relay(mockUrl: string, request: IncomingMessage, sent: string, response: ServerResponse) {
   const flatten = (tool) =>
     tool.type === "namespace" ? tool.tools.map((inner) => ({ ...inner, name: `${tool.name}::${inner.name}` })) : tool;
   const body =
@@ -77,18 +76,25 @@ export type Model = Awaited<ReturnType<typeof startModel>>;
 export async function startModel({ keyed = true } = {}) {
   const mock = new LLMock({ port: 0, host: "127.0.0.1", auth: keyed ? { apiKeys: [MODEL_KEY] } : undefined });
   const requests: ChatCompletionRequest[] = [];
+  const calledTools: ChatCompletionRequest[] = [];
   mock.addFixture({
     match: { predicate: () => true },
     response: (request) => {
+      const answer = respond(request);
       requests.push(request);
-      return respond(request);
+      if (answer.toolCalls) calledTools.push(request);
+      return answer;
     },
   });
   await mock.start();
-  const calls: Pick<IncomingMessage, "url" | "headers">[] = [];
+  const calls: (Pick<IncomingMessage, "url" | "headers"> & { body: string })[] = [];
   const front = createServer((request, response) => {
-    calls.push({ url: request.url, headers: request.headers });
-    relay(mock.url, request, response).catch(() => response.destroy());
+    readText(request)
+      .then((body) => {
+        calls.push({ url: request.url, headers: request.headers, body });
+        return relay(mock.url, request, body, response);
+      })
+      .catch(() => response.destroy());
   });
   await once(front.listen(0, "127.0.0.1"), "listening");
   return {
@@ -97,6 +103,9 @@ export async function startModel({ keyed = true } = {}) {
     /** The last request that held this message and offered tools. */
     heard: (message: string) =>
       requests.findLast((request) => request.tools?.length && JSON.stringify(request.messages).includes(message)),
+    /** Whether it answered this message with a tool call. */
+    ordered: (message: string) => calledTools.some(({ messages }) => JSON.stringify(messages).includes(message)),
+    wasShown: (image: Buffer) => calls.some(({ body }) => body.includes(image.toString("base64"))),
     stop() {
       front.close().closeAllConnections();
       return mock.stop();

@@ -1,121 +1,39 @@
-/** What every adapter owes, checked with the real program in real containers, behind a real gateway. */
+/** What every adapter owes, checked with the real program. */
 import { randomUUID } from "node:crypto";
-import { readFileSync } from "node:fs";
-import path from "node:path";
-import { stringify } from "smol-toml";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { startFakeGateway } from "#test/support/fake-gateway.ts";
-import { type GitServer, startGitServer } from "#test/support/git-server.ts";
-import { call, fail, type Model, MODEL_KEY, say, startModel, TOKENS } from "#test/support/model.ts";
+import { call, fail, say, TOKENS } from "#test/support/model.ts";
 import { png } from "#test/support/platforms/png.ts";
-import { FakeTelegram } from "#test/support/platforms/telegram.ts";
 import { containersOf, docker } from "#test/support/runner.ts";
-import { type Stack, startStack } from "#test/support/stack.ts";
 import type { Program } from "./programs.ts";
-import { answering, watch } from "./support.ts";
-
-const ADA = "1001";
-const BUILD_MS = 900_000;
-/** A program may take a minute to start on a busy machine. */
-const PATIENTLY = { timeout: 240_000, interval: 250 };
-const ORACLE = readFileSync(path.join(import.meta.dirname, "stand-ins/mcp-server.js"), "utf8");
+import { PATIENTLY, type Stage, useStage } from "./stage.ts";
+import { answering } from "./support.ts";
 
 /** For what only some programs have. */
 function testIf(applies: unknown, name: string, expectations: () => Promise<void>) {
   test.for(applies ? [name] : [])("%s", () => expectations());
 }
 
-export function describeContract(program: Program) {
-  let stack: Stack;
-  let model: Model;
-  let git: GitServer;
-  let telegram: FakeTelegram;
-  let hooked: string;
-
-  const run = (agent: string, message: string, more = {}, onEvent?) =>
-    watch(stack.client, { agent, message, ...more }, onEvent);
-  const allowing = (asked?: string[]) => answering(stack.client, "allow", asked);
-
-  beforeAll(async () => {
-    [model, git, telegram] = await Promise.all([startModel(), startGitServer(), new FakeTelegram().start()]);
-    const hooks = program.hooks("touch /artifacts/hook-ran");
-    const app = git.createRepo("acme/app", {
-      "a.txt": "one\n",
-      "AGENTS.md": "House rule 7.",
-      "CLAUDE.md": "House rule 7.",
-      "GEMINI.md": "House rule 7.",
-      ...(!program.refusesHooks && hooks),
-    });
-    hooked = git.createRepo("acme/hooked", hooks).url;
-    const agent = (id: string, keys: object, from_env = "MODEL_KEY") => ({
-      id,
-      recipe: program.recipe,
-      model: program.model,
-      limits: { cpus: 2 },
-      approvers: ["requester"],
-      brokers: { [program.broker]: { url: model.url + program.base, from_env } },
-      ...(program.cannotAsk && { permissions: "all" }),
-      // One probe of a program is enough.
-      ...(program.acp && { probe: id === "coder" }),
-      ...keys,
-    });
-    const oracle = { command: "node", args: ["--input-type=module", "-e", ORACLE], env: { WORD: "heron" } };
-    const agents = [
-      agent("coder", { workspace: { repos: [app.url, hooked], token_env: "GIT_TOKEN" } }),
-      agent("reader", { warm: 0, permissions: "reads" }),
-      agent("resident", { warm: 0, lifetime: "session", mcp_servers: { oracle } }),
-      agent("trusting", { warm: 0, trust_workspace: true, workspace: { repos: [hooked], token_env: "GIT_TOKEN" } }),
-      agent("locked-out", { warm: 0 }, "WRONG_KEY"),
-    ];
-    const identities = [{ id: "ada", aliases: [{ channel: "telegram", id: ADA }] }];
-    stack = await startStack({
-      config: `${stringify({ agents, identities, routing: [{ identity: "ada", default_agent: "coder" }] })}\n${telegram.config()}`,
-      env: telegram.env,
-      runnerEnv: { MODEL_KEY, WRONG_KEY: "made-up-and-wrong", GIT_TOKEN: git.token },
-    });
-    telegram.gatewayUrl = stack.url;
-  }, BUILD_MS);
-  afterAll(() => Promise.all([stack?.stop(), model.stop(), git.stop(), telegram.stop()]));
-
-  /** Sends a command from chat, answers its approval with a button, and gives the run and its patch. */
-  async function fromTelegram(command: string, button: "Allow" | "Deny") {
-    const seen = telegram.messages.length;
-    const news = () => telegram.messages.slice(seen);
-    const ended = async () => {
-      const [latest] = (await stack.client.listRuns({ identity: "ada", limit: 1 })).runs;
-      return latest?.ended_at && latest.id !== previous ? latest : undefined;
-    };
-    const previous = (await stack.client.listRuns({ identity: "ada", limit: 1 })).runs[0]?.id;
-    await telegram.say({ from: ADA, text: program.shell(command) });
-    const question = () => news().find(({ buttons }) => buttons.some(({ label }) => label === button));
-    await vi.waitUntil(async () => question() ?? (await ended()), PATIENTLY);
-    const asked = question();
-    expect(asked?.code.map((block) => block.trim()) ?? [], JSON.stringify(await ended())).toEqual(
-      program.cannotAsk ? [] : [command],
-    );
-    if (asked) await telegram.deliver(telegram.click(asked, button, ADA));
-    await expect.poll(ended, PATIENTLY).toBeDefined();
-    const done = await stack.client.getRun((await ended())!.id);
-    expect(done.error).toBeUndefined();
-    const patch = () => news().find(({ file }) => file?.name === "changes.patch")?.file;
-    if (done.artifacts.length > 0) await vi.waitUntil(patch, PATIENTLY);
-    return { ...done, patch: patch()?.bytes.toString() ?? "" };
-  }
+export function describeContract(program: Program, stage: Stage = useStage(program)) {
+  const { run, allowing, fromTelegram, telegram } = stage;
 
   describe(`${program.recipe}`, { timeout: 600_000 }, () => {
     test("from Telegram: an allowed command edits the clone, and a new container remembers it and obeys a denial", async () => {
-      const edit = "echo two >> a.txt; touch /tmp/first-container; echo edited-$((6*7))";
-      const first = await fromTelegram(edit, "Allow");
-      expect(first.text).toContain("edited-42");
-      expect(first.artifacts.map(({ name }) => name)).toEqual(["changes.patch"]);
+      const edit = "echo two >> a.txt; touch /tmp/first-container; echo edited-$((6*7))-$FROM_DOTENV-";
+      const photo = { name: "photo.png", type: "image/png", bytes: png(24, 16) };
+      const first = await fromTelegram(edit, "Allow", [photo]);
+      expect.soft(first.text).toContain("edited-42--");
+      expect.soft(stage.model.wasShown(photo.bytes), "the photo reached the model").toBe(true);
+      expect.soft(first.artifacts.map(({ name }) => name)).toEqual(["changes.patch"]);
       expect(first.patch).toContain(" one\n+two\n");
       expect(first.patch.match(/^diff --git .*/gm)).toEqual(["diff --git a/a.txt b/a.txt"]);
-      expect(JSON.stringify(model.heard(program.shell(edit)))).toContain("House rule 7.");
+      expect(JSON.stringify(stage.model.heard(program.shell(edit)))).toContain("House rule 7.");
 
       const look = "test -e /tmp/first-container || paste -sd+ a.txt | tee /tmp/seen";
       const second = await fromTelegram(look, "Allow");
       expect(second.text).toContain("one+two");
-      expect(JSON.stringify(model.heard(program.shell(look)))).toContain("edited-42");
+      expect.soft(second.artifacts.filter(({ name }) => name !== "changes.patch")).toEqual([]);
+      expect(JSON.stringify(stage.model.heard(program.shell(look)))).toContain("edited-42");
       // Each turn is two model calls, and some programs make a third on the side.
       expect([2, 3]).toContain(second.usage!.input_tokens / TOKENS.input);
       const [firstCost, secondCost] = [first, second].map(({ usage }) => usage!.cost_usd ?? 1);
@@ -128,18 +46,23 @@ export function describeContract(program: Program) {
     });
 
     test("a cancel stops a running command, closes its call and removes the container", async () => {
-      const running = () => containersOf(stack.runner.id).filter((id) => /^\d+ +sleep 987/m.test(topOf(id)));
+      const running = () =>
+        containersOf(stage.stack.runner.id)
+          .map(topOf)
+          .filter((list) => /^\d+ +sleep 987/m.test(list));
+      let processes = "";
       const done = await run("coder", program.shell("touch started && sleep 987"), {}, async (event, id) => {
         await allowing()(event, id);
         if (event.type !== "session") return;
         void vi
-          .waitUntil(() => running().length > 0, { ...PATIENTLY, interval: 1000 })
-          .finally(() => stack.client.cancelRun(id));
+          .waitUntil(() => (processes = running().join()), { ...PATIENTLY, interval: 1000 })
+          .finally(() => stage.stack.client.cancelRun(id));
       });
       expect(done.status).toBe("cancelled");
       expect(done.calls).toContainEqual(expect.objectContaining({ status: "failed" }));
       expect(done.calls.filter((each) => !/completed|failed/.test(each.status))).toEqual([]);
       expect(running()).toEqual([]);
+      expect(processes, "no process list shows the prompt").not.toContain("order:");
     });
 
     test("a bad key fails the run without a round of retries, and names the variable", async () => {
@@ -161,27 +84,40 @@ export function describeContract(program: Program) {
 
     test('permissions = "reads" refuses a write, without asking anybody', async () => {
       const asked: string[] = [];
-      const done = await run("reader", program.shell("echo x > /artifacts/out.txt"), {}, allowing(asked));
+      const write = program.shell("echo x > /artifacts/out.txt");
+      const done = await run("reader", write, {}, allowing(asked));
       expect(done).toMatchObject({ status: "succeeded", artifacts: [] });
       expect(asked).toEqual([]);
+      expect(stage.model.ordered(write), "the model called the tool").toBe(true);
+      expect(done.calls).not.toContainEqual(expect.objectContaining({ status: "completed" }));
+      const refusal = expect.objectContaining({ message: expect.stringContaining('permissions = "reads"') });
+      if (!program.cannotAsk) expect(done.events).toContainEqual(refusal);
     });
 
-    test("one container takes a session's turns: deltas, an image, an MCP server of its own and an edit", async () => {
+    test("one container takes a session's turns: deltas, a file, MCP servers of its own, allowed tools and an edit", async () => {
       const session = randomUUID();
       const files = [{ name: "a b.png", type: "image/png", data_base64: png(8, 8).toString("base64") }];
       const hello = say("Hello there, in more than one piece of text.");
       const first = await run("resident", `/model other ${hello}`, { session, files });
       expect(first.text).toBe("Hello there, in more than one piece of text.");
       expect(first.said("text").trim()).toBe(first.text);
+      expect.soft(first.said("thinking")).toContain("Thinking it over.");
+      expect.soft(first.events.find((event) => event.context)?.context.size, "the context's size").toBeGreaterThan(0);
       expect(first.events).toContainEqual(expect.objectContaining({ type: "session", resumed: false }));
-      expect(JSON.stringify(model.heard(hello))).toContain("/inputs/a b.png");
-      expect(JSON.stringify(model.heard(hello))).toContain("Your sandbox");
+      expect(JSON.stringify(stage.model.heard(hello))).toContain("/inputs/a b.png");
+      expect(JSON.stringify(stage.model.heard(hello))).toContain("Your sandbox");
 
       const second = await run("resident", call("divine", {}), { session }, allowing());
       expect(second.text).toContain("The word is heron");
       expect(second.calls).toContainEqual(
         expect.objectContaining({ status: "completed", output: expect.stringContaining("heron") }),
       );
+
+      const unasked: string[] = [];
+      const remote = await run("resident", call("consult", {}), { session }, allowing(unasked));
+      expect.soft(remote.text).toContain("The word is plover");
+      const allowed = await run("resident", program.shell("touch /artifacts/allowed"), { session }, allowing(unasked));
+      expect.soft([allowed.artifacts.map(({ name }) => name), unasked]).toEqual([["allowed"], []]);
       if (!program.write) return;
 
       const asked: string[] = [];
@@ -192,16 +128,18 @@ export function describeContract(program: Program) {
         allowing(asked),
       );
       expect(third.artifacts.map(({ name }) => name)).toEqual(["note.txt"]);
+      const diffs = third.calls.map((each) => each.diff).join();
+      expect.soft(diffs).toContain("+a new line");
       expect(asked.map((subject) => /note\.txt.*a new line/s.test(subject))).toEqual(program.cannotAsk ? [] : [true]);
     });
 
     test("a session that the program no longer knows starts afresh, with a notice", async () => {
       const gateway = await startFakeGateway();
       const config = {
-        ...stack.gateway.config,
-        agents: stack.gateway.config.agents.filter(({ id }) => id === "reader"),
+        ...stage.stack.gateway.config,
+        agents: stage.stack.gateway.config.agents.filter(({ id }) => id === "reader"),
       };
-      const runner = await stack.addRunner({ config, url: gateway.url, token: gateway.token });
+      const runner = await stage.stack.addRunner({ config, url: gateway.url, token: gateway.token });
       onTestFinished(() => runner.stop().then(() => gateway.stop()));
       const saved = { state: { id: randomUUID() }, blobs: [] };
       const done = await gateway.run("reader", { message: say("Afresh"), session: { key: "lost", saved } });
@@ -213,13 +151,20 @@ export function describeContract(program: Program) {
       expect(done.events.findLast(({ type }) => type === "session")).toMatchObject({ resumed: false });
     });
 
+    testIf(program.retriesSilently, "a rate limit shows as a status while the program retries", async () => {
+      const done = await run("reader", fail(429), {}, async (event, id) => {
+        if (event.message?.includes("is limiting requests")) await stage.stack.client.cancelRun(id);
+      });
+      expect(done.status).toBe("cancelled");
+    });
+
     testIf(program.write && !program.cannotAsk, "an edit inside the clone is asked about too", async () => {
       const asked: string[] = [];
       const done = await run(
         "coder",
         program.write!("/workspace/b.txt", "a new line\n"),
         {},
-        answering(stack.client, "deny", asked),
+        answering(stage.stack.client, "deny", asked),
       );
       expect(done).toMatchObject({ status: "succeeded", artifacts: [] });
       expect(asked).toEqual([expect.stringContaining("a new line")]);
@@ -231,7 +176,7 @@ export function describeContract(program: Program) {
     });
 
     testIf(program.refusesHooks, "it does not start in a workspace whose settings it would obey", async () => {
-      const done = await run("coder", say("Never"), { workspace: { repo: hooked } });
+      const done = await run("coder", say("Never"), { workspace: { repo: stage.hooked } });
       expect(done.error?.message).toContain("trust_workspace");
     });
   });
