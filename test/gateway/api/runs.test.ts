@@ -9,15 +9,20 @@ limits = { file_bytes = 100000, total_file_bytes = 150000, files = 3, request_by
 identities = [
   { id = "ada", token_env = "ADA" },
   { id = "bob", token_env = "BOB" },
+  { id = "cy", token_env = "CY" },
   { id = "unrouted", token_env = "UNROUTED" },
 ]
 routing = [
   { identity = "ada", default_agent = "one", allowed_agents = ["two"] },
+  { identity = "cy", default_agent = "one", allowed_agents = ["second-choice", "careful", "reckless"] },
   { identity = "bob", default_agent = "one" },
 ]
 agents = [
   { id = "one", kind = "cli", command = "cat" },
   { id = "two", kind = "cli", command = "cat", aliases = ["second"], allow_model_override = true, allowed_models = ["deepseek*"] },
+  { id = "reckless", recipe = "claude-cli", permissions = "all" },
+  { id = "careful", recipe = "claude-cli" },
+  { id = "second-choice", recipe = "codex-cli" },
 ]`;
 
 let gateway: TestGateway;
@@ -29,7 +34,7 @@ const as = (token: string) => new SallyportClient({ url: gateway.url, token });
 beforeAll(async () => {
   gateway = await startGateway({
     config: CONFIG,
-    env: { ADA: "ada-token", BOB: "bob-token", UNROUTED: "unrouted-token" },
+    env: { ADA: "ada-token", BOB: "bob-token", CY: "cy-token", UNROUTED: "unrouted-token" },
   });
   runner = await FakeRunner.start(gateway);
   [ada, bob] = [as("ada-token"), as("bob-token")];
@@ -115,6 +120,18 @@ test.each([
   const before = runner.jobs.length;
   await expect(ada.request("POST", "/api/runs", { json })).rejects.toMatchObject({ code });
   expect(runner.jobs).toHaveLength(before);
+});
+
+test.each([
+  [{ requires: ["sessions"] }, "reckless", "one lacks sessions"],
+  [{ agent: "reckless", requires: ["approval_interception"] }, "careful", "reckless lacks approval_interception"],
+  [{ agent: "second-choice", requires: ["approval_interception"] }, "second-choice", "named by the caller"],
+])("%j goes to %s, as its dry run says, and the run records why", async (wishes, agent, why) => {
+  const cy = as("cy-token");
+  const selection_reason = expect.stringContaining(why);
+  const dry = await cy.request("POST", `/api/agents/${wishes.agent ?? "one"}/dry-run`, { json: wishes });
+  expect(dry).toMatchObject({ agent: { id: agent }, selection_reason });
+  expect(await cy.createRun({ ...wishes, message: "x", wait: true })).toMatchObject({ agent, selection_reason });
 });
 
 test("an allowed model reaches the runner unchanged", async () => {

@@ -1,4 +1,5 @@
 /** The real programs on the other ways to a model that docs/agents.md shows. */
+import OpenAI from "openai";
 import { stringify } from "smol-toml";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { makeFolder } from "#test/support/cli.ts";
@@ -26,6 +27,13 @@ beforeAll(async () => {
     { id: "bedrock", recipe: "claude-bedrock", brokers: { ANTHROPIC_BEDROCK_BASE_URL: { url, region: "us-east-1" } } },
     { id: "deepseek", recipe: "claude-deepseek", brokers: { ANTHROPIC_BASE_URL: { url } }, permissions: "deny" },
     { id: "claude", recipe: "claude-cli", brokers: { ANTHROPIC_BASE_URL: claudeLogin }, mcp: true, warm: 1 },
+    {
+      id: "provider",
+      recipe: "claude-cli",
+      brokers: { ANTHROPIC_BASE_URL: claudeLogin },
+      lifetime: "session",
+      permissions: "all",
+    },
     { id: "codex", recipe: "codex-cli", brokers: { OPENAI_BASE_URL: codexLogin } },
   ].map((agent) => ({ warm: 0, ...agent }));
   stack = await startStack({
@@ -69,4 +77,26 @@ test('permissions = "deny" refuses even a read', async () => {
 test("the runner's own MCP tools need no approval", async () => {
   const done = await run("claude", call("sallyport__reply", { text: "By the tool.", final: true }));
   expect(done.text).toBe("By the tool.");
+});
+
+test("as a model provider, one Claude Code process hears a client's history once, and then each new turn", async () => {
+  const client = new OpenAI({ baseURL: `${stack.url}/v1`, apiKey: stack.adminToken });
+  const messages: OpenAI.ChatCompletionMessageParam[] = [
+    { role: "system", content: "You are a parrot." },
+    { role: "user", content: "My name is Ada." },
+    { role: "assistant", content: "Hello." },
+  ];
+  async function turn(command: string) {
+    const content = call("Bash", { command });
+    messages.push({ role: "user", content });
+    const headers = { "x-session-affinity": "chat-1" };
+    const text = await client.chat.completions.stream({ model: "provider", messages }, { headers }).finalContent();
+    messages.push({ role: "assistant", content: text });
+    return { text, heard: JSON.stringify(model.heard(content)!.messages) };
+  }
+  const first = await turn("echo $PPID > /tmp/pid; echo pid-$PPID");
+  const second = await turn("echo pid-$(cat /tmp/pid); echo pid-$PPID");
+  const [pid] = /pid-\d+/.exec(first.text!)!;
+  expect(second.text!.match(/pid-\d+/g)).toEqual([pid, pid]);
+  expect(second.heard.match(/You are a parrot|My name is Ada/g)).toEqual(["You are a parrot", "My name is Ada"]);
 });

@@ -1,13 +1,18 @@
 /** Adapters whose programs cannot be installed, and what real programs cannot be made to do, against scripted stand-ins. */
+import { execFileSync } from "node:child_process";
 import { mkdirSync } from "node:fs";
 import path from "node:path";
 import { stringify } from "smol-toml";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
+import { probe } from "#runner/agents/probe.ts";
 import { makeFolder } from "#test/support/cli.ts";
 import { startGateway, type TestGateway } from "#test/support/gateway.ts";
 import { packageRoot, startTestRunner, type TestRunner } from "#test/support/runner.ts";
 import { watch } from "./support.ts";
 
+vi.mock("#runner/agents/probe.ts", { spy: true });
+
+const EXAMPLE = path.join(packageRoot, "docs/examples/droid-adapter");
 const folder = makeFolder();
 let gateway: TestGateway;
 let runner: TestRunner;
@@ -34,7 +39,7 @@ const agents = [
 ];
 
 beforeAll(async () => {
-  await folder.json(["adapters", "add", path.join(packageRoot, "docs/examples/droid-adapter")]);
+  await folder.json(["adapters", "add", EXAMPLE]);
   gateway = await startGateway({
     config: stringify({ agents, limits: { session_bytes: 100_000 } }),
     dir: import.meta.dirname,
@@ -69,6 +74,23 @@ describe("acp", () => {
       state: "unreachable",
       detail: expect.stringContaining("Install the program"),
     });
+  });
+
+  test("diagnostics and dry runs serve what the probe found, and it is not repeated for the same launch", async () => {
+    const probes = () => vi.mocked(probe).mock.calls.filter(([{ blueprint }]) => blueprint.agent.id === "acp").length;
+    const before = probes();
+    const { agents: listed } = await gateway.client.request("GET", "/api/diagnostics");
+    for (const id of ["acp", "signed-out", "missing"]) {
+      const { state, detail } = offering(id)!;
+      const { agent } = await gateway.client.request("POST", `/api/agents/${id}/dry-run`, { json: {} });
+      expect([agent.state, agent.detail ?? ""]).toEqual([state, expect.stringContaining(detail ?? "")]);
+      expect(listed).toContainEqual(agent);
+    }
+    await runner.reload(gateway.config);
+    expect(probes()).toBe(before);
+    const changed = gateway.config.agents.map((agent) => (agent.id === "acp" ? { ...agent, args: ["--new"] } : agent));
+    await runner.reload({ ...gateway.config, agents: changed });
+    await expect.poll(() => [probes(), offering("acp")?.state]).toEqual([before + 1, "ready"]);
   });
 
   test("a loaded session gets its mode again, replays nothing, and costs only its new turn", async () => {
@@ -266,5 +288,11 @@ describe("plugins", () => {
     expect((await folder.json(["adapters", "list"])).adapters).toMatchObject([{ name: "droid" }]);
     await folder.json(["adapters", "remove", "droid"]);
     expect((await folder.json(["adapters", "list"])).adapters).toEqual([]);
+  });
+
+  test("a packed npm package is installed, and loads", async () => {
+    const packed = execFileSync("npm", ["pack", "--silent", EXAMPLE], { cwd: folder.path("."), encoding: "utf8" });
+    await folder.json(["adapters", "add", `./${packed.trim()}`]);
+    expect((await folder.json(["adapters", "list"])).adapters).toMatchObject([{ name: "droid" }]);
   });
 });
