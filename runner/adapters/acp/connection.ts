@@ -95,9 +95,10 @@ export class Connection {
     const { sessionCapabilities, loadSession } = this.#capabilities;
     if (!sessionCapabilities?.resume && !loadSession) throw sessionGone();
     const method = sessionCapabilities?.resume ? AGENT.session.resume : AGENT.session.load;
-    const reopened = await agent.request(method, { ...params, sessionId }).catch((error: unknown) => {
+    const reopened = await agent.request(method, { ...params, sessionId }).catch(async (error: unknown) => {
       if (!(error instanceof acp.RequestError) || error.code === AUTH_REQUIRED) throw error;
-      throw error.code === RESOURCE_NOT_FOUND ? sessionGone() : notReopened(wordsOf(error));
+      const isGone = error.code === RESOURCE_NOT_FOUND || (await this.#listsWithout(sessionId));
+      throw isGone ? sessionGone() : notReopened(wordsOf(error));
     });
     return { ...reopened, sessionId };
   }
@@ -122,6 +123,13 @@ export class Connection {
     } finally {
       this.#current = undefined;
     }
+  }
+
+  /** Some agents give the same error for an unknown session as for any other. Only a whole list settles it. */
+  async #listsWithout(id: string): Promise<boolean> {
+    if (!this.#capabilities.sessionCapabilities?.list) return false;
+    const list = await this.#link.agent.request(AGENT.session.list, { cwd: PATHS.workspace }).catch(() => undefined);
+    return list !== undefined && !list.nextCursor && list.sessions.every(({ sessionId }) => sessionId !== id);
   }
 
   async #configure({ sessionId, configOptions }: Opened): Promise<string> {

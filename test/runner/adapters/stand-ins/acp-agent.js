@@ -13,7 +13,10 @@ const configOptions = [
 const settings = { mode: "auto", model: "usual" };
 
 const handlers = {
-  initialize: () => ({ protocolVersion: 1, agentCapabilities: { loadSession: true } }),
+  initialize: () => ({
+    protocolVersion: 1,
+    agentCapabilities: { loadSession: true, sessionCapabilities: { list: {} } },
+  }),
   "session/new"() {
     if (process.argv.includes("--signed-out")) throw { code: -32000, message: "Authentication required" };
     return { sessionId: "s", configOptions };
@@ -24,6 +27,7 @@ const handlers = {
     say(readFileSync(HISTORY, "utf8"));
     return { configOptions };
   },
+  "session/list": () => ({ sessions: existsSync(HISTORY) ? [{ sessionId: "s", cwd: "/workspace" }] : [] }),
   "session/set_mode": ({ modeId }) => ((settings.mode = modeId), {}),
   "session/set_config_option": ({ value }) => ((settings.model = value), { configOptions }),
   "session/prompt"({ prompt }) {
