@@ -113,9 +113,17 @@ export class Calls {
     if (changed.length > 0) this.#emit({ ...Object.fromEntries(changed), type: "tool_call", id, status });
   }
 
-  /** Emits nothing: some agents make up an id for each request, and never speak of it again. */
+  /** Opens no call: some agents make up an id for each request, and never speak of it again. */
   requested(toolCall: unknown): KnownCall {
-    return this.#fold(toolCallSchema.parse(toolCall)).known;
+    const request = toolCallSchema.parse(toolCall);
+    const edits = [...this.#open].filter(
+      ([, { known, shown }]) => shown.status && known.kind === "edit" && !known.diff,
+    );
+    const { known, shown } = this.#fold(request);
+    // Such a request may hold the only copy of a diff, which can be placed if just one edit lacks its own.
+    const [toolCallId] = edits.length === 1 && known.diff && !shown.status ? (edits[0] ?? []) : [];
+    if (toolCallId) this.update({ toolCallId, content: request.content });
+    return known;
   }
 
   #fold(update: AcpToolCall): { known: KnownCall; shown: Partial<ToolCall> } {

@@ -6,7 +6,7 @@ import { decide } from "../coding/permissions.ts";
 import { argvOf, brokerUrl, MCP_CALL_MS, requiredModel, STAND_IN_KEY } from "../coding/setup.ts";
 import { toolRequest } from "../coding/tools.ts";
 import type { AcpProgram } from "./profile.ts";
-import { kindOf } from "./calls.ts";
+import { describeCall, kindOf } from "./calls.ts";
 
 /** Kimi fetches unasked, and edits unasked in a git checkout. It reads no rule that would make it ask. */
 const UNASKED = [
@@ -47,10 +47,11 @@ export const kimi: AcpProgram<AgentOfKind<"kimi-cli">> = {
       },
       mode: "default",
       failsSilently: true,
-      // Its request holds only a summary. The arguments came just before, as text.
+      // Its request holds only a summary. The arguments came just before, as text, if there are any.
       describe(call) {
         const input = parseJson(call.earlierText ?? "");
-        return call.title && input ? toolRequest(call.title, kindOf(call), input) : undefined;
+        if (call.title && input) return toolRequest(call.title, kindOf(call), input);
+        return call.title?.startsWith("mcp__") ? describeCall({ ...call, name: call.title }) : undefined;
       },
     };
   },

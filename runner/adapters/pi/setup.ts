@@ -15,7 +15,10 @@ export function piLaunch(setup: Setup<AgentSettings>): Launch {
   const model = requiredModel(setup);
   const [provider = "", id = ""] = model.split(/\/(.*)/);
   const broker = { baseUrl: brokerUrl(setup, "MODEL_BASE_URL"), apiKey: STAND_IN_KEY };
-  const entry = provider === "anthropic" ? broker : { ...broker, api: "openai-completions", models: [{ id, input: ["text", "image"] }] };
+  const entry =
+    provider === "anthropic"
+      ? broker
+      : { ...broker, api: "openai-completions", models: [{ id, input: ["text", "image"] }] };
   const servers = Object.entries(setup.mcpServers).map(([name, server]) => [
     name,
     { ...server, exposure: "direct", timeout: MCP_CALL_MS / 1000 },

@@ -102,7 +102,8 @@ export function describeContract(program: Program, stage: Stage = useStage(progr
       expect(first.text).toBe("Hello there, in more than one piece of text.");
       expect(first.said("text").trim()).toBe(first.text);
       expect.soft(first.said("thinking")).toContain("Thinking it over.");
-      expect.soft(first.events.find((event) => event.context)?.context.size, "the context's size").toBeGreaterThan(0);
+      const context = expect.objectContaining({ context: { used: expect.any(Number), size: expect.any(Number) } });
+      if (!program.hidesContext) expect.soft(first.events).toContainEqual(context);
       expect(first.events).toContainEqual(expect.objectContaining({ type: "session", resumed: false }));
       expect(JSON.stringify(stage.model.heard(hello))).toContain("/inputs/a b.png");
       expect(JSON.stringify(stage.model.heard(hello))).toContain("Your sandbox");

@@ -18,6 +18,8 @@ export interface Program {
   /** It ignores them whatever `trust_workspace` says. */
   neverTrusts?: boolean;
   acp?: boolean;
+  /** Its turn ends with no word of how full its context is. */
+  hidesContext?: boolean;
   /** It says nothing while it waits to try a model call again. */
   retriesSilently?: boolean;
   /** It decides by a fixed policy. */
@@ -112,6 +114,7 @@ export const PROGRAMS = {
   },
   kimi: {
     recipe: "kimi-cli",
+    hidesContext: true,
     neverTrusts: true,
     acp: true,
     broker: "MODEL_BASE_URL",
