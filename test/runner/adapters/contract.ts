@@ -90,8 +90,8 @@ export function describeContract(program: Program, stage: Stage = useStage(progr
       expect(asked).toEqual([]);
       expect(stage.model.ordered(write), "the model called the tool").toBe(true);
       expect(done.calls).not.toContainEqual(expect.objectContaining({ status: "completed" }));
-      const refusal = expect.objectContaining({ message: expect.stringContaining('permissions = "reads"') });
-      if (!program.cannotAsk) expect(done.events).toContainEqual(refusal);
+      const weRefused = done.events.some(({ message }) => message?.includes('permissions = "reads"'));
+      expect(weRefused, "the call was put to the runner").toBe(!program.cannotAsk);
     });
 
     test("one container takes a session's turns: deltas, a file, MCP servers of its own, allowed tools and an edit", async () => {
@@ -102,8 +102,8 @@ export function describeContract(program: Program, stage: Stage = useStage(progr
       expect(first.text).toBe("Hello there, in more than one piece of text.");
       expect(first.said("text").trim()).toBe(first.text);
       expect.soft(first.said("thinking")).toContain("Thinking it over.");
-      const context = expect.objectContaining({ context: { used: expect.any(Number), size: expect.any(Number) } });
-      if (!program.hidesContext) expect.soft(first.events).toContainEqual(context);
+      const showsContext = first.events.some(({ context }) => context?.size > 0);
+      expect.soft(showsContext, "context use is shown").toBe(!program.hidesContext);
       expect(first.events).toContainEqual(expect.objectContaining({ type: "session", resumed: false }));
       expect(JSON.stringify(stage.model.heard(hello))).toContain("/inputs/a b.png");
       expect(JSON.stringify(stage.model.heard(hello))).toContain("Your sandbox");
