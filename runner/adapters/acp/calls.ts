@@ -122,7 +122,7 @@ export class Calls {
     const { known, shown } = this.#fold(request);
     // Such a request may hold the only copy of a diff, which can be placed if just one edit lacks its own.
     const [toolCallId] = edits.length === 1 && known.diff && !shown.status ? (edits[0] ?? []) : [];
-    if (toolCallId) this.update({ toolCallId, content: request.content });
+    if (toolCallId) this.update(toolCallSchema.parse({ toolCallId, content: request.content }));
     return known;
   }
 
