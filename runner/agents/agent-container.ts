@@ -83,7 +83,8 @@ export class AgentContainer {
   }
 
   async #furnish(): Promise<void> {
-    const launch = this.#describe({ model: this.blueprint.agent.model });
+    const { agent, adapter } = this.blueprint;
+    const launch = this.#describe({ model: agent.model });
     const { ports, files } = this.blueprint.egress;
     await Promise.all([
       this.sandbox.listen([...ports, ...this.tools.ports], (port, connection) => this.#connect(port, connection)),
@@ -93,11 +94,13 @@ export class AgentContainer {
     if (!launch.startEarly) return;
     // If it cannot start or does not last, the job launches it again and reports why.
     const process = await this.sandbox.spawn(launch).catch(() => undefined);
-    this.#early = process && { launch, process };
-    process?.exit.then(
+    if (!process) return;
+    this.#early = { launch, process };
+    process.exit.then(
       () => (this.#early = undefined),
       () => {},
     );
+    adapter.prime?.(agent, this.#completed({ model: agent.model }), process);
   }
 
   /** The agent's process: the one that already waits, if it is what the job needs. */
@@ -158,11 +161,11 @@ export class AgentContainer {
   }
 
   #describe(options: Omit<LaunchOptions, "env">): Launch {
-    return this.blueprint.adapter.launch(this.blueprint.agent, {
-      ...options,
-      mcpServers: this.tools.mcpServers,
-      env: this.env,
-    });
+    return this.blueprint.adapter.launch(this.blueprint.agent, this.#completed(options));
+  }
+
+  #completed(options: Omit<LaunchOptions, "env">): LaunchOptions {
+    return { ...options, mcpServers: this.tools.mcpServers, env: this.env };
   }
 
   async #place({ files: own = [] }: Launch): Promise<void> {

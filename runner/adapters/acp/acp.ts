@@ -6,10 +6,17 @@ import type { Adapter } from "../adapter.ts";
 import type { Program } from "../api.ts";
 import { exitError, reported } from "../coding/failure.ts";
 import { attach, host, setupOf } from "../coding/host.ts";
+import { waitsWarm } from "../coding/setup.ts";
 import { AUTH_REQUIRED, Connection, wordsOf } from "./connection.ts";
-import type { AcpProgram } from "./profile.ts";
+import type { AcpProgram, Profile } from "./profile.ts";
 
 const connections = new WeakMap<Program, Connection>();
+
+function connectionTo(process: Program, profile: Profile): Connection {
+  const connection = connections.get(process) ?? new Connection(process, profile);
+  connections.set(process, connection);
+  return connection;
+}
 
 async function explain(error: unknown, connection: Connection, process: Program): Promise<unknown> {
   if (error instanceof MessageTooLargeError)
@@ -24,8 +31,7 @@ export function acpAdapter<Agent extends CodingAgent & { probe: boolean }>(progr
     traits: (agent) => ({ ...program.traits(agent), manyTurns: true }),
     launch: (setup) => ({ startEarly: true, ...program.profile(setup).launch }),
     async turn(turn) {
-      const connection = connections.get(turn.process) ?? new Connection(turn.process, program.profile(turn));
-      connections.set(turn.process, connection);
+      const connection = connectionTo(turn.process, program.profile(turn));
       try {
         return await connection.take(turn);
       } catch (error) {
@@ -36,9 +42,19 @@ export function acpAdapter<Agent extends CodingAgent & { probe: boolean }>(progr
 
   return {
     ...hosted,
+    prime(agent, options, started) {
+      const setup = setupOf(agent, options);
+      const profile = program.profile(setup);
+      if (!profile.opensEarly || !waitsWarm(agent)) return;
+      const process = attach(started, () => {});
+      connectionTo(process, profile)
+        .open(setup)
+        .catch(() => {});
+    },
+
     async probe(agent, options, started) {
       const process = attach(started, () => {});
-      const connection = new Connection(process, program.profile(setupOf(agent, options)));
+      const connection = connectionTo(process, program.profile(setupOf(agent, options)));
       try {
         await connection.open({ mcpServers: {} });
         return { state: "ready" };

@@ -16,6 +16,7 @@ const RESOURCE_NOT_FOUND = -32_002;
 
 const { agent: AGENT, client: CLIENT } = acp.methods;
 
+type Opening = Pick<Setup<unknown>, "resume" | "mcpServers">;
 type Opened = Pick<acp.NewSessionResponse, "sessionId" | "configOptions">;
 
 export function wordsOf({ message, data }: acp.RequestError): string {
@@ -40,6 +41,7 @@ export class Connection {
   readonly #profile: Profile;
   readonly #link: acp.ClientConnection;
   #capabilities: acp.AgentCapabilities = {};
+  #opened: Promise<Opened> | undefined;
   #sessionId: string | undefined;
   /** The agent's running total. The session's copy falls behind when a turn is not saved. */
   #cost: number | undefined;
@@ -69,8 +71,12 @@ export class Connection {
     return this.#link.signal.aborted;
   }
 
-  /** Spends no tokens. */
-  async open({ resume, mcpServers }: Pick<Setup<unknown>, "resume" | "mcpServers">): Promise<Opened> {
+  /** Spends no tokens. A process has one session, so only the first call counts. */
+  open(opening: Opening): Promise<Opened> {
+    return (this.#opened ??= this.#open(opening));
+  }
+
+  async #open({ resume, mcpServers }: Opening): Promise<Opened> {
     const { agent } = this.#link;
     const clientInfo = { name: "sallyport", version: VERSION };
     const hello: acp.InitializeResponse = await agent.request(AGENT.initialize, {

@@ -14,6 +14,7 @@ const claude: AcpProgram = {
   traits: () => CLAUDE_TRAITS,
   profile: (setup) => ({
     launch: { ...claudeSetup(setup), argv: argvOf(setup.agent, "claude-agent-acp") },
+    opensEarly: true,
     mode: "default",
     costIsOfProcess: true,
     sessionMeta: setup.agent.trust_workspace

@@ -4,6 +4,8 @@ import type { KnownCall } from "./calls.ts";
 /** What the protocol leaves open, for one launch of one program. */
 export interface Profile {
   launch: Launch;
+  /** It can open a new session with no network, and so in a warm container. */
+  opensEarly?: boolean;
   /** Set after every new, load and resume, since nothing else makes an agent ask. */
   mode?: string;
   /** The model, if the launch cannot say it and the session must be told. */
