@@ -1,4 +1,7 @@
-/** The least that storing a webhook can cost: one row in its chat's Durable Object, in the same workerd, on the same disk. */
+/**
+ * The least that storing can cost in the same workerd, on the same disk. A webhook is one row in its chat's Durable
+ * Object, and a PUT is one object in R2, checked against its SHA-256.
+ */
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import path from "node:path";
@@ -18,6 +21,10 @@ const SCRIPT = `
   }
   export default {
     async fetch(request, env) {
+      if (request.method === "PUT") {
+        await env.FILES.put(crypto.randomUUID(), request.body, { sha256: request.headers.get("sha256") });
+        return new Response();
+      }
       const body = await request.text();
       await env.INBOX.getByName(String(JSON.parse(body).message.chat.id)).store(body);
       return new Response();
@@ -31,6 +38,7 @@ export async function withBareWorker<Value>(use: (url: string) => Promise<Value>
     script: SCRIPT,
     compatibilityDate: readManifest().compatibility_date,
     durableObjects: { INBOX: { className: "Inbox", useSQLite: true } },
+    r2Buckets: ["FILES"],
     resourcePersistencePath: folder,
     unsafeDirectSockets: [{ host: "127.0.0.1", port: 0 }],
     cf: false,

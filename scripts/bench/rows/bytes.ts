@@ -1,13 +1,15 @@
 /** Many bytes into a container and out of it, each timed as a whole run. */
 import assert from "node:assert/strict";
-import { randomBytes } from "node:crypto";
+import { hash, randomBytes } from "node:crypto";
 import { Readable } from "node:stream";
 import { startService } from "#test/support/http-service.ts";
 import { inTurn, longRounds, MIB, millisecondsFor, settled, type Side } from "../measure.ts";
 import { growthDuring } from "../memory.ts";
 import { millisecondsThroughCat } from "../peers/attached-cat.ts";
+import { withBareWorker } from "../peers/bare-worker.ts";
 import type { Bench, Result, Row, WithBench } from "../row.ts";
 
+const MOVED_MIB = 100;
 const FILE_MIB = 25;
 const BLOCK = randomBytes(MIB);
 const blocks = (mebibytes: number): Buffer[] => Array.from({ length: mebibytes }, () => BLOCK);
@@ -62,23 +64,46 @@ export const uploading: Carrier = (withBench, use) => {
   return withBench({ config }, (bench) => use(bench, moveOut(bench)));
 };
 
-function bytesRow(name: string, label: string, carrier: Carrier, atLeast: number): Row {
-  const measure = async (bench: Bench, move: Move): Promise<Result[]> => {
-    const rateOf = (label: string, milliseconds: () => Promise<number>): Side => ({
-      label,
-      measure: () => settled(bench, 1).then(async () => 100_000 / (await milliseconds())),
-    });
-    const ours = rateOf(label, () => move(100));
-    const peer = rateOf("the same through an attached cat", () => millisecondsThroughCat(blocks(100)));
-    const results: Result[] = [];
-    const growth = await growthDuring(bench.pid, async () => {
-      results.push({ ...(await inTurn(longRounds(bench), "MiB/s", ours, peer)), target: { atLeast } });
-    });
-    const grown = { label: "the runner's greatest growth, over all rounds", unit: "MiB", values: [growth] };
-    return [...results, { ours: grown, target: { atMost: 64 } }];
-  };
-  return { name, run: (withBench) => carrier(withBench, measure) };
+function rateOf(bench: Bench, label: string, move: Move): Side {
+  return { label, measure: () => settled(bench, 1).then(async () => (1000 * MOVED_MIB) / (await move(MOVED_MIB))) };
 }
 
-export const download: Row = bytesRow("download", "100 MiB through the egress proxy", downloading, 0.6);
-export const artifacts: Row = bytesRow("artifacts", "100 MiB of artifacts stored", uploading, 0.4);
+async function besideCat(bench: Bench, ours: Side, atLeast: number): Promise<Result[]> {
+  const peer = rateOf(bench, "the same through an attached cat", (mebibytes) =>
+    millisecondsThroughCat(blocks(mebibytes)),
+  );
+  const results: Result[] = [];
+  const growth = await growthDuring(bench.pid, async () => {
+    results.push({ ...(await inTurn(longRounds(bench), "MiB/s", ours, peer)), target: { atLeast } });
+  });
+  const grown = { label: "the runner's greatest growth, over all rounds", unit: "MiB", values: [growth] };
+  return [...results, { ours: grown, target: { atMost: 64 } }];
+}
+
+function straightIntoR2(url: string): Move {
+  const body = Buffer.alloc(FILE_MIB * MIB);
+  const request = { method: "PUT", body, headers: { sha256: hash("sha256", body) } };
+  return (mebibytes) =>
+    millisecondsFor(async () => {
+      for (let sent = 0; sent < mebibytes; sent += FILE_MIB) assert.ok((await fetch(url, request)).ok);
+    });
+}
+
+export const download: Row = {
+  name: "download",
+  run: (withBench) =>
+    downloading(withBench, (bench, move) =>
+      besideCat(bench, rateOf(bench, "100 MiB through the egress proxy", move), 0.6),
+    ),
+};
+
+export const artifacts: Row = {
+  name: "artifacts",
+  run: (withBench) =>
+    uploading(withBench, async (bench, move) => {
+      const ours = rateOf(bench, "100 MiB of artifacts stored", move);
+      const besideR2 = (url: string): Promise<Result> =>
+        inTurn(longRounds(bench), "MiB/s", ours, rateOf(bench, "the same from the host into R2", straightIntoR2(url)));
+      return [...(await besideCat(bench, ours, 0.4)), await withBareWorker(besideR2)];
+    }),
+};
