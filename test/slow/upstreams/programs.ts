@@ -24,7 +24,7 @@ export function makeHome(variables: Record<string, string> = {}) {
     dir,
     env,
     /** Starts a server, and waits until `readyUrl` answers with success. */
-    async serve(argv: string[], readyUrl: string, more: Record<string, string> = {}) {
+    async serve(argv: string[], readyUrl: string | Request, more: Record<string, string> = {}) {
       const child = spawn(argv[0]!, argv.slice(1), { cwd: dir, env: { ...env, ...more } });
       let printed = "";
       for (const stream of [child.stdout, child.stderr]) {
@@ -40,7 +40,7 @@ export function makeHome(variables: Record<string, string> = {}) {
         child.kill("SIGKILL");
       });
       const isReady = () =>
-        fetch(readyUrl).then(
+        fetch(readyUrl, { signal: AbortSignal.timeout(30_000) }).then(
           ({ ok }) => ok,
           () => false,
         );
