@@ -44,7 +44,7 @@ export class Workshop {
     const flags = [
       ...CONFINED,
       ...Object.entries({ HOME, PATH, ...agent.env }).map(([key, value]) => `--env=${key}=${value}`),
-      ...[HOME, "/tmp", PATHS.workspace].map((folder) => `--tmpfs=${folder}:exec,mode=1777`),
+      ...[HOME, "/tmp", PATHS.workspace].map((folder) => `--tmpfs=${folder}:exec,uid=1000,gid=1000`),
       `--memory=${agent.limits.memory_mb}m`,
       `--pids-limit=${agent.limits.pids}`,
       `--workdir=${PATHS.workspace}`,

@@ -30,6 +30,12 @@ test("a new recipe passes its own check, and is never written over", async () =>
   expect(checks).toMatchObject(["build", "entry points", "run"].map((check) => ({ check, passed: true })));
 }, 180_000);
 
+test("an entry point may write where a run may", async () => {
+  writeRecipe("writer", `kind = "cli"\ncommand = "cat"\nsmoke.entry_points = [["sh", "-c", "touch ~/a /tmp/b c"]]`);
+  const { checks } = await folder.json(["recipes", "smoke", "./writer"]);
+  expect(checks.at(-1)).toMatchObject({ check: "entry points", passed: true });
+}, 180_000);
+
 test("a copy of a recipe that shares a Dockerfile gets its own", async () => {
   await folder.json(["recipes", "new", "mine", "--from", "claude-bedrock"]);
   expect(loadRecipe(folder.path("mine")).agent).toMatchObject({ kind: "claude-cli", build: folder.path("mine") });
