@@ -1,16 +1,27 @@
 /** Works for Paperclip's `http` adapter, which discards our answer: the outbox writes the result back to the issue. */
 import { z } from "zod";
 import type { Hook, PaperclipPreset } from "#protocol/config/hooks.ts";
+import { messageOf } from "#protocol/errors.ts";
 import { hasEnded } from "#protocol/run.ts";
+import { log } from "../../log.ts";
 import { conversationOf, ledgerOf } from "../../objects.ts";
 import { invalidRequest, type RequestContext } from "../router.ts";
 import { submitRun, type Entrance } from "../submission.ts";
+import { issueCall, park, type IssueCall } from "./paperclip-parking.ts";
 import { fill } from "./payload.ts";
 
-/** Paperclip's HTTP client gives up on headers after 300 s. */
-const HOLD_MS = 240_000;
+/** Paperclip gives up after 30 s on a URL that has a host name, and the issue must be parked before that. */
+const HOLD_MS = 20_000;
 const WRITE_BACK_CHECK_MS = 250;
 const WRITE_BACK_CHECKS = 80;
+
+/** Wakes that ask after earlier work. Starting a run for one would do that work again. */
+const REMINDERS = new Set([
+  "missing_issue_comment",
+  "finish_successful_run_handoff",
+  "run_liveness_continuation",
+  "issue_monitor_due",
+]);
 
 /** These go into paths and headers. */
 const idSchema = z.string().regex(/^[\w-]{1,128}$/);
@@ -35,6 +46,11 @@ function taskOf({ context }: Wake): string {
   return paperclipTaskMarkdown || [issue?.title, issue?.description, comment?.body].filter(Boolean).join("\n\n");
 }
 
+/** An agent that was only mentioned has no say over the issue. */
+function ownsIssue({ context }: Wake): boolean {
+  return context.wakeReason !== "issue_comment_mentioned";
+}
+
 async function runUnderWay({ env, caller }: Entrance, session: string): Promise<string | undefined> {
   const { items } = await ledgerOf(env).runs(caller, { identity: caller.id, limit: 200 });
   return items.find((run) => run.session === session && !hasEnded(run.status))?.id;
@@ -50,7 +66,7 @@ async function runFor(
   const { issueId, wakeReason, wakeCommentId } = wake.context;
   if (!issueId) return undefined;
   const session = `paperclip:${issueId}`;
-  const isReminder = wakeReason === "missing_issue_comment";
+  const isReminder = REMINDERS.has(wakeReason ?? "");
   const underWay = wakeCommentId && !isReminder ? undefined : await runUnderWay(entrance, session);
   const message = hook.message === undefined ? taskOf(wake) : fill(hook.message, wake);
   if (underWay || isReminder || !message) return underWay;
@@ -59,8 +75,7 @@ async function runFor(
     agentId: wake.agentId,
     runId: wake.runId,
     issueId,
-    // An agent that was only mentioned has no say over the issue.
-    closes: wakeReason !== "issue_comment_mentioned",
+    closes: ownsIssue(wake),
   };
   const writeBack = { url: preset.url, secret_env: preset.api_key_env, paperclip };
   const keyed = { ...entrance, writeBack, idempotencyKey: `${entrance.source}:${wake.runId}` };
@@ -81,7 +96,13 @@ async function settled(c: RequestContext, runId: string): Promise<boolean> {
   return status === "succeeded";
 }
 
-/** Any answer ends Paperclip's run, so it is held until the comment is there. */
+async function leaveWaiting(call: IssueCall, outcome: Promise<boolean>): Promise<void> {
+  await park(call);
+  // A run that ended just then may have closed the issue before it was parked.
+  if (await Promise.race([outcome, scheduler.wait(2 * WRITE_BACK_CHECK_MS)])) await call({ status: "done" });
+}
+
+/** Any answer ends Paperclip's run, so it is held until the comment is there, or as long as Paperclip allows. */
 export async function answerWake(
   c: RequestContext,
   entrance: Entrance,
@@ -93,6 +114,14 @@ export async function answerWake(
   if (!wake.success) throw invalidRequest(wake.error);
   const runId = await runFor(entrance, hook, preset, wake.data);
   if (runId === undefined) return c.json({ ok: true, skipped: true });
-  const ok = await Promise.race([settled(c, runId), scheduler.wait(HOLD_MS)]);
-  return ok === undefined ? c.json({ ok: true, runId }, 202) : c.json({ ok, runId }, ok ? 200 : 502);
+  const outcome = settled(c, runId);
+  const ok = await Promise.race([outcome, scheduler.wait(HOLD_MS)]);
+  if (ok !== undefined) return c.json({ ok, runId }, ok ? 200 : 502);
+  if (ownsIssue(wake.data)) {
+    const call = issueCall(c.env, preset, wake.data.context.issueId ?? "", wake.data.runId);
+    await leaveWaiting(call, outcome).catch((error: unknown) =>
+      log("warn", "could not park a Paperclip issue", { run_id: runId, error: messageOf(error) }),
+    );
+  }
+  return c.json({ ok: true, runId }, 202);
 }

@@ -31,7 +31,8 @@ const WORKER = `
 `;
 
 const port = await freePort();
-const origin = `http://127.0.0.1:${port}`;
+/** By name, as a deployed gateway is: Paperclip waits ten times as long for a bare address. */
+const origin = `http://localhost:${port}`;
 let paperclip: Paperclip;
 let gateway: TestGateway;
 
@@ -113,10 +114,10 @@ describe("as the employer of one, through its `http` adapter", () => {
   });
 
   /** Assigns an issue, and gives it once Paperclip's run for it has ended. */
-  async function assign(title: string, timeout = 180_000) {
+  async function assign(title: string) {
     const { id } = await paperclip.api("POST", `/companies/${company}/issues`, { title, assigneeAgentId: agent });
     const run = async () => (await paperclip.api("GET", `/issues/${id}/runs`)).at(-1)?.status ?? "queued";
-    await expect.poll(run, { timeout }).not.toMatch(/queued|running/);
+    await expect.poll(run).not.toMatch(/queued|running/);
     const comments: { body: string }[] = await paperclip.api("GET", `/issues/${id}/comments`);
     return {
       run: await run(),
@@ -134,12 +135,20 @@ describe("as the employer of one, through its `http` adapter", () => {
 
   test("a run that outlasts the wake is written back later", async () => {
     runner.onJob = () => undefined;
-    expect(await assign("Rewrite it all", 300_000)).toMatchObject({ run: "succeeded", jobs: 1 });
-    await (await runner.attemptFor(runner.jobs.at(-1)!.run_id)).finish({ text: "Rewritten." });
+    expect(await assign("Rewrite it all")).toEqual({
+      run: "succeeded",
+      status: "in_review",
+      comments: ["Still working. The result will be posted here."],
+      jobs: 1,
+    });
+    await (
+      await runner.attemptFor(runner.jobs.at(-1)!.run_id)
+    ).finish({ text: "Rewritten.", usage: { input_tokens: 1, output_tokens: 1, cost_usd: 0.5 } });
     const done = () => paperclip.api("GET", `/companies/${company}/issues?status=done`);
     await expect.poll(done).toContainEqual(expect.objectContaining({ title: "Rewrite it all" }));
     expect(runner.jobs.filter(({ message }) => message.includes("Rewrite it all"))).toHaveLength(1);
-  }, 600_000);
+    expect(await paperclip.api("GET", `/companies/${company}/costs/summary`)).toMatchObject({ spendCents: 75 });
+  });
 
   test("a failed run says why, and leaves the issue open", async () => {
     runner.onJob = () => ({ error: { code: "timeout", message: "Too slow." } });

@@ -112,7 +112,9 @@ test("a write that Paperclip refuses fails the wake, and is kept as a failed del
 });
 
 test("a reminder, a wake with no issue and a wrong secret start nothing", async () => {
-  expect(await wake({ ...task("a"), wakeReason: "missing_issue_comment" })).toBe(200);
+  for (const wakeReason of ["missing_issue_comment", "finish_successful_run_handoff", "issue_monitor_due"]) {
+    expect(await wake({ ...task("a"), wakeReason })).toBe(200);
+  }
   expect(await wake({ wakeReason: "timer" })).toBe(200);
   expect(await wake(task("../x"))).toBe(400);
   expect(await wake(task("d"), "run", "wrong")).toBe(401);
