@@ -5,7 +5,7 @@ import type { Adapter, ToolRequest, Turn } from "../api.ts";
 import { exitError, reported, saysSessionIsGone, sessionGone } from "../coding/failure.ts";
 import { messages, parseJson, send } from "../coding/lines.ts";
 import { waitsWarm } from "../coding/setup.ts";
-import { asText, blockTextSchema, commandIn, toolRequest } from "../coding/tools.ts";
+import { asText, blockTextSchema, commandIn, toolRequest, unifiedDiff } from "../coding/tools.ts";
 import { piLaunch } from "./setup.ts";
 
 const count = z.number().catch(0);
@@ -71,6 +71,14 @@ const KINDS = new Map<string, ToolRequest["kind"]>([
   ["bash", "execute"],
 ]);
 
+const writeSchema = z.object({ path: z.string(), content: z.string() });
+
+/** Its result has a diff for an edit, but none for a whole file. */
+function diffOfWrite(tool: string, args: unknown): string | undefined {
+  const file = tool === "write" ? writeSchema.safeParse(args).data : undefined;
+  return file && unifiedDiff(file.path, "", file.content);
+}
+
 async function answer(turn: Turn<unknown>, { id, method, title: tool, message = "" }: Question): Promise<void> {
   const request = toolRequest(tool, KINDS.get(tool) ?? "other", parseJson(message) ?? message);
   const response = method === "confirm" ? { confirmed: (await turn.permit(request)).allowed } : { cancelled: true };
@@ -122,6 +130,7 @@ export const piAdapter: Adapter<AgentOfKind<"pi-cli">> = {
             name: event.toolName,
             title: commandIn(event.args),
             input: asText(event.args),
+            diff: diffOfWrite(event.toolName, event.args),
           });
           break;
         case "tool_execution_end":
