@@ -78,7 +78,7 @@ const repliesIn = ({ telegram }: Cluster) => telegram.messages.filter(({ text })
 function afterReplies(cluster: Cluster, count: number) {
   return waitOut(
     () => Math.floor(count * SURE_SHARE) - repliesIn(cluster).length,
-    () => sleep(50),
+    () => sleep(200),
   );
 }
 
