@@ -24,7 +24,7 @@ export function effectHandlers(context: () => Context): Record<EffectKind, Effec
     };
   return {
     close_album: (album) => closeAlbum(context(), album),
-    prepare: (run) => prepareRun(context(), run),
+    prepare: (run, failures) => prepareRun(context(), run, failures),
     dispatch: (run) => dispatchRun(context(), run),
     drive: (run) => driveUpstream(context(), run),
     nudge: (run) => nudgeExecutor(context(), run),

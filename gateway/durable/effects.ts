@@ -12,8 +12,11 @@ export const EFFECTS_TABLE_V1 = `
   ) WITHOUT ROWID;
   CREATE INDEX effects_by_time ON effects (due_at);`;
 
-/** Gives the time at which to run again, or nothing when done. One that throws is retried with backoff. */
-export type EffectHandler = (subject: string) => Promise<number | void> | number | void;
+/**
+ * Gives the time at which to run again, or nothing when done. One that throws is retried with backoff, and is told how
+ * often in a row that has happened.
+ */
+export type EffectHandler = (subject: string, failures: number) => Promise<number | void> | number | void;
 
 export interface Clock {
   now(): number;
@@ -111,7 +114,7 @@ export class Effects<Kind extends string> {
     try {
       // The caller finishes first, so that handlers never nest.
       await Promise.resolve();
-      again = await this.#handlers[kind](id.slice(colon + 1));
+      again = await this.#handlers[kind](id.slice(colon + 1), tries);
     } catch (error) {
       log("warn", "effect failed", { effect: id, tries, error: messageOf(error) });
       again = this.#clock.now() + backoffMs(tries);

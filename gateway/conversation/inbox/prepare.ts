@@ -23,8 +23,11 @@ const EARLIER_MESSAGES = 20;
 /** How long a turn, and so its whole line, waits for a platform that cannot give a file at the moment. */
 const FETCH_PATIENCE_MS = 60_000;
 const FETCH_AGAIN_MS = 5000;
-/** A turn has no deadline until it is ready, so one that keeps failing here would hold up its line for ever. */
-const GIVE_UP_AFTER_MS = 5 * 60_000;
+/**
+ * A turn has no deadline until it is ready, so one that keeps failing here would hold up its line for ever. With backoff
+ * these take a little over four minutes. Its age would not do, since any turn is old after a long outage.
+ */
+const MAX_FAILURES = 8;
 
 function whenToFetchAgain(context: Context, run: RunRecord, error: unknown): number | undefined {
   if (!(error instanceof PlatformError) || error.outcome.kind === "failed") return undefined;
@@ -143,10 +146,10 @@ async function prepare(context: Context, runId: string): Promise<number | void> 
   });
 }
 
-export function prepareRun(context: Context, runId: string): Promise<number | void> {
+export function prepareRun(context: Context, runId: string, failures: number): Promise<number | void> {
   return prepare(context, runId).catch((error: unknown) => {
     const run = findRun(context, runId);
-    if (run?.phase !== "lined_up" || context.now() < run.createdAt + GIVE_UP_AFTER_MS) throw error;
+    if (run?.phase !== "lined_up" || failures < MAX_FAILURES) throw error;
     log("error", "a turn could not be prepared", { run_id: runId, error: messageOf(error) });
     const message = "Nothing was run, as the message could not be prepared. The gateway's log says why.";
     context.transact(() => abandonRun(context, run, "internal", message));

@@ -60,6 +60,17 @@ test.each(POISONS)(
   },
 );
 
+test("a turn that is old after an outage is not given up at its next failure", async () => {
+  const world = connectedWorld();
+  const when = "INSERT ON texts WHEN new.role = 'preamble'";
+  world.conversation.db.run(`CREATE TRIGGER passing BEFORE ${when} BEGIN SELECT raise(ABORT, 'not now'); END`);
+  world.say("1", "hello", [{ ref: "a", name: "a.txt" }]);
+  await world.calm(600_000, 600_000);
+  world.conversation.db.run("DROP TRIGGER passing");
+  await world.calm(10_000);
+  expect(world.shown.at(-1)?.text).toMatch(/^answer to .*hello$/s);
+});
+
 test("an answer whose parts can never be stored is recorded as failed, and the next is sent", async () => {
   const world = connectedWorld();
   const when = "UPDATE ON outbox WHEN new.record LIKE '%answer to poison%'";
