@@ -13,15 +13,13 @@ const storm = new Command("npm run chaos --")
 
 const result = await runStorm(storm);
 console.log(JSON.stringify({ seed: storm.seed, ...result }, undefined, 2));
-const { messages, faults, endings, lost, doubleRuns, doubleReplies, outOfOrder, leftovers } = result;
-const { answered = 0, ...failures } = endings;
-const sum = (counts: Record<string, number | undefined>) => Object.values(counts).reduce((a = 0, b = 0) => a + b, 0);
+const { messages, faults, lost, doubleRuns, doubleReplies, outOfOrder, leftovers } = result;
 const row = {
   Seed: storm.seed,
   Messages: messages,
-  Faults: sum(faults),
-  Answered: answered,
-  "Told of a failure": sum(failures),
+  Faults: Object.values(faults).reduce((sum, count) => sum + count),
+  Answered: result.answered,
+  "Told of a failure": result.toldOfFailure,
   Lost: lost,
   "Run twice": doubleRuns,
   "Double replies": doubleReplies,

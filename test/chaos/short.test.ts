@@ -7,6 +7,6 @@ test(
   async () => {
     const result = await runStorm({ seed: 1, messages: 24, conversations: 6 });
     expect(result).toMatchObject({ lost: 0, doubleRuns: 0, doubleReplies: 0, outOfOrder: 0, leftovers: 0 });
-    expect(result.endings.answered).toBeGreaterThan(0);
+    expect(result.answered).toBeGreaterThan(0);
   },
 );

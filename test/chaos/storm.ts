@@ -9,7 +9,7 @@ import { promisify } from "node:util";
 import { hasEnded } from "#protocol/run.ts";
 import type { Hook } from "#test/support/platforms/platform.ts";
 import { SENDER, startCluster, type Cluster } from "./cluster.ts";
-import { allRuns, receiptsOf, tally, taskName } from "./tally.ts";
+import { allRuns, claimsOf, tally, taskName } from "./tally.ts";
 
 export interface Storm {
   seed: number;
@@ -124,18 +124,18 @@ export async function runStorm({ seed, messages, conversations, breakDedupe }: S
       const unfinished = Math.max(total, runs.length) - runs.filter(({ status }) => hasEnded(status)).length;
       // Reading every receipt takes the gateway longer than a run does, so it waits for the last run.
       if (unfinished > 0) return runs.length + unfinished;
-      const settled = (await receiptsOf(cluster, runs)).filter(({ deliveries }) => deliveries[0]?.state !== "pending");
+      const settled = (await claimsOf(cluster, runs)).filter(({ state }) => state !== "pending");
       return Math.max(total, runs.length) - settled.length;
     };
     await waitOut(unsettled, () => sleep(1000));
-    const receipts = await receiptsOf(cluster, await allRuns(cluster));
-    const endings = Object.entries(Object.groupBy(receipts, ({ error }) => error?.code ?? "answered"));
+    const claims = await claimsOf(cluster, await allRuns(cluster));
+    const endings = Object.entries(Object.groupBy(claims, ({ error }) => error ?? "succeeded"));
     await Promise.all(cluster.runners.map((runner) => runner.ready().then(() => runner.stop())));
     return {
       messages: total,
       faults: struck,
       endings: Object.fromEntries(endings.map(([code, runs]) => [code, runs?.length])),
-      ...tally(cluster, sent, receipts),
+      ...tally(cluster, sent, claims),
       leftovers: cluster.runners.flatMap((runner) => runner.containers()).length,
       seconds: Math.round((Date.now() - began) / 1000),
     };

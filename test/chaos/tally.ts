@@ -1,5 +1,5 @@
 /** Compares what was sent with what the agent, the chat and the gateway each saw. */
-import type { Receipt, SignedReceipt } from "#protocol/receipt.ts";
+import type { SignedReceipt } from "#protocol/receipt.ts";
 import { hasEnded, type Run } from "#protocol/run.ts";
 import type { Cluster } from "./cluster.ts";
 
@@ -15,14 +15,24 @@ export async function allRuns({ gateway }: Cluster) {
   }
 }
 
-export async function receiptsOf({ gateway }: Cluster, runs: Run[]) {
-  const receipts: Receipt[] = [];
-  for (const { id } of runs.filter(({ status }) => hasEnded(status))) {
-    receipts.push((await gateway.client.request<SignedReceipt>("GET", `/api/runs/${id}/receipt`)).receipt);
-  }
-  return receipts;
+/** The gateway's word on a run that has ended. */
+export interface Claim {
+  to: string | undefined;
+  state: string | undefined;
+  text: string;
+  error: string | undefined;
 }
 
+export async function claimsOf({ gateway }: Cluster, runs: Run[]) {
+  const claims: Claim[] = [];
+  for (const { id, text, error } of runs.filter(({ status }) => hasEnded(status))) {
+    const { receipt } = await gateway.client.request<SignedReceipt>("GET", `/api/runs/${id}/receipt`);
+    claims.push({ to: receipt.deliveries[0]?.to, state: receipt.deliveries[0]?.state, text, error: error?.code });
+  }
+  return claims;
+}
+
+const isAnswer = (text: string) => text.startsWith("answer ");
 const repeats = (tasks: string[]) => tasks.length - new Set(tasks).size;
 
 function stepsBack(tasks: string[]) {
@@ -30,27 +40,53 @@ function stepsBack(tasks: string[]) {
   return turns.filter((turn, index) => index > 0 && turn < turns[index - 1]!).length;
 }
 
+export interface Chat {
+  id: string;
+  /** How many were acknowledged. */
+  messages: number;
+  claims: Claim[];
+  /** What the platform shows, and the tasks that the agent itself said it had started. */
+  replies: string[];
+  started: string[];
+}
+
+/** No fault of a storm is lasting, so a delivery that the gateway gave up counts as lost. */
+export function tallyChat({ id, messages, claims, replies, started }: Chat) {
+  const delivered = claims.filter(({ state }) => state === "sent" || state === "unknown");
+  const sent = claims.filter(({ state }) => state === "sent");
+  const [answers, notices] = [replies.filter(isAnswer), replies.filter((text) => !isAnswer(text))];
+  const own = answers.filter((text) => text.startsWith(`answer chat${id}_`));
+  const unshown = sent.filter(({ error, text }) => !error && !own.includes(text)).length;
+  const untold = Math.max(0, sent.filter(({ error }) => error).length - notices.length);
+  const unclaimed = own.filter((answer) => !claims.some(({ text }) => text === answer)).length;
+  const surplusNotices = Math.max(0, notices.length - delivered.filter(({ error }) => error).length);
+  return {
+    answered: new Set(own).size,
+    toldOfFailure: notices.length,
+    lost: Math.max(0, messages - delivered.length) + unshown + untold,
+    doubleRuns: repeats(started),
+    doubleReplies: repeats(own) + (answers.length - own.length) + unclaimed + surplusNotices,
+    outOfOrder: stepsBack(started) + stepsBack(own),
+    unknownDeliveries: delivered.length - sent.length,
+  };
+}
+
 /** `sent` has the number of acknowledged messages in each chat. */
-export function tally(cluster: Cluster, sent: Map<string, number>, receipts: Receipt[]) {
-  const counts = { lost: 0, doubleRuns: 0, doubleReplies: 0, outOfOrder: 0, unknownDeliveries: 0 };
-  for (const [chat, messages] of sent) {
-    const states = receipts
-      .flatMap(({ deliveries }) => deliveries)
-      .filter(({ to }) => to === `telegram:${chat}`)
-      .map(({ state }) => state);
-    const inState = (wanted: string) => states.filter((state) => state === wanted).length;
-    const replies = cluster.telegram
-      .in(chat)
-      .map(({ text }) => text)
-      .filter((text) => !text.startsWith("No runner is online"));
-    const answered = replies.filter((text) => text.startsWith("answer "));
-    const started = cluster.started().filter((task) => task.startsWith(`chat${chat}_`));
-    const settled = states.length - inState("pending");
-    counts.lost += Math.max(0, messages - settled) + Math.max(0, inState("sent") - replies.length);
-    counts.doubleRuns += repeats(started);
-    counts.doubleReplies += Math.max(repeats(answered), replies.length - messages);
-    counts.outOfOrder += stepsBack(started) + stepsBack(answered);
-    counts.unknownDeliveries += inState("unknown");
-  }
-  return counts;
+export function tally(cluster: Cluster, sent: Map<string, number>, claims: Claim[]) {
+  const chats = [...sent].map(([id, messages]) =>
+    tallyChat({
+      id,
+      messages,
+      claims: claims.filter(({ to }) => to === `telegram:${id}`),
+      replies: cluster.telegram
+        .in(id)
+        .map(({ text }) => text)
+        .filter((text) => !text.startsWith("No runner is online")),
+      started: cluster.started().filter((task) => task.startsWith(`chat${id}_`)),
+    }),
+  );
+  return chats.reduce((sums, chat) => {
+    for (const name of Object.keys(sums)) sums[name] += chat[name];
+    return sums;
+  });
 }
