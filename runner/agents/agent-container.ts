@@ -100,7 +100,12 @@ export class AgentContainer {
       () => (this.#early = undefined),
       () => {},
     );
-    adapter.prime?.(agent, this.#completed({ model: agent.model }), process);
+    adapter.prime?.(agent, this.#completed({ model: agent.model }), process).catch(() => this.#dropEarly());
+  }
+
+  #dropEarly(): void {
+    this.#early?.process.signal("SIGKILL").catch(() => {});
+    this.#early = undefined;
   }
 
   /** The agent's process: the one that already waits, if it is what the job needs. */

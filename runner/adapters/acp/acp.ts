@@ -42,14 +42,12 @@ export function acpAdapter<Agent extends CodingAgent & { probe: boolean }>(progr
 
   return {
     ...hosted,
-    prime(agent, options, started) {
+    async prime(agent, options, started) {
       const setup = setupOf(agent, options);
       const profile = program.profile(setup);
       if (!profile.opensEarly || !waitsWarm(agent)) return;
       const process = attach(started, () => {});
-      connectionTo(process, profile)
-        .open(setup)
-        .catch(() => {});
+      await connectionTo(process, profile).open(setup);
     },
 
     async probe(agent, options, started) {
