@@ -1,6 +1,6 @@
 /** What an idle deployment costs, after it has done some work. */
+import assert from "node:assert/strict";
 import { globSync, readFileSync, statSync } from "node:fs";
-import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { containersOf, docker } from "#test/support/runner.ts";
 import { catConfig, catThroughApi } from "../cat.ts";
@@ -15,12 +15,11 @@ const QUIET_AFTER_MS = 20_000;
 const WATCHED_MS = 60_000;
 
 /** A row cannot be written without a write to its database's log, which stays for ten seconds at least. */
-async function databasesWritten(folder: string): Promise<number> {
-  const since = Date.now();
+async function databasesWritten({ stateDir }: Bench, since: number, until: number): Promise<number> {
   const written = new Set<string>();
-  while (Date.now() < since + WATCHED_MS) {
+  while (Date.now() < until) {
     await sleep(2000);
-    for (const log of globSync(`${folder}/**/*.sqlite-wal`)) {
+    for (const log of globSync(`${stateDir}/gateway/**/*.sqlite-wal`)) {
       const stats = statSync(log, { throwIfNoEntry: false });
       if (stats?.size && stats.mtimeMs > since) written.add(log);
     }
@@ -36,10 +35,11 @@ function shimOf(container: string): number {
 
 async function measure(bench: Bench): Promise<Result[]> {
   for (let run = 0; run < RUNS; run++) await catThroughApi(bench, "message");
+  assert.ok((await databasesWritten(bench, 0, Date.now() + 1000)) > 0, "The writes of the runs were not seen.");
   await settled(bench, 1);
   const containers = (await bench.client.listRunners()).flatMap(({ id }) => containersOf(id));
   await sleep(QUIET_AFTER_MS);
-  const written = await databasesWritten(path.join(bench.stateDir, "gateway"));
+  const written = await databasesWritten(bench, Date.now(), Date.now() + WATCHED_MS);
   const atMost = (atMost: number, label: string, unit: string, values: number[]): Result => ({
     ours: { label, unit, values },
     target: { atMost },

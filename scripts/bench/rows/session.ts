@@ -16,9 +16,16 @@ export const SESSION_CONFIG = `
 /** Fills a session's workspace with bytes that do not compress, in files of about 100 KiB. */
 export async function turnsWith(bench: Bench, agent: string, mebibytes: number): Promise<Side> {
   const files = mebibytes * FILES_A_MIB;
+  let lastRun = "";
   const turn = async (script: string, expected: string): Promise<void> => {
     const run = await bench.client.createRun({ agent, session: `${agent}-${mebibytes}`, message: script, wait: true });
     assert.equal(run.text, expected, run.error?.message);
+    lastRun = run.id;
+  };
+  // A turn that could not be saved still succeeds, and sooner.
+  const checkSaved = async (): Promise<void> => {
+    for await (const event of bench.client.events(lastRun))
+      assert.ok(event.type !== "status" || !event.notice, JSON.stringify(event));
   };
   await turn(
     `head -c ${mebibytes}M /dev/urandom | split -a 4 -b 104858 - part; ls | grep ^part | wc -l`,
@@ -27,7 +34,9 @@ export async function turnsWith(bench: Bench, agent: string, mebibytes: number):
   const last = files > 0 ? "test -s partaaaa &&" : "";
   const measure = async (round: number): Promise<number> => {
     await settled(bench, 2, 2);
-    return millisecondsFor(() => turn(`${last} echo ${round} >>notes && wc -l <notes`, String(round + 1)));
+    const ms = await millisecondsFor(() => turn(`${last} echo ${round} >>notes && wc -l <notes`, String(round + 1)));
+    await checkSaved();
+    return ms;
   };
   return { label: `a ${agent} session with ${mebibytes} MiB in ${files} files`, measure };
 }

@@ -4,10 +4,9 @@ import { catConfig, catThroughApi } from "../cat.ts";
 import { CONNECTIONS } from "../load.ts";
 import { inTurn, longRounds, MIB, paced, settled, shortRounds, type Side } from "../measure.ts";
 import type { Bench, Result, Row, WithBench } from "../row.ts";
-import { WEBHOOK_PATH } from "../telegram.ts";
 import { type Carrier, downloading, uploading } from "./bytes.ts";
 import { SESSION_CONFIG, turnsWith } from "./session.ts";
-import { updatesTo, withIdleGateway } from "./webhooks.ts";
+import { webhooksOf, withIdleGateway } from "./webhooks.ts";
 
 type Part = (withBench: WithBench) => Promise<Result>;
 
@@ -59,9 +58,10 @@ const workspace: Part = (withBench) =>
 
 const conversations: Part = (withBench) =>
   withIdleGateway(withBench, (bench) =>
-    compare({ ...longRounds(bench), untimed: 2 }, CONNECTIONS, (chats) => {
-      const load = updatesTo(bench.url + WEBHOOK_PATH, `1,000 webhooks over ${chats} chats`, chats, 10 * chats);
-      return { label: load.label, measure: async (round) => 1_000_000 / (await load.measure(round)) };
+    compare(longRounds(bench), CONNECTIONS, (chats) => {
+      const load = webhooksOf(bench, chats);
+      const measure = async (round: number): Promise<number> => (1000 * 10 * chats) / (await load.measure(round));
+      return { label: `ten webhooks for each of ${chats} chats`, measure };
     }),
   );
 

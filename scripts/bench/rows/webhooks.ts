@@ -1,18 +1,27 @@
 /** Telegram messages stored and acknowledged a second, with no runner to take them. */
 import assert from "node:assert/strict";
 import { catConfig } from "../cat.ts";
-import { CONNECTIONS, underLoad } from "../load.ts";
+import { CONNECTIONS, type Load, type Timing, underLoad } from "../load.ts";
 import { inTurn, longRounds, type Side } from "../measure.ts";
 import { withBareWorker } from "../peers/bare-worker.ts";
-import type { Bench, Row, WithBench } from "../row.ts";
+import type { Bench, Result, Row, WithBench } from "../row.ts";
 import { update, WEBHOOK_HEADERS, WEBHOOK_PATH, withTelegram } from "../telegram.ts";
 
 /** A full queue would refuse a message, which is less work than storing it. */
 const CONFIG = `limits = { queued_turns = 1000000 }\n${catConfig(0)}`;
 
-export function updatesTo(url: string, label: string, chats: number, firstChat = 1): Side {
-  const body = (count: number): object => update(count, firstChat + (count % chats), `message ${count}`);
-  return underLoad(label, { url, headers: WEBHOOK_HEADERS, body });
+/** The ledger hears of waiting turns every 5 s, so exactly one such batch for each chat falls within the timing. */
+const WITH_THE_LEDGER: Timing = { leadInMs: 5000, timedMs: 5000, restMs: 6000 };
+
+/** Update ids count within a chat, so loads that share a gateway each need chats of their own. */
+function updatesTo(url: string, chatOf: (count: number) => number): Load {
+  return { url, headers: WEBHOOK_HEADERS, body: (count) => update(count, chatOf(count), `message ${count}`) };
+}
+
+/** All but a chat's first message wait behind that one. */
+export function webhooksOf({ url }: Bench, chats: number): Side {
+  const load = updatesTo(url + WEBHOOK_PATH, (count) => 10 * chats + (count % chats));
+  return underLoad(`webhooks of ${chats} chats`, load, WITH_THE_LEDGER);
 }
 
 export function withIdleGateway<Value>(withBench: WithBench, use: (bench: Bench) => Promise<Value>): Promise<Value> {
@@ -25,14 +34,20 @@ export function withIdleGateway<Value>(withBench: WithBench, use: (bench: Bench)
   );
 }
 
+async function measure(bench: Bench, bareUrl: string): Promise<Result[]> {
+  const rounds = { ...longRounds(bench), untimed: 0 };
+  const sameChats = updatesTo(bareUrl, (count) => count % CONNECTIONS);
+  const bare = underLoad("a bare Worker that inserts one row", sameChats);
+  const usual = await inTurn(rounds, "a second", webhooksOf(bench, CONNECTIONS), bare);
+  // Each makes a database, is queued in the pool, and is answered with a notice that no runner is online.
+  const newChats = (url: string): Load => updatesTo(url, (count) => -count);
+  const timing = { leadInMs: 2000, timedMs: 3000, restMs: 4000 };
+  const ours = underLoad("webhooks, each of a new chat", newChats(bench.url + WEBHOOK_PATH), timing);
+  const peer = underLoad("a bare Worker, each in a new object", newChats(bareUrl));
+  return [{ ...usual, target: { atLeast: 0.5 } }, await inTurn(rounds, "a second", ours, peer)];
+}
+
 export const webhooks: Row = {
   name: "webhooks",
-  run: (withBench) =>
-    withBareWorker((bareUrl) =>
-      withIdleGateway(withBench, async (bench) => {
-        const ours = updatesTo(bench.url + WEBHOOK_PATH, `webhooks of ${CONNECTIONS} chats`, CONNECTIONS);
-        const peer = updatesTo(bareUrl, "a bare Worker that inserts one row", CONNECTIONS);
-        return [{ ...(await inTurn(longRounds(bench), "a second", ours, peer)), target: { atLeast: 0.5 } }];
-      }),
-    ),
+  run: (withBench) => withBareWorker((bareUrl) => withIdleGateway(withBench, (bench) => measure(bench, bareUrl))),
 };
