@@ -52,7 +52,7 @@ test.each(POISONS)(
     const world = connectedWorld();
     world.conversation.db.run(`CREATE TRIGGER poison BEFORE ${when} BEGIN SELECT raise(ABORT, 'poisoned'); END`);
     world.say("1", "poison", step === "prepared" ? [{ ref: "a", name: "a.txt" }] : []);
-    await world.calm(3_700_000, 100_000);
+    await (step === "prepared" ? world.calm(300_000) : world.calm(3_700_000, 100_000));
     world.say("2", "next");
     await world.calm(0);
     expect(world.acknowledged).toContain("poison");
@@ -67,6 +67,7 @@ test("a turn that is old after an outage is not given up at its next failure", a
   world.say("1", "hello", [{ ref: "a", name: "a.txt" }]);
   await world.calm(600_000, 600_000);
   world.conversation.db.run("DROP TRIGGER passing");
+  world.runners[0]!.connect();
   await world.calm(10_000);
   expect(world.shown.at(-1)?.text).toMatch(/^answer to .*hello$/s);
 });

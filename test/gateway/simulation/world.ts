@@ -106,7 +106,7 @@ export class World {
   context(alive = () => true): Context {
     const { store } = this.conversation;
     return {
-      env: undefined as never,
+      env: {} as never,
       switchboard: undefined as never,
       calls: new Map(),
       db: store.db,

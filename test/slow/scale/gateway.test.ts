@@ -10,7 +10,9 @@ const SAMPLE = 200;
 /** The slack is for alarms and batches, which fall differently each time. Any walk over the backlog is far past it. */
 function expectNoDearer(large: Cost, small: Cost) {
   for (const object of ["Conversation", "Pool", "Ledger"] as const) {
-    for (const what of ["calls", "read", "written"] as const) {
+    const requests = ({ [object]: { calls, messages, alarms } }: Cost) => calls + messages + alarms;
+    expect(requests(large), `${object} requests`).toBeLessThanOrEqual(requests(small) + 1);
+    for (const what of ["read", "written"] as const) {
       expect(large[object][what], `${object} ${what}`).toBeLessThanOrEqual(small[object][what] * 1.25 + 5);
     }
   }
