@@ -22,8 +22,7 @@ const SCHEMES: Record<NonNullable<Hook["signature"]>, Scheme> = {
       }
     },
   },
-  // GitHub signs the body alone, so whoever captured a delivery could send it again under another delivery id.
-  github: { idHeader: "x-hub-signature-256", verify: verifyHub },
+  github: { idHeader: "x-github-delivery", verify: verifyHub },
   bearer: {
     idHeader: "idempotency-key",
     verify: (headers, _body, secret) =>

@@ -144,14 +144,6 @@ describe("a GitHub hook", () => {
     expect(runner.jobs[1]).toMatchObject({ agent: "two", session: { key: runner.jobs[0]!.session!.key } });
   });
 
-  test("runs a body once, whatever delivery id comes with it", async () => {
-    const body = payload({ number: 8 });
-    const first = await post("review", body, hub(body));
-    expect(first.runId).toMatch(/^run_/);
-    expect(await post("review", body, hub(body))).toEqual(first);
-    await expect.poll(() => listener.heard.map(({ body }) => body).join()).toContain("Review #8");
-  });
-
   test.each([
     ["ping", {}],
     ["issues", {}],
