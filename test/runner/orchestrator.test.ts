@@ -15,7 +15,8 @@ beforeAll(async () => {
   [town, telegram] = [await startService(), await new FakeTelegram().start()];
   town.handle = ({ url, body, response }) => {
     if (url === "/submit" && body.startsWith("{")) return response.end(body);
-    if (url === "/submit") return response.end(JSON.stringify({ handle: "job-7", text: "Handed to the mayor." }));
+    if (url === "/submit")
+      return response.end(JSON.stringify({ handle: "job-7", state: "queued", text: "Handed to the mayor." }));
     const status = url.startsWith("/status") ? (statuses.length > 1 ? statuses.shift() : statuses[0]) : {};
     return response.writeHead(status === 500 ? 500 : 200).end(JSON.stringify(status));
   };

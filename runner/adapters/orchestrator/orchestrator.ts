@@ -6,13 +6,14 @@ import { type Adapter, SallyportError } from "../adapter.ts";
 import { fillPlaceholders, linksToCopies, runToEnd } from "../command/command.ts";
 
 const text = z.string().default("");
+const stateSchema = z.enum(["running", "succeeded", "failed"]);
 const submittedSchema = z
-  .object({ handle: handleSchema.optional(), state: z.enum(["running", "succeeded", "failed"]).optional(), text })
+  .object({ handle: handleSchema.optional(), state: stateSchema.optional().catch(undefined), text })
   .refine(
     ({ handle, state }) => handle !== undefined || state === "succeeded" || state === "failed",
     'Give a handle, or else the state "succeeded" or "failed".',
   );
-const statusSchema = z.object({ state: z.enum(["running", "succeeded", "failed"]), text });
+const statusSchema = z.object({ state: stateSchema, text });
 
 function parsePrinted<Schema extends z.ZodType>(command: string, printed: string, schema: Schema): z.output<Schema> {
   try {
