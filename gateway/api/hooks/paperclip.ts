@@ -51,9 +51,12 @@ function ownsIssue({ context }: Wake): boolean {
   return context.wakeReason !== "issue_comment_mentioned";
 }
 
-async function runUnderWay({ env, caller }: Entrance, session: string): Promise<string | undefined> {
+/** An answer to a mention is not the issue's work, so an assignment does not join it. */
+async function runUnderWay({ env, caller }: Entrance, session: string, wake: Wake): Promise<string | undefined> {
+  const assigns = wake.context.wakeReason === "issue_assigned";
   const { items } = await ledgerOf(env).runs(caller, { identity: caller.id, limit: 200 });
-  return items.find((run) => run.session === session && !hasEnded(run.status))?.id;
+  return items.find((run) => run.session === session && !hasEnded(run.status) && !(assigns && run.metadata?.mention))
+    ?.id;
 }
 
 /** Paperclip wakes an agent again for an issue that it has not heard about, so only a new comment is new work then. */
@@ -67,7 +70,7 @@ async function runFor(
   if (!issueId) return undefined;
   const session = `paperclip:${issueId}`;
   const isReminder = REMINDERS.has(wakeReason ?? "");
-  const underWay = wakeCommentId && !isReminder ? undefined : await runUnderWay(entrance, session);
+  const underWay = wakeCommentId && !isReminder ? undefined : await runUnderWay(entrance, session, wake);
   const message = hook.message === undefined ? taskOf(wake) : fill(hook.message, wake);
   if (underWay || isReminder || !message) return underWay;
   const paperclip = {
@@ -79,7 +82,8 @@ async function runFor(
   };
   const writeBack = { url: preset.url, secret_env: preset.api_key_env, paperclip };
   const keyed = { ...entrance, writeBack, idempotencyKey: `${entrance.source}:${wake.runId}` };
-  return (await submitRun(keyed, { agent: hook.agent, message, session, deliver: hook.deliver })).id;
+  const metadata = paperclip.closes ? undefined : { mention: true };
+  return (await submitRun(keyed, { agent: hook.agent, message, session, metadata, deliver: hook.deliver })).id;
 }
 
 /** Whether the run succeeded and all was written back. */

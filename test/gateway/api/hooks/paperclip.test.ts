@@ -101,6 +101,19 @@ test("a wake for an issue under way joins its run, and a new comment is new work
   expect(runner.jobs.map(({ message }) => message)).toEqual(["Do e", "And this"]);
 });
 
+test("an assignment is new work while a mention is being answered", async () => {
+  const { promise: released, resolve: release } = Promise.withResolvers<string>();
+  runner.onJob = () => released;
+  const latest = async () => (await gateway.client.listRuns()).runs[0]?.status;
+  const mention = wake({ issueId: "f", paperclipTaskMarkdown: "Why?", wakeReason: "issue_comment_mentioned" });
+  await expect.poll(latest).toBe("running");
+  const assignment = wake({ ...task("f"), wakeReason: "issue_assigned" });
+  await expect.poll(latest).toBe("queued");
+  release("Done");
+  expect(await Promise.all([mention, assignment])).toEqual([200, 200]);
+  expect(runner.jobs.map(({ message }) => message)).toEqual(["Why?", "Do f"]);
+});
+
 test("a write that Paperclip refuses fails the wake, and is kept as a failed delivery", async () => {
   runner.onJob = () => "Done";
   expect(await wake(task("deleted"))).toBe(502);
