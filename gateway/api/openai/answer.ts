@@ -5,6 +5,7 @@ import type { GatewayAgent } from "#protocol/config/agent.ts";
 import type { Run, RunRequest, Usage } from "#protocol/run.ts";
 import { randomHex } from "../../crypto.ts";
 import { conversationOf } from "../../objects.ts";
+import { byteLength } from "../../text.ts";
 import { followRun, waitForEnd } from "../following.ts";
 import { LiveReply, type Piece } from "../live-reply.ts";
 import type { RequestContext } from "../router.ts";
@@ -68,13 +69,22 @@ function succeeded(run: Run): Run {
   throw SallyportError.from({ code, message: `${run.agent} failed (${code}): ${message}`, hint });
 }
 
+/** Some HTTP agents refuse a message of over 32 KiB, and links to its files are still to be added. */
+const HTTP_MESSAGE_BYTES = 24 * 1024;
+
+function roomForOpening(c: RequestContext, { upstream }: GatewayAgent, message: string): number {
+  const limit = c.var.deployment.config.limits.message_bytes;
+  if (!upstream || upstream.kind === "openai-compat") return limit;
+  return Math.min(limit, HTTP_MESSAGE_BYTES - byteLength(message));
+}
+
 export async function startAnswer(
   c: RequestContext,
   { agent, model }: Target,
   { assumed, ...request }: Pick<RunRequest, "message" | "files" | "session" | "metadata"> & Pick<Prompt, "assumed">,
   modelFields?: Record<string, unknown>,
 ): Promise<Answer> {
-  const opening = openingOf(assumed, c.var.deployment.config.limits.message_bytes);
+  const opening = openingOf(assumed, roomForOpening(c, agent, request.message));
   const entrance = { ...entranceOf(c, "openai"), modelFields, opening };
   const { id, created_at } = await submitRun(entrance, { ...request, agent: agent.id, model });
   c.header("x-sallyport-run-id", id);

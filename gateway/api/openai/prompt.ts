@@ -55,8 +55,8 @@ export function promptOf(messages: Message[], inSession: boolean, carried = ""):
  * messages give way to the limit.
  */
 export function openingOf(assumed: Prompt["assumed"], limit: number): string | undefined {
-  if (!assumed) return undefined;
-  let room = limit;
+  let room = limit - LEFT_OUT.length;
+  if (!assumed || room < 0) return undefined;
   const fits = (text: string): boolean => (room -= byteLength(text)) >= 0;
   if (!fits(assumed.instructions)) return LEFT_OUT;
   const firstKept = assumed.earlier.findLastIndex((text) => !fits(text)) + 1;

@@ -78,7 +78,7 @@ export function historyOf(context: Context, run: RunRecord): { message: string; 
     chars += message.length + reply.length;
     if (chars > HISTORY_CHARS) break;
     history.unshift({ message, reply });
-    opening = textOf(context, other.id, "opening");
+    opening = textOf(context, other.id, "opening") || opening;
   }
   if (history[0]) history[0].message = opening + history[0].message;
   return history;

@@ -119,6 +119,17 @@ test("under load, every request is still recorded", async () => {
     await expectRecord(response).toMatchObject({ text: "Hi there" });
 });
 
+test("the history that a session began with is kept, though a /command came first", async () => {
+  const ask = (...said: string[]) =>
+    openai.chat.completions.create(
+      { model: "direct", messages: said.map((content, at) => ({ role: at % 2 ? "assistant" : "user", content })) },
+      { headers: { "x-session-id": "joined" } },
+    );
+  await ask("/Hello");
+  for (let turn = 0; turn < 2; turn++) await ask("My name is Ada", "Noted", "Hello");
+  expect(JSON.stringify(model.getLastRequest()?.body).match(/My name is Ada/g)).toHaveLength(1);
+});
+
 test("in a session, the gateway adds the history and still passes other fields", async () => {
   const ask = () =>
     openai.chat.completions.create(
