@@ -38,7 +38,7 @@ const COLLECT_WITHIN_MS = 120_000;
 const DELIBERATE = new Set(["cancelled", "timeout", "too_large"]);
 
 /** Ends that a provider's answer can have brought about. */
-const OF_THE_PROGRAM = new Set(["upstream_error", "exit_nonzero", "workspace_error"]);
+const OF_THE_PROGRAM = new Set(["upstream_error", "exit_nonzero", "workspace_error", "timeout"]);
 
 type Failure = NonNullable<Outcome["error"]>;
 
@@ -47,7 +47,7 @@ function withTrouble(failure: Failure, trouble: Trouble | undefined): Failure {
   if (!trouble || !OF_THE_PROGRAM.has(failure.code)) return failure;
   const message = `${trouble.message} ${failure.message}`;
   if (!trouble.keyRefused) return { ...failure, message, retryable: true };
-  return new SallyportError("upstream_error", message).detail;
+  return failure.code === "timeout" ? { ...failure, message } : new SallyportError("upstream_error", message).detail;
 }
 
 export class Execution {
@@ -226,8 +226,9 @@ export class Execution {
     if (!known) logger.error({ err: thrown }, "A run failed in a way that the runner did not expect");
     const error = known ? thrown : new SallyportError("sandbox_error", messageOf(thrown));
     this.stop(error);
-    if (DELIBERATE.has(error.code)) return error.detail;
-    if (!(await container.ranOutOfMemory())) return withTrouble(error.detail, this.#egress.trouble());
+    if (DELIBERATE.has(error.code) || !(await container.ranOutOfMemory())) {
+      return withTrouble(error.detail, this.#egress.trouble());
+    }
     const { memory_mb } = container.blueprint.spec.limits;
     return new SallyportError(
       "out_of_memory",
