@@ -16,11 +16,14 @@ export function sessionGone(): TurnError {
 }
 
 /** Programs have no common code for an unknown session, and any other failure must not cost it its memory. */
-const NO_SESSION =
-  /(no such|unknown|invalid) (session|thread)|no (previous )?(session|conversation|rollout)s? found|(session|thread|chat)( id)?:?( \S*[\d_-]\S*)? ?(was )?(not ?found|does not exist)/i;
+const NO_SESSION = [
+  /(no such|unknown|invalid) (session|thread)( ?id(entifier)?\b| \S*\d|(?![ _-]?[a-z]))/i,
+  /no (previous )?(session|conversation|rollout)s? found/i,
+  /(session|thread|chat)( with)?( id)?:?( \S*[\d_-]\S*)? ?(was )?(not ?found|does not exist)/i,
+];
 
 export function saysSessionIsGone(words: string): boolean {
-  return NO_SESSION.test(words.slice(-MAX_QUOTED_CHARS));
+  return NO_SESSION.some((wording) => wording.test(words.slice(-MAX_QUOTED_CHARS)));
 }
 
 /** For a program that was asked to reopen a session, and answered with these words. */
