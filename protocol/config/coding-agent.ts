@@ -65,6 +65,7 @@ const codingFields = {
   args: z.array(z.string()).default([]),
   permissions: permissionsSchema.default("ask"),
   allowed_tools: z.array(toolRuleSchema).default([]),
+  images: z.boolean().default(true),
   trust_workspace: z.boolean().default(false),
   mcp_servers: mcpServersSchema.default({}),
 };

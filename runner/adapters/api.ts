@@ -28,6 +28,8 @@ export interface AgentSettings {
   command?: string;
   args: string[];
   permissions: "deny" | "reads" | "ask" | "all";
+  /** Whether the model takes images. If not, a turn is given none. */
+  images: boolean;
   /** Unless this is set, the program must not run hooks, plugins or servers that the workspace names. */
   trust_workspace: boolean;
 }

@@ -76,7 +76,7 @@ export const hermes: AcpProgram = {
       base_url: brokerUrl(setup, "MODEL_BASE_URL"),
       api_key: STAND_IN_KEY,
       // It knows nothing of a custom provider's models, and would drop every image.
-      supports_vision: true,
+      supports_vision: setup.agent.images,
     };
     const config = {
       model,

@@ -24,7 +24,7 @@ export const kimi: AcpProgram<AgentOfKind<"kimi-cli">> = {
       provider: "broker",
       model: requiredModel(setup),
       max_context_size: 262_144,
-      capabilities: ["thinking", "image_in", "tool_use"],
+      capabilities: ["thinking", ...(agent.images ? ["image_in"] : []), "tool_use"],
     };
     const config = {
       default_model: "chosen",

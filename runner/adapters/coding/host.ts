@@ -106,7 +106,7 @@ export function host<Agent extends CodingAgent>(adapter: api.Adapter<Agent>): Ad
         const result = await adapter.turn({
           ...setupOf(turn.agent, turn),
           prompt: promptOf(turn.message, turn.files),
-          images: await imagesOf(turn.sandbox, turn.files),
+          images: turn.agent.images ? await imagesOf(turn.sandbox, turn.files) : [],
           process: attach(turn.process, (text) => recorder.emit({ type: "log", text })),
           emit: (event) => recorder.emit(event),
           permit: (request) => permit(turn, request),

@@ -18,7 +18,7 @@ export function piLaunch(setup: Setup<AgentSettings>): Launch {
   const entry =
     provider === "anthropic"
       ? broker
-      : { ...broker, api: "openai-completions", models: [{ id, input: ["text", "image"] }] };
+      : { ...broker, api: "openai-completions", models: [{ id, input: agent.images ? ["text", "image"] : ["text"] }] };
   const servers = Object.entries(setup.mcpServers).map(([name, server]) => [
     name,
     { ...server, exposure: "direct", timeout: MCP_CALL_MS / 1000 },

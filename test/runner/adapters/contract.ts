@@ -86,8 +86,7 @@ export function describeContract(program: Program, stage: Stage = useStage(progr
       const asked: string[] = [];
       const write = program.shell("echo x > /artifacts/out.txt");
       const done = await run("reader", write, {}, allowing(asked));
-      expect(done).toMatchObject({ status: "succeeded", artifacts: [] });
-      expect(asked).toEqual([]);
+      expect([done.error, done.artifacts, asked]).toEqual([undefined, [], []]);
       expect(stage.model.ordered(write), "the model called the tool").toBe(true);
       expect(done.calls).not.toContainEqual(expect.objectContaining({ status: "completed" }));
       const weRefused = done.events.some(({ message }) => message?.includes('permissions = "reads"'));
@@ -99,7 +98,7 @@ export function describeContract(program: Program, stage: Stage = useStage(progr
       const files = [{ name: "a b.png", type: "image/png", data_base64: png(8, 8).toString("base64") }];
       const hello = say("Hello there, in more than one piece of text.");
       const first = await run("resident", `/model other ${hello}`, { session, files });
-      expect(first.text).toBe("Hello there, in more than one piece of text.");
+      expect([first.error, first.text]).toEqual([undefined, "Hello there, in more than one piece of text."]);
       expect(first.said("text").trim()).toBe(first.text);
       expect.soft(first.said("thinking")).toContain("Thinking it over.");
       const showsContext = first.events.some(({ context }) => context?.size > 0);

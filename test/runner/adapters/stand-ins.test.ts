@@ -7,6 +7,7 @@ import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { probe } from "#runner/agents/probe.ts";
 import { makeFolder } from "#test/support/cli.ts";
 import { startGateway, type TestGateway } from "#test/support/gateway.ts";
+import { png } from "#test/support/platforms/png.ts";
 import { packageRoot, startTestRunner, type TestRunner } from "#test/support/runner.ts";
 import { watch } from "./support.ts";
 
@@ -33,7 +34,12 @@ const agents = [
   standIn("boastful", "plugin", "print-mode", { ...droid, capabilities: ["approval_interception"] }),
   standIn("absent", "plugin", "print-mode", { adapter: "other" }),
   standIn("acp", "acp", "acp-agent", { mode: "careful", state_folders: [".stand-in"], allow_model_override: true }),
-  standIn("live", "acp", "acp-agent", { state_folders: [".stand-in"], lifetime: "session", probe: false }),
+  standIn("live", "acp", "acp-agent", {
+    state_folders: [".stand-in"],
+    lifetime: "session",
+    probe: false,
+    images: false,
+  }),
   standIn("signed-out", "acp", "acp-agent", { args: ["--signed-out"] }),
   standIn("missing", "acp", "no-such-agent"),
 ];
@@ -123,6 +129,12 @@ describe("acp", () => {
     const unsaved = await run("live", { updates: [cost(0.75)], bloat: 20_000 }, { session: "b" });
     expect(unsaved.events).toContainEqual(expect.objectContaining({ message: expect.stringContaining("not saved") }));
     expect((await run("live", { updates: [cost(0.85)] }, { session: "b" })).usage?.cost_usd).toBe(0.1);
+  });
+
+  test("with images = false, a photo is not shown", async () => {
+    const files = [{ name: "a.png", type: "image/png", data_base64: png(8, 8).toString("base64") }];
+    expect((await run("acp", {}, { files })).text).toBe("image/png careful usual");
+    expect((await run("live", {}, { files })).text).toBe("auto usual");
   });
 
   test("updates make one transcript, and the reply is what follows the last call", async () => {

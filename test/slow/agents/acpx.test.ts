@@ -8,5 +8,6 @@ const stage = useStage(PROGRAMS.acpx);
 describeContract(PROGRAMS.acpx, stage);
 
 test("a message that is a JSON array stays text", async () => {
-  expect((await stage.run("reader", JSON.stringify([say("As text.")]))).text).toBe("As text.");
+  const { error, text } = await stage.run("reader", JSON.stringify([say("As text.")]));
+  expect([error, text]).toEqual([undefined, "As text."]);
 });

@@ -15,7 +15,7 @@ const settings = { mode: "auto", model: "usual" };
 const handlers = {
   initialize: () => ({
     protocolVersion: 1,
-    agentCapabilities: { loadSession: true, sessionCapabilities: { list: {} } },
+    agentCapabilities: { loadSession: true, promptCapabilities: { image: true }, sessionCapabilities: { list: {} } },
   }),
   "session/new"() {
     if (process.argv.includes("--signed-out")) throw { code: -32000, message: "Authentication required" };
@@ -31,7 +31,14 @@ const handlers = {
   "session/set_mode": ({ modeId }) => ((settings.mode = modeId), {}),
   "session/set_config_option": ({ value }) => ((settings.model = value), { configOptions }),
   "session/prompt"({ prompt }) {
-    const { updates = [], stopReason = "end_turn", crash, error, bloat = 0 } = JSON.parse(prompt[0].text);
+    const {
+      updates = [],
+      stopReason = "end_turn",
+      crash,
+      error,
+      bloat = 0,
+    } = JSON.parse(prompt[0].text.split("\n")[0]);
+    for (const { mimeType } of prompt.slice(1)) say(`${mimeType} `);
     mkdirSync(`${process.env.HOME}/.stand-in`, { recursive: true });
     appendFileSync(HISTORY, "An old reply. ".repeat(1 + bloat));
     updates.forEach(update);
