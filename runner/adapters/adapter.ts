@@ -109,7 +109,7 @@ export interface Adapter<Config> {
   traits?(agent: Config): Traits;
   /** Sees no job and has no side effects: it is called for warm containers too. */
   launch(agent: Config, options: LaunchOptions): Launch;
-  /** Readies a process that was started early, as far as can be done with no job. If it fails, the job gets a new process. */
+  /** Readies a process that was started early, with no job yet. If that fails, the job gets a new process. */
   prime?(agent: Config, options: LaunchOptions, process: AgentProcess): Promise<void>;
   /** Fails the run by throwing a `SallyportError`. The process need not have exited when it returns. */
   turn(turn: Turn<Config>): Promise<TurnResult>;

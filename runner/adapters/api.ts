@@ -29,7 +29,7 @@ export interface AgentSettings {
   args: string[];
   permissions: "deny" | "reads" | "ask" | "all";
   /** Whether the model takes images. If not, a turn is given none. */
-  images: boolean;
+  images?: boolean;
   /** Unless this is set, the program must not run hooks, plugins or servers that the workspace names. */
   trust_workspace: boolean;
 }

@@ -38,16 +38,13 @@ export const orchestratorAdapter: Adapter<OrchestratorAgent> = {
     // What it prints is for us, so it is logged and is no part of the reply.
     const printed = await runToEnd(turn, "log");
     if (step?.name === "cancel") return { text: "" };
-    const {
-      state,
-      text: said,
-      handle,
-    } = step
+    const report = step
       ? { ...parsePrinted("status", printed, statusSchema), handle: step.handle }
       : parsePrinted("submit", printed, submittedSchema);
+    const { state, handle } = report;
     // A submit's handle outranks its state: a recipe may pass on whatever its system answered.
-    if (handle !== undefined && (!step || state === "running")) return { text: said, handle };
-    if (state === "failed") throw new SallyportError("upstream_error", said || "The work failed.");
-    return { text: said };
+    if (handle !== undefined && (!step || state === "running")) return { text: report.text, handle };
+    if (state === "failed") throw new SallyportError("upstream_error", report.text || "The work failed.");
+    return { text: report.text };
   },
 };
