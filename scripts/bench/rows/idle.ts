@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { globSync, readFileSync, statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { SILENT_AFTER_MS } from "#protocol/link.ts";
 import { containersOf, docker } from "#test/support/runner.ts";
 import { catConfig, catThroughApi } from "../cat.ts";
 import { settled } from "../measure.ts";
@@ -9,8 +10,8 @@ import { own, resident } from "../memory.ts";
 import type { Bench, Result, Row } from "../row.ts";
 
 const RUNS = 10;
-/** The last run's watchdog has rung by then, and its objects have been put to sleep. */
-const QUIET_AFTER_MS = 20_000;
+/** A pool that has had work looks once more, when its runner would count as silent. */
+const QUIET_AFTER_MS = SILENT_AFTER_MS + 5000;
 /** Several of the runner's pings. */
 const WATCHED_MS = 60_000;
 
