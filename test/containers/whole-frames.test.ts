@@ -19,13 +19,13 @@ test("however the bytes arrive, each frame is passed on whole as soon as its las
     const sent = Buffer.concat(parts);
     const ends = parts.map((_, index) => Buffer.concat(parts.slice(0, index + 1)).length);
     const passed: Buffer[] = [];
-    const { buffer, callback } = wholeFrames((bytes) => passed.push(bytes));
+    const reader = wholeFrames((bytes) => passed.push(bytes));
     for (let at = 0, read = 0; at < sent.length; read++) {
-      const room = (buffer as () => Buffer)();
+      const room = (reader.buffer as () => Buffer)();
       const count = sent.copy(room, 0, at, at + (readSizes[read] ?? 4096));
       expect(count).toBeGreaterThan(0);
       at += count;
-      callback(count, room);
+      reader.callback(count, room);
       expect(passed.reduce((sum, { length }) => sum + length, 0)).toBe(ends.findLast((end) => end <= at) ?? 0);
     }
     expect(Buffer.concat(passed).equals(sent)).toBe(true);
