@@ -78,7 +78,7 @@ describe("effects", () => {
     const { record, crash, ring } = world(handler);
     record();
     await ring();
-    expect(handler.mock.calls).toEqual([["a:b"]]);
+    expect(handler.mock.calls).toEqual([["a:b", 0]]);
     crash();
     await ring();
     expect(handler).toHaveBeenCalledTimes(2);
