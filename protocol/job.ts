@@ -31,10 +31,15 @@ export const startRequestSchema = z.object({
 });
 export type StartRequest = z.infer<typeof startRequestSchema>;
 
+const sessionStateSchema = z.record(z.string().max(64), z.string().max(4096));
+const blobIdSchema = z.string().regex(/^[\w-]{1,128}$/);
+
 /** An agent's memory between turns. The gateway keeps it without reading it, and deletes blobs that drop out. */
 export const savedSessionSchema = z.object({
-  state: z.record(z.string().max(64), z.string().max(4096)),
-  blobs: z.array(z.string().regex(/^[\w-]{1,128}$/)).max(64),
+  state: sessionStateSchema,
+  blobs: z.array(blobIdSchema).max(64),
+  /** All of the session's changes to its repository, for `!diff`. Its blob is not among `blobs`. Null: there are none. */
+  patch: fileInfoSchema.extend({ blob: blobIdSchema }).nullish(),
 });
 export type SavedSession = z.infer<typeof savedSessionSchema>;
 
@@ -52,7 +57,14 @@ export const jobSchema = z.object({
   /** Names are unique, and each is one safe path segment. */
   files: z.array(fileInfoSchema),
   /** Absent when nothing is to be remembered. `key` is unique in the deployment. */
-  session: z.object({ key: z.string(), saved: savedSessionSchema.optional() }).optional(),
+  session: z
+    .object({
+      key: z.string(),
+      saved: savedSessionSchema.optional(),
+      /** The `state` that `!undo` threw away, until a turn saves again. What that turn pushed is still on the git host. */
+      undone: sessionStateSchema.optional(),
+    })
+    .optional(),
   /** The caller's time limit. The agent's own still holds. */
   timeout_ms: z.int().positive().optional(),
   workspace: workspaceRequestSchema.optional(),
@@ -69,8 +81,10 @@ export const outcomeSchema = z.object({
   artifacts: z.array(fileInfoSchema),
   rejected_artifacts: z.array(rejectedFileSchema).max(MAX_REJECTED_ARTIFACTS),
   usage: usageSchema.optional(),
-  /** Taken only on success. */
+  /** Taken on success, and with an error only if `kept` is set. */
   session: savedSessionSchema.optional(),
+  /** The turn was stopped, and `session` holds its work so far (`on_stop = "keep"`). */
+  kept: z.boolean().optional(),
   sandbox: sandboxFactsSchema.optional(),
   /** An orchestrator is still at this work, and `text` is only its news. */
   handle: handleSchema.optional(),

@@ -40,11 +40,16 @@ function wording(issue: z.core.$ZodIssue, path: KeyPath, value: unknown): string
   return message.endsWith(".") ? message : `${message}.`;
 }
 
+/** How far a value is from one branch of a union. The nearest, of the right type and with the fewest complaints, was meant. */
+function distance(issues: z.core.$ZodIssue[]): number {
+  const wrongType = issues.some(({ code, path }) => code === "invalid_type" && path.length === 0);
+  return wrongType ? Number.MAX_SAFE_INTEGER : issues.length;
+}
+
 export function problemsOf(issues: z.core.$ZodIssue[], document: unknown, base: KeyPath = []): Problem[] {
   return issues.flatMap((issue) => {
     const path = [...base, ...issue.path];
-    // Of a union's branches, the one with the fewest complaints is the one that was meant.
-    const branch = issue.code === "invalid_union" && issue.errors.toSorted((a, b) => a.length - b.length)[0];
+    const branch = issue.code === "invalid_union" && issue.errors.toSorted((a, b) => distance(a) - distance(b))[0];
     if (branch) return problemsOf(branch, document, path);
     return [{ path, message: wording(issue, path, valueAt(document, path)) }];
   });

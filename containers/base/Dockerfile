@@ -3,10 +3,13 @@
 ARG NODE_IMAGE
 FROM ${NODE_IMAGE}
 
-RUN command -v git && command -v curl || { \
+RUN command -v git && command -v git-lfs && command -v curl || { \
       apt-get update \
-      && apt-get install -y --no-install-recommends ca-certificates curl git \
+      && apt-get install -y --no-install-recommends ca-certificates curl git git-lfs \
       && rm -rf /var/lib/apt/lists/*; }
+
+# Slim images have no manual folders, and the JDK's and PostgreSQL's packages fail without them.
+RUN mkdir -p /usr/share/man/man1 /usr/share/man/man7
 
 # The official images give uid 1000 to a user named node.
 RUN if id node; then userdel --remove node; fi 2>/dev/null \

@@ -65,7 +65,7 @@ import_system() {
   [ -z "$proxy" ] || export http_proxy=$proxy
   tar -C "$2" --owner=0 --group=0 --mode=u+w,go=rX -cf "$2.tar" etc usr || return
   # shellcheck disable=SC2016,SC2086,SC1091 # mmdebstrap expands the hooks; $sources is a list
-  mmdebstrap --verbose --variant=minbase --include=ca-certificates,curl,git,libatomic1 \
+  mmdebstrap --verbose --variant=minbase --include=ca-certificates,curl,git,git-lfs,libatomic1 \
     --aptopt="Acquire::Check-Valid-Until \"$check_valid_until\"" --aptopt="Acquire::Check-Date \"$check_date\"" \
     --aptopt='Acquire::Languages "none"' --dpkgopt=force-unsafe-io \
     --dpkgopt='path-exclude=/usr/share/man/*' --dpkgopt='path-exclude=/usr/share/locale/*' \

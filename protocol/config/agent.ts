@@ -12,7 +12,7 @@ import {
 } from "./http-agent.ts";
 import { capabilitiesOf, capabilitySchema } from "./kinds.ts";
 import { orchestrationSchema, orchestratorSchema } from "./orchestrator.ts";
-import { delegateSchema } from "./workspace.ts";
+import { delegateSchema, repoUrls } from "./workspace.ts";
 
 export const agentSchema = z.discriminatedUnion("kind", [
   commandAgentSchema,
@@ -44,7 +44,7 @@ export function gatewayPartOfAgent(agent: Agent): GatewayAgent {
   return gatewayAgentSchema.parse({
     ...agent,
     capabilities: capabilitiesOf(agent),
-    repos: agent.workspace?.repos ?? [],
+    repos: repoUrls(agent.workspace),
     orchestration: agent.kind === "orchestrator" ? agent : undefined,
   });
 }

@@ -58,6 +58,7 @@ const { memory_mb, pids, disk_mb } = containerLimitsSchema.shape;
 const codingFields = {
   ...containerAgentFields,
   timeout_ms: containerAgentFields.timeout_ms.default(1_800_000),
+  on_stop: containerAgentFields.on_stop.default("keep"),
   limits: containerLimitsSchema
     .extend({ memory_mb: memory_mb.default(2048), pids: pids.default(1024), disk_mb: disk_mb.default(1024) })
     .prefault({}),

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { agentPolicyFields } from "./agent-policy.ts";
 import { egressFields } from "./egress.ts";
-import { envNameSchema, nameSchema } from "./fields.ts";
+import { aptSchema, envNameSchema, nameSchema } from "./fields.ts";
 import { runtimeSchema } from "./runner.ts";
 import { workspaceFields } from "./workspace.ts";
 
@@ -27,6 +27,7 @@ export const containerAgentFields = {
   build: z.string().min(1).optional(),
   /** The loader makes these from the paths that the user lists: `from` is absolute, `to` is under /recipe. */
   copy: z.array(z.strictObject({ from: z.string(), to: z.string() })).default([]),
+  apt: aptSchema.default([]),
   env: z.record(envNameSchema, z.string()).default({}),
   limits: containerLimitsSchema.prefault({}),
   /** Overrides the runner's. */

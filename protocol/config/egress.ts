@@ -24,7 +24,7 @@ const forwardSchema = z
     "each key must be a port from 1024 to 65535",
   );
 
-const networkSchema = z.strictObject({
+export const networkSchema = z.strictObject({
   allow: z.array(hostRuleSchema).default([]),
   allow_private: z
     .array(

@@ -18,3 +18,13 @@ export const httpUrlSchema = z.url({ protocol: /^https?$/, error: "must be an ht
 
 /** An origin with an optional path, to which further path segments are added. */
 export const baseUrlSchema = httpUrlSchema.transform((url) => url.replace(/\/+$/, ""));
+
+/** Debian packages, each with an optional version. Nothing here can be read as an option or by a shell. */
+export const aptSchema = z
+  .array(
+    z
+      .string()
+      .trim()
+      .regex(/^[a-z\d][a-z\d+.-]*[a-z\d+](=[\w+.:~-]+)?$/, 'must be one Debian package, such as "postgresql"'),
+  )
+  .max(200);

@@ -1,7 +1,8 @@
 /** What an agent works on, how long its container lasts, and the tools that it is given. */
 import { z } from "zod";
-import { cloneUrlOf, isRefName } from "../repos.ts";
-import { baseUrlSchema, envNameSchema, nameSchema } from "./fields.ts";
+import { findRepo, isRefName, listableUrlOf } from "../repos.ts";
+import { networkSchema } from "./egress.ts";
+import { aptSchema, baseUrlSchema, envNameSchema, nameSchema } from "./fields.ts";
 
 const MINUTE_MS = 60_000;
 const durationSchema = z
@@ -10,11 +11,14 @@ const durationSchema = z
   .max(2 ** 31 - 1);
 
 /** The message never quotes the value, which may have a token in it. */
-const repoSchema = z
+const writtenRepoSchema = z
   .string()
   .max(1024)
-  .refine(cloneUrlOf, "must be owner/name on GitHub or a clone URL, with no user, password or query: see token_env")
-  .transform((written) => cloneUrlOf(written) ?? written);
+  .refine(
+    listableUrlOf,
+    "must be owner/name on GitHub or a clone URL, with `*` in its path only, and no user, password or query: see token_env",
+  );
+const toUrl = (written: string): string => listableUrlOf(written) ?? written;
 
 const pushSchema = z.strictObject({
   prefix: z
@@ -29,35 +33,108 @@ const pushSchema = z.strictObject({
 });
 export type PushConfig = z.infer<typeof pushSchema>;
 
-const workspaceSchema = z
+const commandSchema = z.string().trim().min(1);
+
+/** The keys that `workspace` sets for every repository, and that a table in `repos` may set for one. */
+const perRepoSchema = z
   .strictObject({
-    /** The first is cloned unless a run picks another. */
-    repos: z.array(repoSchema).max(100).default([]),
-    token_env: envNameSchema.optional(),
     /** Commits of history, or 0 for all. */
-    depth: z.int().nonnegative().default(50),
-    sparse: z
+    depth: z.int().nonnegative(),
+    sparse: z.array(
+      z
+        .string()
+        .trim()
+        .transform((folder) => folder.replace(/^\.?\/|\/$/g, ""))
+        .pipe(z.string().regex(/^[^\p{Cc}*?[\]\\!]+$/u, "must be a folder of the repository, not a pattern")),
+    ),
+    submodules: z.boolean(),
+    lfs: z.boolean(),
+    /** A command, or "auto". It runs once, and later containers start from its result. */
+    install: commandSchema.transform((command) => (command.toLowerCase() === "auto" ? "auto" : command)),
+    /** Paths or globs from the top of the repository. `install` runs again when one changes. */
+    install_files: z.array(
+      z
+        .string()
+        .trim()
+        .transform((file) => file.replace(/^\.?\//, ""))
+        .refine(
+          (file) => file !== "" && !/\p{Cc}|\\|(^|\/)\.\.(\/|$)/u.test(file),
+          'must be a path in the repository, with forward slashes, such as "web/package-lock.json"',
+        ),
+    ),
+    install_network: networkSchema,
+    refresh_ms: durationSchema,
+    /** A command that runs in every new container, before the agent. */
+    setup: commandSchema,
+    /** For the checkout, and again for each of `install` and `setup`. */
+    setup_timeout_ms: durationSchema,
+    /** The most that a workspace on disk may hold. */
+    disk_mb: z.int().positive(),
+  })
+  .partial();
+
+const repoTableSchema = perRepoSchema.extend({
+  repo: writtenRepoSchema.transform(toUrl),
+  /** The branch or tag that is prepared, and checked out unless a run names another. */
+  ref: z.string().trim().max(255).refine(isRefName, "must be a branch or a tag").optional(),
+  /** Added to the agent's own. */
+  apt: aptSchema.optional(),
+});
+type RepoTable = z.infer<typeof repoTableSchema>;
+
+const { shape } = perRepoSchema;
+
+const workspaceSchema = perRepoSchema
+  .extend({
+    /** The first without a wildcard is cloned unless a run picks another. */
+    repos: z
       .array(
         z
-          .string()
-          .trim()
-          .transform((folder) => folder.replace(/^\.?\/|\/$/g, ""))
-          .pipe(z.string().regex(/^[^\p{Cc}*?[\]\\!]+$/u, "must be a folder of the repository, not a pattern")),
+          .union([writtenRepoSchema, repoTableSchema])
+          .transform((entry) => (typeof entry === "string" ? toUrl(entry) : entry)),
       )
+      .max(100)
       .default([]),
-    setup: z.string().trim().min(1).optional(),
-    /** For the clone, and again for `setup`. */
-    setup_timeout_ms: durationSchema.default(10 * MINUTE_MS),
-    /** Puts the workspace on a disk volume, not in memory. */
-    disk_mb: z.int().positive().optional(),
+    token_env: envNameSchema.optional(),
+    depth: shape.depth.default(50),
+    sparse: shape.sparse.default([]),
+    submodules: shape.submodules.default(true),
+    lfs: shape.lfs.default(true),
+    refresh_ms: shape.refresh_ms.default(30 * MINUTE_MS),
+    setup_timeout_ms: shape.setup_timeout_ms.default(10 * MINUTE_MS),
     push: pushSchema.optional(),
   })
   .refine(({ push, token_env }) => !push || token_env, { path: ["token_env"], error: "is needed for `push`" })
-  .refine(({ repos, token_env }) => !token_env || new Set(repos.map((repo) => URL.parse(repo)?.origin)).size <= 1, {
-    path: ["repos"],
-    error: "must all be on one host, since each is sent the token",
-  });
+  .refine(({ install, repos }) => !install || repos.length > 0, {
+    path: ["install"],
+    error: "needs `repos`. Without a repository, use `setup`",
+  })
+  .refine(
+    ({ repos, token_env }) => !token_env || new Set(repos.map((entry) => URL.parse(urlOf(entry))?.origin)).size <= 1,
+    { path: ["repos"], error: "must all be on one host, since each is sent the token" },
+  );
 export type WorkspaceConfig = z.infer<typeof workspaceSchema>;
+
+function urlOf(entry: string | RepoTable): string {
+  return typeof entry === "string" ? entry : entry.repo;
+}
+
+/** The clone URLs in `repos`, some of which may have wildcards. */
+export function repoUrls(workspace: WorkspaceConfig | undefined): string[] {
+  return workspace?.repos.map(urlOf) ?? [];
+}
+
+/** The settings for one repository: those of `workspace`, under those of its own table in `repos`. */
+export type RepoConfig = Omit<WorkspaceConfig, "repos"> & Pick<RepoTable, "repo" | "ref" | "apt">;
+
+/** Undefined unless `wanted` is listed. */
+export function repoConfig(workspace: WorkspaceConfig | undefined, wanted: string): RepoConfig | undefined {
+  const found = findRepo(repoUrls(workspace), wanted);
+  if (!workspace || !found) return undefined;
+  const { repos, ...shared } = workspace;
+  const entry = repos[found.index];
+  return { ...shared, ...(typeof entry === "object" && entry), repo: found.url };
+}
 
 export const delegateSchema = z.strictObject({
   agents: z.array(z.union([z.literal("*"), nameSchema])).default(["*"]),
@@ -68,6 +145,8 @@ export const delegateSchema = z.strictObject({
 
 export const workspaceFields = {
   workspace: workspaceSchema.optional(),
+  /** What becomes of a turn's work when it is cancelled or runs out of time. */
+  on_stop: z.enum(["keep", "discard"]).default("discard"),
   lifetime: z.enum(["run", "session"]).default("run"),
   /** How long a session's container waits for its next turn. */
   idle_ms: durationSchema.default(10 * MINUTE_MS),

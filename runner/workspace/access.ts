@@ -1,6 +1,6 @@
 /** How a container reaches its repositories: through brokers that add the token, and that lead to fetching alone. */
 import type { BrokerConfig, EgressConfig } from "#protocol/config/egress.ts";
-import type { WorkspaceConfig } from "#protocol/config/workspace.ts";
+import { repoUrls, type WorkspaceConfig } from "#protocol/config/workspace.ts";
 
 /** The variable that holds the loopback URL of a listed repository. */
 export function remoteVariable(repos: string[], repo: string): string {
@@ -15,8 +15,8 @@ export function withRepoBrokers(agent: EgressConfig & { workspace?: WorkspaceCon
   const { workspace } = agent;
   if (!workspace) return agent;
   const brokers = { ...agent.brokers };
-  for (const repo of workspace.repos) {
-    brokers[remoteVariable(workspace.repos, repo)] = gitBroker(workspace, repo, [
+  for (const repo of repoUrls(workspace)) {
+    brokers[remoteVariable(repoUrls(workspace), repo)] = gitBroker(workspace, repo, [
       "GET /info/refs",
       "POST /git-upload-pack",
     ]);

@@ -1,6 +1,6 @@
 /** Where a session's workspace stands. Most of it comes out of the container, so every field is checked. */
 import { z } from "zod";
-import type { WorkspaceConfig } from "#protocol/config/workspace.ts";
+import { repoUrls, type WorkspaceConfig } from "#protocol/config/workspace.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { isRefName, listedRepo } from "#protocol/repos.ts";
 import type { WorkspaceRequest } from "#protocol/run.ts";
@@ -55,7 +55,7 @@ export function chooseOrigin(
   wanted: WorkspaceRequest | undefined,
   earlier: Checkout | undefined,
 ): WorkspaceRequest | undefined {
-  const repos = config?.repos ?? [];
+  const repos = repoUrls(config);
   if (!wanted) {
     const repo = (earlier && listedRepo(repos, earlier.repo)) ?? repos[0];
     return repo === undefined ? undefined : { repo };

@@ -1,5 +1,5 @@
 /** The repository that one run works on: cloned before the turn, and its changes taken after it. */
-import type { WorkspaceConfig } from "#protocol/config/workspace.ts";
+import { repoUrls, type WorkspaceConfig } from "#protocol/config/workspace.ts";
 import { messageOf, SallyportError } from "#protocol/errors.ts";
 import type { WorkspaceRequest } from "#protocol/run.ts";
 import { PATHS } from "#protocol/shim.ts";
@@ -84,7 +84,7 @@ export class Workspace {
   }
 
   #remoteOf(repo: string): string {
-    return this.#site.container.blueprint.egress.env[remoteVariable(this.#config?.repos ?? [], repo)] ?? "";
+    return this.#site.container.blueprint.egress.env[remoteVariable(repoUrls(this.#config), repo)] ?? "";
   }
 
   async #clone(config: WorkspaceConfig, origin: WorkspaceRequest): Promise<void> {
