@@ -31,8 +31,8 @@ export const ERRORS = {
 
   // How a run ends.
   cancelled: { status: 409 },
-  timeout: { status: 504, hint: "Raise the agent's `timeout_ms`." },
-  out_of_memory: { status: 502, hint: "Raise the agent's `limits.memory_mb`." },
+  timeout: { status: 504, hint: "Ask for less at a time, or ask an operator to raise the agent's `timeout_ms`." },
+  out_of_memory: { status: 502, hint: "An operator can raise the agent's `limits.memory_mb`." },
   exit_nonzero: { status: 502 },
   sandbox_error: { status: 502 },
   workspace_error: { status: 502 },

@@ -6,7 +6,7 @@
  *   GET  /runner/attempt/files/{n}      job.token       the bytes of job.files[n]
  *   PUT  /runner/attempt/artifacts/{n}  job.token       the bytes of outcome.artifacts[n]
  *   PUT  /runner/attempt/blobs/{n}      job.token       a piece of session state → {id}
- *   GET  /runner/attempt/blobs/{id}     job.token       a piece that job.session.saved lists
+ *   GET  /runner/attempt/blobs/{id}     job.token       a piece that job.session.saved lists, or that this attempt put
  *
  * A PUT needs Content-Length and `SHA256_HEADER`, which storage checks.
  */
@@ -22,6 +22,9 @@ export const SHA256_HEADER = "x-sallyport-sha256";
 /** The most JSON in one report, its outcome's text aside. */
 export const MAX_REPORT_BYTES = 1024 * 1024;
 export const MAX_REJECTED_ARTIFACTS = 50;
+
+/** The artifact that holds all of a session's changes to its repository. */
+export const PATCH_NAME = "changes.patch";
 
 export const startRequestSchema = z.object({
   runner_id: z.string().min(1).max(128),
@@ -83,7 +86,7 @@ export const outcomeSchema = z.object({
   usage: usageSchema.optional(),
   /** Taken on success, and with an error only if `kept` is set. */
   session: savedSessionSchema.optional(),
-  /** The turn was stopped, and `session` holds its work so far (`on_stop = "keep"`). */
+  /** The agent had its message and was then stopped. `session` and `artifacts` hold its work (`on_stop = "keep"`). */
   kept: z.boolean().optional(),
   sandbox: sandboxFactsSchema.optional(),
   /** An orchestrator is still at this work, and `text` is only its news. */

@@ -4,7 +4,7 @@ import { messageOf, SallyportError } from "#protocol/errors.ts";
 import { MAX_REPORT_BYTES, reportSchema, SHA256_HEADER } from "#protocol/job.ts";
 import { mediaTypeOf } from "../artifacts/intake.ts";
 import { fileKey, sessionPrefix, uploadId } from "../artifacts/keys.ts";
-import type { StartedJob } from "../conversation/runs/attempts.ts";
+import type { Readable, StartedJob } from "../conversation/runs/attempts.ts";
 import { conversationOf } from "../objects.ts";
 import { bearerToken } from "./auth.ts";
 import { limitBody } from "./body-limits.ts";
@@ -43,9 +43,9 @@ export async function claimsOf(c: RequestContext): Promise<AttemptClaims> {
 }
 
 /** The token has no expiry of its own: it reaches storage only while its attempt lasts. */
-async function liveAttempt(c: RequestContext): Promise<AttemptClaims & { inputKeys: string[] }> {
+async function liveAttempt(c: RequestContext): Promise<AttemptClaims & Readable> {
   const claims = await claimsOf(c);
-  return { ...claims, inputKeys: await conversationOf(c.env, claims.run).inputKeys(claims.run, claims.attempt) };
+  return { ...claims, ...(await conversationOf(c.env, claims.run).readable(claims.run, claims.attempt)) };
 }
 
 function blobKey({ session }: AttemptClaims, id: string): string {
@@ -108,6 +108,9 @@ runnerAttemptRoutes.put("/runner/attempt/blobs/:n{\\d+}", async (c) => {
   return c.json({ id });
 });
 
-runnerAttemptRoutes.get("/runner/attempt/blobs/:id{[\\w-]+}", async (c) =>
-  get(c, blobKey(await liveAttempt(c), c.req.param("id"))),
-);
+runnerAttemptRoutes.get("/runner/attempt/blobs/:id{[\\w-]+}", async (c) => {
+  const attempt = await liveAttempt(c);
+  const id = c.req.param("id");
+  const key = blobKey(attempt, id);
+  return get(c, attempt.blobs.includes(id) || id.startsWith(attempt.run) ? key : undefined);
+});

@@ -31,6 +31,8 @@ import type { Author } from "./outbox/letters.ts";
 import {
   appendFromUpstream,
   type StoredOutcome,
+  readableBy,
+  type Readable,
   reviewRun,
   startAttempt,
   takeReport,
@@ -151,14 +153,9 @@ export class Conversation extends DurableObject<Env> {
     return this.#change((context) => takeReport(context, runId, attempt, report));
   }
 
-  /** The keys of the files sent in. It refuses once the attempt is over. */
-  inputKeys(runId: string, attempt: number): Settled<string[]> {
-    return settle(() => {
-      const run = findRun(this.#existing(), runId);
-      if (run?.phase !== "started" || run.attempts !== attempt)
-        throw new SallyportError("conflict", "The attempt is over.");
-      return run.files.map(({ key }) => key);
-    });
+  /** It refuses once the attempt is over. */
+  readable(runId: string, attempt: number): Settled<Readable> {
+    return settle(() => readableBy(this.#existing(), runId, attempt));
   }
 
   delegate(runId: string, attempt: number, request: DelegationRequest): Settled<RunView> {

@@ -12,6 +12,7 @@ import {
   PONG,
   poolMessageSchema,
   RUNNER_PROTOCOL_VERSION,
+  type PoolMessage,
   type RunnerMessage,
 } from "#protocol/link.ts";
 import type { FileInfo } from "#protocol/run.ts";
@@ -40,6 +41,7 @@ export class FakeAttempt {
   readonly offer: string;
   readonly #artifacts: FileInfo[] = [];
   #seq = 0;
+  #blobs = 0;
 
   constructor(runner: FakeRunner, job: Job, offer: string) {
     this.#runner = runner;
@@ -71,6 +73,17 @@ export class FakeAttempt {
   async addArtifact(name: string, type: string, bytes: Uint8Array | string) {
     expect((await this.put(`artifacts/${this.#artifacts.length}`, bytes, type)).status).toBe(200);
     this.#artifacts.push({ name, type, size: Buffer.byteLength(bytes), sha256: sha256(bytes) });
+  }
+
+  /** Gives its id. */
+  async addBlob(bytes: string) {
+    return ((await (await this.put(`blobs/${this.#blobs++}`, bytes)).json()) as { id: string }).id;
+  }
+
+  /** Gives a saved session's `patch`. */
+  async addPatch(text: string) {
+    const size = Buffer.byteLength(text);
+    return { name: "changes.patch", type: "text/x-diff", size, sha256: sha256(text), blob: await this.addBlob(text) };
   }
 
   async inputFile(index: number) {
@@ -117,6 +130,7 @@ export class FakeRunner {
   readonly gateway: TestGateway;
   readonly id: string;
   readonly attempts: FakeAttempt[] = [];
+  readonly offers: Extract<PoolMessage, { type: "offer" }>[] = [];
   onJob: NonNullable<FakeRunnerOptions["onJob"]>;
   obeysCancel = true;
   stopped = false;
@@ -209,7 +223,10 @@ export class FakeRunner {
   async #take(data: string) {
     const message = poolMessageSchema.parse(JSON.parse(data));
     if (message.type === "dial") return;
-    if (message.type === "offer") return this.#run(message.run_id, message.offer);
+    if (message.type === "offer") {
+      this.offers.push(message);
+      return this.#run(message.run_id, message.offer);
+    }
     const concerned = ({ job }: FakeAttempt) =>
       this.#active.has(job.run_id) && (message.type !== "nudge" || job.run_id === message.run_id);
     await Promise.all(this.attempts.filter(concerned).map((attempt) => attempt.sync()));

@@ -54,7 +54,7 @@ export function idsOf({ id, session }: Pick<Run, "id" | "session">): { taskId: s
 function remarkOn({ status, error, rejected_artifacts }: Run): string {
   if (status === "waiting") return "Waiting for an approval.";
   const rejected = rejected_artifacts.map(({ name, reason }) => `${name} was not sent: ${reason}`);
-  return [...(error ? [`${error.code}: ${error.message}`] : []), ...rejected].join("\n");
+  return [...(error ? [`${error.code}: ${error.message}`] : []), error?.hint, ...rejected].filter(Boolean).join("\n");
 }
 
 export function statusOf(dialect: Dialect, run: Run, remark = remarkOn(run)): object {

@@ -66,7 +66,13 @@ export function targetOf(c: RequestContext, name: string | undefined): Target {
 function succeeded(run: Run): Run {
   if (run.status === "succeeded") return run;
   const { code, message, hint } = run.error ?? { code: "cancelled", message: "The client left before the end." };
-  throw SallyportError.from({ code, message: `${run.agent} failed (${code}): ${message}`, hint });
+  // An error has no place for files but its words.
+  const files = replyWithFiles({ ...run, text: "" });
+  throw SallyportError.from({
+    code,
+    message: `${run.agent} failed (${code}): ${message}`,
+    hint: files ? `${hint ?? ""}\n\n${files}` : hint,
+  });
 }
 
 /** Some HTTP agents refuse a message of over 32 KiB, and links to its files are still to be added. */

@@ -54,7 +54,7 @@ function askInChat(context: Context, run: RunRecord, { code, kind, subject, titl
     codeBlock(visible(subject)),
     `Answer ${commands} within ${duration(run.limits.approval_wait_ms)}.`,
   ].join("\n\n");
-  postNotice(context, run, chat, markdown, buttons);
+  postNotice(context, run, chat, markdown, { buttons });
 }
 
 /** Gives the event to record, or none if this attempt has asked it before. The caller commits the run. */

@@ -4,6 +4,7 @@ import { COMMAND } from "../../channels/webhook.ts";
 import { inlineCode } from "../../text.ts";
 import type { Visit } from "../inbox/chat-turn.ts";
 import { agents, btw, defaultAgent, model, switchAgent } from "./agents.ts";
+import { diff, undo } from "./changes.ts";
 import { misuse, type Command } from "./command.ts";
 import { approve, deny, stop } from "./control.ts";
 import { cost, ping, status, whoami } from "./info.ts";
@@ -41,6 +42,8 @@ const COMMANDS: Command[] = [
   deny,
   newSession,
   sessions,
+  undo,
+  diff,
   clearContext,
   cost,
   whoami,

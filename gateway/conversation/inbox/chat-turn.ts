@@ -51,11 +51,14 @@ export function seatOf(visit: Visit, agent = switchedAgent(visit) ?? routeOf(vis
 
 const FIRST_TURN_SEARCH = 10;
 
-/** An aside, a /command and a failed turn leave the thread's earlier text in no session, so they do not count. */
+/** An aside, a /command, and a turn that was lost or undone leave the thread's earlier text in no session. */
 function isFirstTurn(context: Context): boolean {
   const last = lastPosition(context);
   const leftNothing = ({ run }: { run: RunRecord }): boolean =>
-    run.aside || run.ending?.error !== undefined || isAgentCommand(textOf(context, run.id, "message"));
+    run.aside ||
+    run.undone === true ||
+    (run.ending?.error !== undefined && run.ending.kept !== "session") ||
+    isAgentCommand(textOf(context, run.id, "message"));
   return last < FIRST_TURN_SEARCH && runsBefore(context, last + 1, last).every(leftNothing);
 }
 

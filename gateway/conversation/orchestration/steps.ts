@@ -21,7 +21,7 @@ function reasonToStop(run: RunRecord, now: number): ErrorDetail | undefined {
   return {
     code: "timeout",
     message: `The work did not finish within ${duration(limit)}.`,
-    hint: "Raise the agent's `work_timeout_ms`.",
+    hint: "An operator can raise the agent's `work_timeout_ms`.",
   };
 }
 

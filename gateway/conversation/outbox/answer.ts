@@ -8,10 +8,8 @@ import { post } from "./post.ts";
 function failure({ agent, ending }: RunRecord): string | undefined {
   const error = ending?.error;
   if (!error) return undefined;
-  if (error.code === "cancelled") return error.message;
-  return [`${inlineCode(agent.id)} failed (${inlineCode(error.code)}): ${error.message}`, error.hint]
-    .filter(Boolean)
-    .join("\n\n");
+  const what = `${inlineCode(agent.id)} ${ending.kept ? "was stopped" : "failed"} (${inlineCode(error.code)}): `;
+  return [(error.code === "cancelled" ? "" : what) + error.message, error.hint].filter(Boolean).join("\n\n");
 }
 
 /** Ours comes first, since an agent's text could leave a code fence open over it. */

@@ -1,8 +1,10 @@
+import { PATCH_NAME } from "#protocol/job.ts";
 import { storeFile } from "../../artifacts/intake.ts";
-import { expiryOf, type StoredFile } from "../../artifacts/keys.ts";
+import { expiryOf, sessionPrefix, type StoredFile } from "../../artifacts/keys.ts";
 import { linkTo } from "../../artifacts/links.ts";
 import type { Channel } from "../../channels/channel.ts";
 import type { Signer } from "../../directory/signer.ts";
+import { ledgerOf } from "../../objects.ts";
 import type { ChatDestination } from "../../policy/destinations.ts";
 import { clip } from "../../text.ts";
 import type { Context } from "../context.ts";
@@ -10,6 +12,7 @@ import type { Courier } from "./courier.ts";
 import type { Letter } from "./letters.ts";
 
 const OPENING_CHARS = 1000;
+const PATCH_GONE = "The session's changes could not be read. Send `!diff` to try again.";
 
 function storeReply(context: Context, letter: Letter, markdown: string): Promise<StoredFile> {
   const blob = new Blob([markdown]);
@@ -20,6 +23,17 @@ function storeReply(context: Context, letter: Letter, markdown: string): Promise
     size: blob.size,
   };
   return storeFile(context.env.FILES, file, { ...letter.author.limits, file_bytes: blob.size }, context.now());
+}
+
+/** A copy, since a link in a chat has to outlive the session's next turn. */
+async function copyPatch(context: Context, { patch, author }: Letter): Promise<StoredFile | undefined> {
+  const object = patch && (await context.env.FILES.get(sessionPrefix(patch.session) + patch.blob));
+  if (!object) return undefined;
+  const body = object.body as ReadableStream<Uint8Array>;
+  const file = { name: PATCH_NAME, type: patch.type, body, size: object.size };
+  const copy = await storeFile(context.env.FILES, file, author.limits, context.now());
+  await ledgerOf(context.env).expectExpiry(expiryOf(copy.key));
+  return copy;
 }
 
 export function chatCourier(
@@ -35,8 +49,12 @@ export function chatCourier(
     idempotent: channel.idempotent,
     mayBounce: channel.mayBounce,
     async render(whole) {
+      const patch = await copyPatch(context, letter);
+      if (letter.patch && !patch) return channel.render({ markdown: PATCH_GONE, attachments: [] });
       const long = whole.length > channel.longReplyChars;
-      const files = long ? [await storeReply(context, letter, whole), ...letter.files] : letter.files;
+      const files = [long && (await storeReply(context, letter, whole)), patch, ...letter.files].flatMap(
+        (file) => file || [],
+      );
       const markdown = long
         ? `This is long, so the whole of it is in \`reply.md\`. It begins:\n\n${clip(whole, OPENING_CHARS)}`
         : whole;

@@ -74,6 +74,7 @@ function settlePart(context: Context, queued: Queued, verdict: Verdict): void {
   const hasMore = letter.role !== "progress" && Boolean(letter.parts?.length);
   if (verdict.state === "pending" || hasMore) return saveLetter(context, queued.row, letter);
   deleteLetter(context, queued.row);
+  if (letter.patch) context.effects.record("tidy_session", letter.patch.session);
   noteOnRun(context, letter, verdict);
 }
 

@@ -52,14 +52,14 @@ export function replayFailure(context: Context, id: string): void {
     id,
   );
   if (!row) throw new SallyportError("not_found", "There is no such failed delivery, or it has been replayed.");
-  const { author, to, role, slot, files, buttons, parts } = JSON.parse(row.record) as Letter;
+  const { author, to, role, slot, files, patch, buttons, parts } = JSON.parse(row.record) as Letter;
   forgetFailure(context, id);
   // The run's answer counts as sent again only once no other part of it is missing.
   const othersMissing = hasMissingPart(context, { author, slot });
   post(
     context,
     author,
-    { to, files, buttons, parts, ...(othersMissing ? { role: "notice" } : { role, slot }) },
+    { to, files, patch, buttons, parts, ...(othersMissing ? { role: "notice" } : { role, slot }) },
     row.markdown,
   );
   feed(context, { kind: "delivery", id, forgetAt: context.now() });

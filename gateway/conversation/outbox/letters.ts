@@ -1,5 +1,6 @@
 /** Messages on their way out. Those to one chat share a lane, and leave in order. */
 import type { DeliveryState } from "#protocol/delivery.ts";
+import type { SavedSession } from "#protocol/job.ts";
 import type { StoredFile } from "../../artifacts/keys.ts";
 import type { Reply } from "../../channels/channel.ts";
 import type { Destination } from "../../policy/destinations.ts";
@@ -20,6 +21,8 @@ export interface Letter {
   /** An answer's place in its run's `deliveries`. */
   slot?: number;
   files: StoredFile[];
+  /** A session's patch, which becomes a file of the letter's own as it is rendered. Its blob stays while the letter waits. */
+  patch?: NonNullable<SavedSession["patch"]> & { session: string };
   buttons?: Reply["buttons"];
   giveUpAt: number;
   /** Rendered once, so that a new release cannot split the rest differently. Those already dealt with are removed. */
@@ -60,6 +63,12 @@ export function headOfLane({ db }: Context, lane: string): Queued | undefined {
 
 export function laneLength({ db }: Context, lane: string): number {
   return db.first<{ count: number }>("SELECT count(*) AS count FROM outbox WHERE lane = ?", lane)?.count ?? 0;
+}
+
+/** The ids of the session blobs that letters still need. */
+export function patchesOnTheirWay({ db }: Context): string[] {
+  const query = "SELECT record ->> '$.patch.blob' AS id FROM outbox WHERE record ->> '$.patch.blob' IS NOT NULL";
+  return db.all<{ id: string }>(query).map(({ id }) => id);
 }
 
 export function saveLetter({ db }: Context, row: number, letter: Letter): void {

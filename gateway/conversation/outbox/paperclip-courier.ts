@@ -24,7 +24,7 @@ async function commentOn(context: Context, signer: Signer, run: RunRecord): Prom
   const linked = view.artifacts.map(async (file) => ({ ...file, url: await linkTo(signer, run.origin, file) }));
   const failure = view.error && `${view.agent} failed (${view.error.code}): ${view.error.message}`;
   const reply = replyWithFiles({ ...view, artifacts: await Promise.all(linked) });
-  const comment = [failure, reply].filter(Boolean).join("\n\n") || "Finished with nothing to say.";
+  const comment = [failure, view.error?.hint, reply].filter(Boolean).join("\n\n") || "Finished with nothing to say.";
   // A mention would wake another of Paperclip's agents.
   return comment.replace(/(?<![\w/])@(?=\w)|agent(?=:\/\/)/g, `$&${JOINER}`);
 }

@@ -1,4 +1,3 @@
-import type { Reply } from "../../channels/channel.ts";
 import { log } from "../../log.ts";
 import type { ChatDestination } from "../../policy/destinations.ts";
 import type { Context } from "../context.ts";
@@ -8,7 +7,8 @@ import { enqueueLetter, laneLength, laneOf, type Author, type Letter } from "./l
 /** Answers are bounded by the queue of turns. Notices are not, so they stop when a chat is this far behind. */
 const MAX_BACKLOG = 200;
 
-export type Content = Pick<Letter, "to" | "role"> & Partial<Pick<Letter, "slot" | "files" | "buttons" | "parts">>;
+export type Content = Pick<Letter, "to" | "role"> &
+  Partial<Pick<Letter, "slot" | "files" | "patch" | "buttons" | "parts">>;
 
 export function post(context: Context, author: Author, content: Content, markdown: string): void {
   const { id, conversation, identity, origin, limits } = author;
@@ -32,9 +32,9 @@ export function postNotice(
   author: Author,
   to: ChatDestination,
   markdown: string,
-  buttons?: Reply["buttons"],
+  extras?: Pick<Content, "buttons" | "patch">,
 ): void {
   if (laneLength(context, laneOf({ to, id: "" })) < MAX_BACKLOG)
-    post(context, author, { to, role: "notice", buttons }, markdown);
+    post(context, author, { to, role: "notice", ...extras }, markdown);
   else log("warn", "notice dropped: the chat is too far behind", { channel: to.channel, identity: author.identity });
 }

@@ -12,12 +12,12 @@ import { afterStep, stepOf } from "../orchestration/steps.ts";
 import { postNotice } from "../outbox/post.ts";
 import { noteActivity } from "../outbox/progress.ts";
 import { promptFor } from "../sessions/prompt.ts";
-import { advanceSession, findSession } from "../sessions/sessions.ts";
+import { advanceSession, blobsOf, findSession } from "../sessions/sessions.ts";
 import { commitRun, dispatch, endRun, loseAttempt } from "./lifecycle.ts";
-import type { Attempt, RunRecord } from "./record.ts";
+import type { Attempt, Ending, RunRecord } from "./record.ts";
 import { findRun, noSuchRun, saveRun } from "./store.ts";
 import { appendEvents } from "./transcript.ts";
-import { started, withWaiting } from "./transitions.ts";
+import { cancelHeard, started, withWaiting } from "./transitions.ts";
 
 const MAX_NOTICES = 5;
 
@@ -46,6 +46,7 @@ export function startAttempt(context: Context, runId: string, request: StartRequ
   if (run.phase !== "started" || run.attempt?.runner !== request.runner_id || run.attempt.offer !== request.offer) {
     throw new SallyportError("conflict", "This run is not waiting to be started.");
   }
+  const session = run.session && findSession(context, run.session.key);
   return {
     run_id: run.id,
     attempt: run.attempts,
@@ -54,12 +55,28 @@ export function startAttempt(context: Context, runId: string, request: StartRequ
     step: stepOf(run),
     model: run.model,
     files: run.work ? [] : run.files,
-    session: run.session && { key: run.session.key, saved: findSession(context, run.session.key)?.saved },
+    session: run.session && { key: run.session.key, saved: session?.saved, undone: session?.undone },
     timeout_ms: run.timeoutMs,
     workspace: run.workspace,
     limits: run.limits,
     filesExpireAt: run.attempt.filesExpireAt,
   };
+}
+
+/** What an attempt may read from storage, for as long as it lasts. */
+export interface Readable {
+  /** The keys of the files sent in. */
+  inputKeys: string[];
+  /** The session's blobs as it now stands, without those that are kept for `!undo` alone. */
+  blobs: string[];
+}
+
+export function readableBy(context: Context, runId: string, attempt: number): Readable {
+  const run = findRun(context, runId);
+  if (run?.phase !== "started" || run.attempts !== attempt)
+    throw new SallyportError("conflict", "The attempt is over.");
+  const saved = run.session && findSession(context, run.session.key)?.saved;
+  return { inputKeys: run.files.map(({ key }) => key), blobs: blobsOf(saved) };
 }
 
 function takeEvents(context: Context, run: RunRecord, events: AgentEvent[]): void {
@@ -105,8 +122,9 @@ function takeOutcome(context: Context, run: RunRecord, attempt: Attempt, outcome
   const stopped = next.error?.code === "cancelled" && run.cancelledBy !== undefined;
   const error = stopped ? { code: "cancelled", message: `Stopped by ${run.cancelledBy}.` } : next.error;
   run.usage = outcome.usage ?? run.usage;
-  advanceSession(context, run, outcome);
-  const ending = { error, artifacts, rejectedArtifacts: outcome.rejected_artifacts, sandbox: outcome.sandbox };
+  const advanced = advanceSession(context, run, outcome);
+  const ending: Ending = { error, artifacts, rejectedArtifacts: outcome.rejected_artifacts, sandbox: outcome.sandbox };
+  if (error && outcome.kept) ending.kept = advanced ? "session" : "artifacts";
   endRun(context, run, ending, fitReply(outcome.text, run.limits.reply_bytes));
 }
 
@@ -124,8 +142,9 @@ export function takeReport(context: Context, runId: string, attemptNumber: numbe
     takeOutcome(context, run, run.attempt, report.outcome);
     return { next: "over", answers: [] };
   }
-  if (events.some((event) => event.type === "approval")) {
-    commitRun(context, withWaiting(run, pendingApprovals(context, run).length > 0, context.now()));
+  const heard = cancelHeard(run, context.now());
+  if (heard ?? events.some((event) => event.type === "approval")) {
+    commitRun(context, withWaiting(heard ?? run, pendingApprovals(context, run).length > 0, context.now()));
   } else if (events.length > 0) saveRun(context, run);
   const stops = run.cancelledBy !== undefined && !run.agent.orchestration;
   return { next: stops ? "cancel" : "continue", answers: answersFor(context, run) };

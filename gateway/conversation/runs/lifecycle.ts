@@ -14,6 +14,7 @@ import type { Ending, RunRecord, Turn } from "./record.ts";
 import { deleteRun, findRun, hasFewerUnfinished, insertRun, nextInLine, saveRun, saveText } from "./store.ts";
 import { addNotices, appendEvents } from "./transcript.ts";
 import { cancelAsked, created, dispatched, ended, repeated, statusOf } from "./transitions.ts";
+import { withWhatIsLeft } from "./what-is-left.ts";
 
 /** Stores a run whose phase or deadline has changed. */
 export function commitRun(context: Context, run: RunRecord): void {
@@ -58,7 +59,8 @@ export function dispatchIfDue(context: Context, run: RunRecord, waitingSince = c
   return true;
 }
 
-export function endRun(context: Context, before: RunRecord, ending: Ending, text: string): void {
+export function endRun(context: Context, before: RunRecord, reported: Ending, text: string): void {
+  const ending = withWhatIsLeft(before, reported);
   const run = ended(before, ending, context.now());
   if (!run) return;
   const { error } = ending;

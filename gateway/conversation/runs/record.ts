@@ -69,6 +69,8 @@ export interface Attempt {
   reported: number;
   /** The run has said that its runner is silent. */
   silent?: boolean;
+  /** When it was cancelled, until its runner has been told. */
+  cancelUnheardSince?: number;
   filesExpireAt: number;
 }
 
@@ -88,6 +90,8 @@ export interface Ending {
   artifacts: StoredFile[];
   rejectedArtifacts: RejectedFile[];
   sandbox?: SandboxFacts;
+  /** Where a stopped turn's work is: in its session and its artifacts, or in its artifacts alone. */
+  kept?: "session" | "artifacts";
 }
 
 export type Phase = "lined_up" | "dispatched" | "started" | "ended";
@@ -106,6 +110,8 @@ export interface RunRecord extends Turn {
   attempt?: Attempt;
   work?: Work;
   cancelledBy?: string;
+  /** `!undo` has taken it out of its session. */
+  undone?: boolean;
   children?: Child[];
   /** Set while an approval is pending. */
   waitingSince?: number;

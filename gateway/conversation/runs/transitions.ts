@@ -8,7 +8,7 @@ import type { Ending, RunRecord, Turn } from "./record.ts";
 
 const MAX_ATTEMPTS = 3;
 
-/** How long a runner has to confirm a cancel before the run ends without it. */
+/** How long a runner has to hear of a cancel, and then again to save its work and confirm. */
 const CANCEL_GRACE_MS = 30_000;
 
 export function created(turn: Turn, id: string, now: number): RunRecord {
@@ -47,7 +47,20 @@ export function cancelAsked(run: RunRecord, by: string, now: number): RunRecord 
   if (run.phase !== "started" || run.cancelledBy !== undefined) return undefined;
   // An orchestrator's step is left to finish, since only a further step can stop the work.
   if (run.agent.orchestration) return { ...run, cancelledBy: by };
-  return { ...run, cancelledBy: by, deadline: Math.min(run.deadline ?? Infinity, now + CANCEL_GRACE_MS) };
+  // A run that waits for a person may be past its deadline, which the wait has yet to move.
+  const deadline = Math.min((run.deadline ?? Infinity) + now - (run.waitingSince ?? now), now + CANCEL_GRACE_MS);
+  return { ...run, cancelledBy: by, deadline, attempt: run.attempt && { ...run.attempt, cancelUnheardSince: now } };
+}
+
+/** The time that a cancel took to reach the runner does not come out of its time to save. */
+export function cancelHeard(run: RunRecord, now: number): RunRecord | undefined {
+  const since = run.attempt?.cancelUnheardSince;
+  if (!run.attempt || since === undefined) return undefined;
+  return {
+    ...run,
+    deadline: (run.deadline ?? now) + now - since,
+    attempt: { ...run.attempt, cancelUnheardSince: undefined },
+  };
 }
 
 /** Time spent waiting for a person moves the deadline by as much. */

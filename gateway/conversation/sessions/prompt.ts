@@ -38,7 +38,7 @@ function handover(context: Context, run: RunRecord): string {
     .filter(({ position }) => position > floor)
     .map((earlier) => earlier.run)
     .filter((other) => !other.aside && other.agent.id !== run.agent.id && !isPrivate(other))
-    .filter((other) => statusOf(other) === "succeeded")
+    .filter((other) => statusOf(other) === "succeeded" && !other.undone)
     .slice(0, HANDOVER_EXCHANGES)
     .reverse()
     .flatMap((other) => [
@@ -48,7 +48,7 @@ function handover(context: Context, run: RunRecord): string {
   return quoteBlock("Earlier in this conversation, with other agents.", quotes);
 }
 
-/** The run's session has had no successful turn, /commands aside. */
+/** The run's session has had no turn that succeeded or was kept, /commands aside. */
 export function isBlank(context: Context, { session }: RunRecord): boolean {
   return session !== undefined && findSession(context, session.key)?.seen === 0;
 }
@@ -72,7 +72,7 @@ export function historyOf(context: Context, run: RunRecord): { message: string; 
   let chars = 0;
   let opening = "";
   for (const { run: other } of run.session ? runsBefore(context, positionOf(context, run.id), HISTORY_SEARCH) : []) {
-    if (other.session?.key !== run.session?.key || statusOf(other) !== "succeeded") continue;
+    if (other.session?.key !== run.session?.key || statusOf(other) !== "succeeded" || other.undone) continue;
     const message = textOf(context, other.id, "preamble") + textOf(context, other.id, "message");
     const reply = textOf(context, other.id, "reply");
     chars += message.length + reply.length;

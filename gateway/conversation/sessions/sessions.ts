@@ -6,6 +6,7 @@ import { sessionPrefix } from "../../artifacts/keys.ts";
 import { records } from "../../durable/database.ts";
 import type { Context } from "../context.ts";
 import { newId } from "../ids.ts";
+import { patchesOnTheirWay } from "../outbox/letters.ts";
 import type { RunRecord, Turn } from "../runs/record.ts";
 import { positionOf, textOf, unfinishedRuns } from "../runs/store.ts";
 import { choose, chosen } from "./choices.ts";
@@ -26,6 +27,10 @@ export interface Session {
   /** The position of the last run that the agent knows of. */
   seen: number;
   saved?: SavedSession;
+  /** What `!undo` returns to: the session before the last turn that was saved, with that turn's run and sender. */
+  before?: Pick<Session, "turns" | "seen" | "saved"> & { run: string; sender: string };
+  /** The state that `!undo` threw away, until a turn is saved again. */
+  undone?: SavedSession["state"];
   /** What is allowed for the rest of the session, and who allowed it. */
   grants: Record<string, string>;
 }
@@ -94,26 +99,45 @@ export function isAgentCommand(message: string): boolean {
   return message.trimStart().startsWith("/");
 }
 
-/** Commits with the run's result. A failed turn leaves the session as it was. */
-export function advanceSession(context: Context, run: RunRecord, outcome: Outcome): void {
-  const session = run.session && findSession(context, run.session.key);
-  if (!session) return;
-  if (outcome.session ?? session.saved) context.effects.record("tidy_session", session.key);
-  if (outcome.error) return;
-  // A command was given no handover, so what the agent had not seen stays unseen.
-  const seen = isAgentCommand(textOf(context, run.id, "message")) ? session.seen : positionOf(context, run.id);
-  saveSession(context, { ...session, seen, turns: session.turns + 1, saved: outcome.session ?? session.saved });
+/** A plain model's memory is the exchanges stored here. Any other HTTP agent, and an orchestrator, has its own. */
+export function holdsMemoryOf({ upstream, orchestration }: GatewayAgent): boolean {
+  return upstream ? upstream.kind === "openai-compat" : !orchestration;
 }
 
-/** Deletes the blobs that neither the session nor a run still under way refers to. */
+/**
+ * Commits with the run's result, and gives whether the session has moved on. A failed turn leaves it as it was, unless
+ * it was stopped and its work kept: the agent then remembers its message and handover as after any other turn.
+ */
+export function advanceSession(context: Context, run: RunRecord, outcome: Outcome): boolean {
+  const session = run.session && findSession(context, run.session.key);
+  if (!session) return false;
+  if (outcome.session ?? session.saved) context.effects.record("tidy_session", session.key);
+  if (outcome.error && !(outcome.kept && outcome.session)) return false;
+  // A command was given no handover, so what the agent had not seen stays unseen.
+  const seen = isAgentCommand(textOf(context, run.id, "message")) ? session.seen : positionOf(context, run.id);
+  const next = { ...session, seen, turns: session.turns + 1, saved: outcome.session ?? session.saved };
+  if (holdsMemoryOf(run.agent) && (outcome.session ?? run.agent.upstream)) {
+    next.before = { turns: session.turns, seen: session.seen, saved: session.saved, run: run.id, sender: run.identity };
+    next.undone = undefined;
+  }
+  saveSession(context, next);
+  return true;
+}
+
+export function blobsOf(saved: SavedSession | undefined): string[] {
+  return saved ? [...saved.blobs, ...(saved.patch ? [saved.patch.blob] : [])] : [];
+}
+
+/** Deletes the blobs that nothing needs: not the session, `!undo`, an unsent `!diff` or a run still under way. */
 export async function tidySession(context: Context, key: string): Promise<void> {
   const prefix = sessionPrefix(key);
   const { objects } = await context.env.FILES.list({ prefix });
-  const saved = findSession(context, key)?.saved?.blobs ?? [];
+  const session = findSession(context, key);
+  const needed = [...blobsOf(session?.saved), ...blobsOf(session?.before?.saved), ...patchesOnTheirWay(context)];
   const underWay = unfinishedRuns(context);
   const unused = objects
     .map((object) => object.key.slice(prefix.length))
-    .filter((id) => !saved.includes(id) && !underWay.some((run) => id.startsWith(run.id)));
+    .filter((id) => !needed.includes(id) && !underWay.some((run) => id.startsWith(run.id)));
   if (unused.length > 0) await context.env.FILES.delete(unused.map((id) => prefix + id));
 }
 

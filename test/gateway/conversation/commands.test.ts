@@ -105,7 +105,7 @@ describe("sessions", () => {
   };
   const remembered = () => lastJob().session?.saved?.state.last;
 
-  test("only a successful turn advances one, and blobs that drop out are deleted", async () => {
+  test("only a successful turn advances one, and blobs that drop out are beyond a run's reach", async () => {
     const { ask, say } = room();
     remember();
     for (const text of ["a", "b", "fail"]) await ask(ADA, text);

@@ -10,7 +10,7 @@ async function bytesOf(seen, name: string, bytes: Buffer) {
   const native = seen.find(({ file }) => file && (file.name === name || file.bytes.equals(bytes)));
   if (native) return { native: true, bytes: native.file.bytes };
   const text = seen.map((message) => message.text).join("\n");
-  const [, url] = new RegExp(`${name} \\([\\w/]+, [\\d.]+ \\w+\\): (\\S+)`).exec(text)!;
+  const [, url] = new RegExp(`${name} \\([\\w/-]+, [\\d.]+ \\w+\\): (\\S+)`).exec(text)!;
   return { native: false, bytes: Buffer.from(await (await fetch(url!)).arrayBuffer()) };
 }
 
@@ -61,6 +61,16 @@ export function outboundContract(subject: Subject) {
     });
     expect(await bytesOf(seen, "my_notes_.txt", notes)).toEqual({ native: has("filesOut"), bytes: notes });
     expect(new Set(seen.map((message) => message.thread))).toEqual(new Set([thread]));
+  });
+
+  clause("!diff sends the session's patch, as a file or as a link", async ({ expect, stage, from, tag }) => {
+    const patch = Buffer.from(`+${tag}\n`);
+    const attempt = await stage.hold(platform, { from }, tag);
+    const session = { state: {}, blobs: [], patch: await attempt.addPatch(patch.toString()) };
+    await attempt.finish({ text: "done", session });
+    await platform.say({ from, text: "!diff" });
+    const seen = await stage.settle(platform, { from });
+    expect((await bytesOf(seen, "changes.patch", patch)).bytes).toEqual(patch);
   });
 
   clause("an approval is answered by its asker alone", async ({ expect, stage, from, group, tag }) => {
