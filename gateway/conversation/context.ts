@@ -13,6 +13,7 @@ export type EffectKind =
   | "nudge"
   | "withdraw"
   | "deadline"
+  | "out_of_minutes"
   | "stop_children"
   | "expire_approvals"
   | "progress"

@@ -12,6 +12,7 @@ import { feedLedger } from "./ledger-feed.ts";
 import { deliverNext } from "./outbox/deliver.ts";
 import { forgetFailure } from "./outbox/failures.ts";
 import { showProgress } from "./outbox/progress.ts";
+import { onOutOfMinutes } from "./runs/budget-stops.ts";
 import { forgetRun, onDeadline } from "./runs/lifecycle.ts";
 import { forgetSession, tidySession } from "./sessions/sessions.ts";
 
@@ -30,6 +31,7 @@ export function effectHandlers(context: () => Context): Record<EffectKind, Effec
     nudge: (run) => nudgeExecutor(context(), run),
     withdraw: (run) => withdrawRun(context(), run),
     deadline: (run) => onDeadline(context(), run),
+    out_of_minutes: (run) => onOutOfMinutes(context(), run),
     stop_children: (run) => stopChildren(context(), run),
     expire_approvals: (run) => expireApprovals(context(), run),
     progress: (run) => showProgress(context(), run),

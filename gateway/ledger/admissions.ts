@@ -1,7 +1,7 @@
 /** Holds each run that a budget applies to against its caps and rates, before it starts. */
 import { SallyportError } from "#protocol/errors.ts";
 import type { Database } from "../durable/database.ts";
-import type { Allowance } from "../policy/budgets.ts";
+import type { Allowance, Headroom } from "../policy/budgets.ts";
 import { recordAudit } from "./audit.ts";
 import { auditEntry } from "./entries.ts";
 import { DAY_MS, dayOf } from "./spend.ts";
@@ -35,8 +35,12 @@ function periodAround(period: Allowance["period"], now: number): { firstDay: str
 
 const UNITS = { usd: "US dollars", tokens: "tokens", run_minutes: "run minutes" } as const;
 
-/** Gives the warnings that nobody has been given yet in this period. */
-function checkCaps(db: Database, allowance: Allowance, identity: string, now: number): string[] {
+/** Each cap of the allowance, and how much of it the runs that have ended in this period have used. */
+function capsOf(
+  db: Database,
+  allowance: Allowance,
+  now: number,
+): (Omit<Headroom, "left"> & { cap: number; used: number })[] {
   const { firstDay, endsAt } = periodAround(allowance.period, now);
   const used = db.first<Record<keyof typeof UNITS, number>>(
     `SELECT total(cost_usd) AS usd, total(input_tokens + output_tokens) AS tokens, total(run_ms) / 60000 AS run_minutes
@@ -47,8 +51,22 @@ function checkCaps(db: Database, allowance: Allowance, identity: string, now: nu
   );
   return (Object.keys(UNITS) as (keyof typeof UNITS)[]).flatMap((unit) => {
     const cap = allowance[unit];
-    const share = cap && used ? used[unit] / cap : 0;
     const budget = `The budget of ${cap} ${UNITS[unit]} a ${allowance.period} for ${holder(allowance)}`;
+    return cap ? [{ unit, budget, cap, used: used?.[unit] ?? 0, until: endsAt }] : [];
+  });
+}
+
+export function headroomUnder(db: Database, allowances: Allowance[], now: number): Headroom[] {
+  return allowances
+    .flatMap((allowance) => capsOf(db, allowance, now))
+    .map(({ cap, used, ...rest }) => ({ ...rest, left: cap - used }));
+}
+
+/** Gives the warnings that nobody has been given yet in this period. */
+function checkCaps(db: Database, allowance: Allowance, identity: string, now: number): string[] {
+  const { firstDay, endsAt } = periodAround(allowance.period, now);
+  return capsOf(db, allowance, now).flatMap(({ budget, cap, used }) => {
+    const share = used / cap;
     if (share >= 1)
       throw new SallyportError("over_budget", `${budget} is used up.`, undefined, Math.ceil((endsAt - now) / 1000));
     if (share < allowance.warn_at) return [];

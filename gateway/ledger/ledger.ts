@@ -8,7 +8,8 @@ import { settle, type Settled } from "../durable/rpc.ts";
 import { Store } from "../durable/store.ts";
 import type { Env } from "../env.ts";
 import type { Caller } from "#protocol/policy/caller.ts";
-import { admit, type Admission } from "./admissions.ts";
+import type { Headroom } from "../policy/budgets.ts";
+import { admit, headroomUnder, type Admission } from "./admissions.ts";
 import { recordAudit } from "./audit.ts";
 import { indexDelivery } from "./deliveries.ts";
 import type { LedgerEntry } from "./entries.ts";
@@ -61,8 +62,14 @@ export class Ledger extends DurableObject<Env> {
     return settle(() => pageOf<FailedDelivery>(this.#store.open().db, "deliveries", [], page));
   }
 
-  admit(admission: Admission): Settled<string[]> {
-    return settle(() => this.#store.transact(() => admit(this.#store.db, admission, this.#store.now())));
+  admit(admission: Admission): Settled<{ warnings: string[]; headroom: Headroom[] }> {
+    const { db } = this.#store;
+    return settle(() =>
+      this.#store.transact(() => {
+        const now = this.#store.now();
+        return { warnings: admit(db, admission, now), headroom: headroomUnder(db, admission.allowances, now) };
+      }),
+    );
   }
 
   spend(caller: Caller, days: number): Settled<SpendRow[]> {

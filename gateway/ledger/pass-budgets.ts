@@ -16,12 +16,12 @@ export async function passBudgets(
   }: { env: Env; deployment: Deployment; caller: Caller; recordedAfterwards?: boolean },
   agent: GatewayAgent,
   key: string,
-): Promise<Pick<Turn, "admission" | "warnings">> {
+): Promise<Pick<Turn, "admission" | "warnings" | "headroom">> {
   const allowances = allowancesFor(deployment.config, caller, agent);
   if (allowances.length === 0) return {};
   const unrecordedMs = recordedAfterwards ? agent.timeout_ms : 0;
   return {
     admission: key,
-    warnings: await ledgerOf(env).admit({ key, identity: caller.id, agent: agent.id, allowances, unrecordedMs }),
+    ...(await ledgerOf(env).admit({ key, identity: caller.id, agent: agent.id, allowances, unrecordedMs })),
   };
 }

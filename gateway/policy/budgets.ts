@@ -16,3 +16,13 @@ export function allowancesFor(config: GatewayConfig, caller: Caller, agent: Gate
       return { ...budget, identity: shared ? undefined : caller.id, agent: budget.agent && agent.id };
     });
 }
+
+/** What was left under one cap when a run was admitted. */
+export interface Headroom {
+  unit: "usd" | "tokens" | "run_minutes";
+  left: number;
+  /** The end of the cap's period. A run that ends later is counted in the next. */
+  until: number;
+  /** The cap in words, to begin a sentence. */
+  budget: string;
+}

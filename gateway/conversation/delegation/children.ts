@@ -28,7 +28,11 @@ export function stopChildren(context: Context, runId: string): void {
     for (const { id, attempt } of parent?.children ?? []) {
       const child = findRun(context, id);
       if (parent && child && !isWorking(parent, attempt))
-        cancelRun(context, child, parent.cancelledBy ?? parent.identity);
+        cancelRun(
+          context,
+          { ...child, spentBudget: child.spentBudget ?? parent.spentBudget },
+          parent.cancelledBy ?? parent.identity,
+        );
     }
   });
 }

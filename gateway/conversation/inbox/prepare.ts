@@ -105,9 +105,9 @@ async function passBudgets(context: Context, run: RunRecord, allowances: Allowan
       endRun(context, current, { error: verdict.refusal, artifacts: [], rejectedArtifacts: [] }, "");
       return false;
     }
-    addNotices(context, current, verdict.value);
+    addNotices(context, current, verdict.value.warnings);
     const unprepared = current.unprepared && { ...current.unprepared, allowances: [] };
-    commitRun(context, { ...current, unprepared, admission: run.id });
+    commitRun(context, { ...current, unprepared, admission: run.id, headroom: verdict.value.headroom });
     return true;
   });
 }

@@ -6,6 +6,7 @@ import type { ErrorDetail } from "#protocol/errors.ts";
 import type { Job, Outcome } from "#protocol/job.ts";
 import { duration } from "../../text.ts";
 import type { RunRecord } from "../runs/record.ts";
+import { stoppedError } from "../runs/transitions.ts";
 
 const MAX_FAILURES_IN_A_ROW = 5;
 
@@ -15,7 +16,7 @@ export function stepOf(run: RunRecord): Job["step"] {
 
 /** Why the work must be stopped, if it must. */
 function reasonToStop(run: RunRecord, now: number): ErrorDetail | undefined {
-  if (run.cancelledBy !== undefined) return { code: "cancelled", message: `Stopped by ${run.cancelledBy}.` };
+  if (run.cancelledBy !== undefined) return stoppedError(run);
   const limit = run.agent.orchestration?.work_timeout_ms ?? Infinity;
   if (now < (run.startedAt ?? now) + limit) return undefined;
   return {

@@ -13,11 +13,12 @@ import { postNotice } from "../outbox/post.ts";
 import { noteActivity } from "../outbox/progress.ts";
 import { promptFor } from "../sessions/prompt.ts";
 import { advanceSession, blobsOf, findSession } from "../sessions/sessions.ts";
+import { stopIfOverspending, watchMinutes } from "./budget-stops.ts";
 import { commitRun, dispatch, endRun, loseAttempt } from "./lifecycle.ts";
 import type { Attempt, Ending, RunRecord } from "./record.ts";
 import { findRun, noSuchRun, saveRun } from "./store.ts";
 import { appendEvents } from "./transcript.ts";
-import { cancelHeard, started, withWaiting } from "./transitions.ts";
+import { cancelHeard, started, stoppedError, withWaiting } from "./transitions.ts";
 
 const MAX_NOTICES = 5;
 
@@ -41,7 +42,10 @@ export function startAttempt(context: Context, runId: string, request: StartRequ
   const before = findRun(context, runId);
   if (!before) throw noSuchRun();
   const fresh = started(before, request, context.now());
-  if (fresh) commitRun(context, fresh);
+  if (fresh) {
+    commitRun(context, fresh);
+    watchMinutes(context, fresh);
+  }
   const run = fresh ?? before;
   if (run.phase !== "started" || run.attempt?.runner !== request.runner_id || run.attempt.offer !== request.offer) {
     throw new SallyportError("conflict", "This run is not waiting to be started.");
@@ -120,7 +124,7 @@ function takeOutcome(context: Context, run: RunRecord, attempt: Attempt, outcome
     key: file.key ?? fileKey(attempt.filesExpireAt, uploadId(run.id, run.attempts, index)),
   }));
   const stopped = next.error?.code === "cancelled" && run.cancelledBy !== undefined;
-  const error = stopped ? { code: "cancelled", message: `Stopped by ${run.cancelledBy}.` } : next.error;
+  const error = stopped ? stoppedError(run) : next.error;
   run.usage = outcome.usage ?? run.usage;
   const advanced = advanceSession(context, run, outcome);
   const ending: Ending = { error, artifacts, rejectedArtifacts: outcome.rejected_artifacts, sandbox: outcome.sandbox };
@@ -143,10 +147,13 @@ export function takeReport(context: Context, runId: string, attemptNumber: numbe
     return { next: "over", answers: [] };
   }
   const heard = cancelHeard(run, context.now());
+  let current = run;
   if (heard ?? events.some((event) => event.type === "approval")) {
-    commitRun(context, withWaiting(heard ?? run, pendingApprovals(context, run).length > 0, context.now()));
+    current = withWaiting(heard ?? run, pendingApprovals(context, run).length > 0, context.now());
+    commitRun(context, current);
   } else if (events.length > 0) saveRun(context, run);
-  const stops = run.cancelledBy !== undefined && !run.agent.orchestration;
+  const cancelled = run.cancelledBy !== undefined || stopIfOverspending(context, current, events);
+  const stops = cancelled && !run.agent.orchestration;
   return { next: stops ? "cancel" : "continue", answers: answersFor(context, run) };
 }
 

@@ -13,7 +13,7 @@ import { enterSession } from "../sessions/sessions.ts";
 import type { Ending, RunRecord, Turn } from "./record.ts";
 import { deleteRun, findRun, hasFewerUnfinished, insertRun, nextInLine, saveRun, saveText } from "./store.ts";
 import { addNotices, appendEvents } from "./transcript.ts";
-import { cancelAsked, created, dispatched, ended, repeated, statusOf } from "./transitions.ts";
+import { cancelAsked, created, dispatched, ended, repeated, statusOf, stoppedError } from "./transitions.ts";
 import { withWhatIsLeft } from "./what-is-left.ts";
 
 /** Stores a run whose phase or deadline has changed. */
@@ -71,6 +71,7 @@ export function endRun(context: Context, before: RunRecord, reported: Ending, te
   appendEvents(context, run, [...closePendingApprovals(context, run), ...artifacts, last]);
   saveText(context, run.id, "reply", text);
   commitRun(context, run);
+  if (run.headroom) context.effects.drop("out_of_minutes", run.id);
   postAnswer(context, run, text);
   context.effects.record("forget_run", run.id, context.now() + run.limits.run_retention_ms);
 
@@ -81,8 +82,11 @@ export function endRun(context: Context, before: RunRecord, reported: Ending, te
 
 /** Ends a run without word from its executor, which is told afterwards. */
 export function abandonRun(context: Context, run: RunRecord, code: ErrorCode, message: string): void {
+  abandonWith(context, run, { ...new SallyportError(code, message).detail, retryable: code === "no_runner" });
+}
+
+function abandonWith(context: Context, run: RunRecord, error: Ending["error"]): void {
   if (run.phase === "dispatched" || run.phase === "started") context.effects.record("withdraw", run.id);
-  const error = { ...new SallyportError(code, message).detail, retryable: code === "no_runner" };
   endRun(context, run, { error, artifacts: [], rejectedArtifacts: [] }, "");
 }
 
@@ -96,7 +100,7 @@ export function cancelRun(context: Context, run: RunRecord, by: string): void {
       resting({ ...run, cancelledBy: run.cancelledBy ?? by }, run.work.handle, 0, context.now()),
     );
   }
-  if (run.phase !== "started") return abandonRun(context, run, "cancelled", `Stopped by ${by}.`);
+  if (run.phase !== "started") return abandonWith(context, run, stoppedError({ ...run, cancelledBy: by }));
   const asked = cancelAsked(run, by, context.now());
   if (!asked) return;
   commitRun(context, asked);
@@ -106,7 +110,7 @@ export function cancelRun(context: Context, run: RunRecord, by: string): void {
 /** The attempt will never report: its runner has disowned it, or its deadline has passed. */
 export function loseAttempt(context: Context, run: RunRecord): void {
   if (run.work) return dispatch(context, resting(run, run.work.handle, run.work.failures, context.now()));
-  if (run.cancelledBy !== undefined) return abandonRun(context, run, "cancelled", `Stopped by ${run.cancelledBy}.`);
+  if (run.cancelledBy !== undefined) return abandonWith(context, run, stoppedError(run));
   const again = repeated(run, context.now());
   if (!again) {
     return abandonRun(

@@ -6,7 +6,7 @@ import type { SandboxFacts } from "#protocol/receipt.ts";
 import type { RejectedFile, Usage, WorkspaceRequest } from "#protocol/run.ts";
 import type { StoredFile } from "../../artifacts/keys.ts";
 import type { RemoteFile } from "../../channels/channel.ts";
-import type { Allowance } from "../../policy/budgets.ts";
+import type { Allowance, Headroom } from "../../policy/budgets.ts";
 import type { ChatDestination, Destination } from "../../policy/destinations.ts";
 import type { Child, Lineage } from "../delegation/lineage.ts";
 import type { Handle } from "../../upstreams/upstream.ts";
@@ -40,9 +40,10 @@ export interface Turn {
   files: StoredFile[];
   /** What is left to do for a chat's turn after the ack: to pass its budgets, and fetch what the platform holds. */
   unprepared?: { allowances: Allowance[]; files: RemoteFile[]; first: boolean };
-  /** The key under which its budgets admitted it, and what they warned of. */
+  /** The key under which its budgets admitted it, what they warned of, and what they had left. */
   admission?: string;
   warnings?: string[];
+  headroom?: Headroom[];
   /** Where the sender is. It gets the answer, and also progress, notices and approvals. */
   chat?: ChatDestination;
   /** Further places for the answer. */
@@ -110,6 +111,8 @@ export interface RunRecord extends Turn {
   attempt?: Attempt;
   work?: Work;
   cancelledBy?: string;
+  /** The budget that it is being stopped for, in words. Such a stop is a cancel in its sender's name. */
+  spentBudget?: string;
   /** `!undo` has taken it out of its session. */
   undone?: boolean;
   children?: Child[];

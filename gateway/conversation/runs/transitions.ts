@@ -2,6 +2,7 @@
  * The life of a run: lined_up → dispatched → started → ended, with a way back from started to dispatched for agents
  * that are safe to repeat. Each step is a compare-and-set: it gives nothing if the run is not in a phase that allows it.
  */
+import { SallyportError, type ErrorDetail } from "#protocol/errors.ts";
 import type { StartRequest } from "#protocol/job.ts";
 import type { RunStatus } from "#protocol/run.ts";
 import type { Ending, RunRecord, Turn } from "./record.ts";
@@ -50,6 +51,16 @@ export function cancelAsked(run: RunRecord, by: string, now: number): RunRecord 
   // A run that waits for a person may be past its deadline, which the wait has yet to move.
   const deadline = Math.min((run.deadline ?? Infinity) + now - (run.waitingSince ?? now), now + CANCEL_GRACE_MS);
   return { ...run, cancelledBy: by, deadline, attempt: run.attempt && { ...run.attempt, cancelUnheardSince: now } };
+}
+
+/** How a run that was told to stop ends. */
+export function stoppedError({
+  cancelledBy,
+  spentBudget,
+}: Pick<RunRecord, "cancelledBy" | "spentBudget">): ErrorDetail {
+  if (spentBudget === undefined) return { code: "cancelled", message: `Stopped by ${cancelledBy}.` };
+  const hint = "New messages are refused until the budget's period is over, or an operator raises it.";
+  return new SallyportError("over_budget", `${spentBudget} is used up.`, hint).detail;
 }
 
 /** The time that a cancel took to reach the runner does not come out of its time to save. */

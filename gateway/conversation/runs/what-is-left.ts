@@ -1,16 +1,22 @@
 /** Tells the sender of a turn that did not finish what is left of its work, and how to go on. */
+import type { ErrorDetail } from "#protocol/errors.ts";
 import { PATCH_NAME } from "#protocol/job.ts";
 import type { Ending, RunRecord } from "./record.ts";
 
 const PATCH = `\`${PATCH_NAME}\``;
 
-function keptInSession({ chat }: RunRecord, hasPatch: boolean): string[] {
+function howToGoOn({ chat }: RunRecord, { code, hint = "" }: ErrorDetail): string {
+  const message = chat ? "another message" : "another message in the same session";
+  if (code === "over_budget") return `${hint} After that, ${message} goes on from there.`.trim();
+  // The error's own advice is left out: whoever can simply go on needs no longer time limit.
+  return `Send ${message} to go on from there${chat ? ", or `!undo` to drop this turn" : ""}.`;
+}
+
+function keptInSession(run: RunRecord, error: ErrorDetail, hasPatch: boolean): string[] {
   return [
     "The work so far is kept.",
     hasPatch ? `${PATCH} has this session's changes, and this turn pushed nothing.` : "",
-    chat
-      ? "Send another message to go on from there, or `!undo` to drop this turn."
-      : "Send another message in the same session to go on from there.",
+    howToGoOn(run, error),
   ];
 }
 
@@ -43,14 +49,10 @@ export function withWhatIsLeft(run: RunRecord, ending: Ending): Ending {
   const { error, kept, artifacts } = ending;
   if (!error || run.startedAt === undefined || run.agent.upstream || run.agent.orchestration) return ending;
   const hasPatch = run.agent.repos.length > 0 && artifacts.some(({ name }) => name === PATCH_NAME);
-  const left =
+  const sentences =
     kept === "session"
-      ? keptInSession(run, hasPatch)
-      : kept === "artifacts"
-        ? keptInArtifacts(run, ending, hasPatch)
-        : notKept(run, hasPatch);
-  // Whoever can simply go on needs no longer time limit.
-  const advice = kept === "session" && error.code === "timeout" ? undefined : error.hint;
-  const hint = [...left, advice].filter(Boolean).join(" ");
+      ? keptInSession(run, error, hasPatch)
+      : [...(kept ? keptInArtifacts(run, ending, hasPatch) : notKept(run, hasPatch)), error.hint];
+  const hint = sentences.filter(Boolean).join(" ");
   return hint ? { ...ending, error: { ...error, hint } } : ending;
 }

@@ -5,7 +5,7 @@ import { FakeRunner } from "#test/support/fake-runner.ts";
 import { startGateway, type TestGateway } from "#test/support/gateway.ts";
 import { FakeTelegram } from "#test/support/platforms/telegram.ts";
 
-const NAMES = ["spender", "hasty", "parallel", "other"];
+const NAMES = ["spender", "hasty", "parallel", "other", "slow", "wordy", "lavish", "done"];
 
 let gateway: TestGateway;
 let runner: FakeRunner;
@@ -26,6 +26,10 @@ beforeAll(async () => {
       { identity = "spender", usd = 1, warn_at = 0.5 },
       { identity = "hasty", requests_per_minute = 2 },
       { identity = "parallel", concurrent_runs = 2 },
+      { identity = "slow", run_minutes = 0.02 },
+      { identity = "wordy", tokens = 150 },
+      { identity = "lavish", usd = 1 },
+      { identity = "done", tokens = 10 },
       { agent = "dear", tokens = 100 },
     ]
     ${telegram.config()}`;
@@ -36,7 +40,7 @@ beforeAll(async () => {
   telegram.gatewayUrl = gateway.url;
   const usage = { input_tokens: 70, output_tokens: 30, cost_usd: 0.6 };
   runner = await FakeRunner.start(gateway, {
-    onJob: ({ job }) => (job.message === "hold" ? undefined : { text: "done", usage }),
+    onJob: ({ job }) => (job.message.startsWith("hold") ? undefined : { text: "done", usage }),
   });
 });
 afterAll(async () => {
@@ -96,4 +100,47 @@ test("a limit on runs at once holds against simultaneous requests, and frees as 
         ),
     )
     .toBe("taken");
+});
+
+const TOOL = { type: "tool_call", id: "1", status: "running" } as const;
+
+test("a run is stopped when its minutes are used up, and its work is kept", async () => {
+  runner.obeysCancel = false;
+  await telegram.say({ from: "5", text: "hold for minutes" });
+  const attempt = await runner.attemptFor("hold for minutes");
+  await expect.poll(() => attempt.directives.next).toBe("cancel");
+  const error = { code: "cancelled", message: "Cancelled." };
+  await attempt.finish({ error, kept: true, session: { state: {}, blobs: [] } });
+  runner.obeysCancel = true;
+  await expect
+    .poll(() => telegram.textIn("5"))
+    .toContain(
+      "one was stopped (over_budget): The budget of 0.02 run minutes a month for slow is used up.\n\nThe work so far is kept. New messages are refused until the budget's period is over, or an operator raises it. After that, another message goes on from there.",
+    );
+});
+
+test.each([
+  ["wordy", { input_tokens: 40, output_tokens: 10, cost_usd: null }, "150 tokens"],
+  ["lavish", { input_tokens: 1, output_tokens: 1, cost_usd: 0.5 }, "1 US dollars"],
+])("%s is stopped at the first tool after using what earlier runs had left", async (name, usage, cap) => {
+  await as(name).createRun({ message: "x", wait: true });
+  await expect.poll(() => spendOf(name)).toHaveLength(1);
+  const { id } = await as(name).createRun({ message: "hold" });
+  const attempt = await runner.attemptFor(id);
+  const little = { type: "usage", input_tokens: 1, output_tokens: 1, cost_usd: 0.01 } as const;
+  expect((await attempt.report([little, TOOL])).next).toBe("continue");
+  expect((await attempt.report([{ type: "usage", ...usage }])).next).toBe("continue");
+  expect((await attempt.report([TOOL])).next).toBe("cancel");
+  await expect
+    .poll(() => as(name).getRun(id))
+    .toMatchObject({ status: "failed", usage, error: { code: "over_budget", message: expect.stringContaining(cap) } });
+});
+
+test("a run that passes a cap with its last words still gives its answer", async () => {
+  const { id } = await as("done").createRun({ message: "hold" });
+  const attempt = await runner.attemptFor(id);
+  const usage = { type: "usage", input_tokens: 70, output_tokens: 30, cost_usd: null } as const;
+  expect((await attempt.report([TOOL, usage])).next).toBe("continue");
+  await attempt.finish({ text: "answer" });
+  expect(await as("done").getRun(id)).toMatchObject({ status: "succeeded", text: "answer" });
 });
