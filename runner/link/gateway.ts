@@ -5,10 +5,11 @@ import type { Readable } from "node:stream";
 import { json } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
-import { errorBodySchema, messageOf, SallyportError } from "#protocol/errors.ts";
+import { messageOf, SallyportError } from "#protocol/errors.ts";
 import * as wire from "#protocol/job.ts";
 import type { FileInfo } from "#protocol/run.ts";
 import type { Env } from "../host.ts";
+import { refusalIn } from "./refusal.ts";
 
 interface Request {
   method: "GET" | "POST" | "PUT";
@@ -27,13 +28,9 @@ const FIRST_PAUSE_MS = 50;
 const LONGEST_PAUSE_MS = 2000;
 const SILENT_AFTER_MS = 30_000;
 
-/** A 404 or 403 from a proxy in between is part of an outage: only an answer in the gateway's own form is final. */
 async function failureOf(response: IncomingMessage): Promise<Error> {
-  const status = response.statusCode ?? 0;
-  const body = errorBodySchema.safeParse(await json(response).catch(() => undefined));
-  const final = status >= 400 && status < 500 && status !== 408 && status !== 429;
-  if (final && body.success) return new GatewayRefusal("sandbox_error", body.data.error.message);
-  return new Error(`status ${status}`);
+  const refusal = await refusalIn(response);
+  return refusal ? new GatewayRefusal("sandbox_error", refusal.message) : new Error(`status ${response.statusCode}`);
 }
 
 export class Gateway {

@@ -4,6 +4,7 @@ import type { Logger } from "pino";
 import { WebSocket } from "ws";
 import { SallyportError } from "#protocol/errors.ts";
 import * as link from "#protocol/link.ts";
+import { refusalIn } from "./refusal.ts";
 
 export interface LinkOptions {
   url: string;
@@ -89,12 +90,15 @@ export class Link {
       silence.refresh();
       this.#receive(data.toString());
     });
-    socket.on("unexpected-response", (_request, { statusCode }) => {
-      if (statusCode === 401 || statusCode === 403) {
-        const hint = "SALLYPORT_RUNNER_TOKEN must be the same for the runner and the gateway.";
-        this.#refuse(new SallyportError("unauthorized", `The gateway at ${url} refused the runner's token.`, hint));
-      }
-      drop(`it answered with status ${statusCode}`);
+    socket.on("unexpected-response", (_request, response) => {
+      void refusalIn(response).then((refusal) => {
+        if (refusal?.code === "unauthorized" || refusal?.code === "forbidden") {
+          const message = `The gateway at ${url} refused the runner's token. ${refusal.message}`;
+          const hint = "SALLYPORT_RUNNER_TOKEN must be the same for the runner and the gateway.";
+          this.#refuse(new SallyportError("unauthorized", message, hint));
+        }
+        drop(`it answered with status ${response.statusCode}`);
+      });
     });
     socket.on("error", (error: NodeJS.ErrnoException) => (cause ??= error.message || error.code));
     socket.on("close", (code, reason) => {

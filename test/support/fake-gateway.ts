@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage } from "node:http";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
-import { type WebSocket, WebSocketServer } from "ws";
+import { type VerifyClientCallbackAsync, type WebSocket, WebSocketServer } from "ws";
 import { limitsSchema } from "#protocol/config/limits.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import type { AgentEvent } from "#protocol/events.ts";
@@ -40,7 +40,12 @@ export async function startFakeGateway() {
   const token = "runner-token";
   const runs = new Map<string, ReturnType<typeof newRun>>();
   const received: link.RunnerMessage[] = [];
-  const faults = { silent: false, loseAnswer: (_request: IncomingMessage): boolean => false };
+  const faults = {
+    silent: false,
+    loseAnswer: (_request: IncomingMessage): boolean => false,
+    /** What a proxy answers in the gateway's place, to the next requests or connections. */
+    proxyAnswers: [] as { status: number; body: string }[],
+  };
   let socket: WebSocket | undefined;
   const send = (message: link.PoolMessage) => socket?.send(JSON.stringify(message));
 
@@ -72,6 +77,8 @@ export async function startFakeGateway() {
   }
 
   const server = createServer(async (request, response) => {
+    const foreign = faults.proxyAnswers.shift();
+    if (foreign) return void response.writeHead(foreign.status).end(foreign.body);
     try {
       const result = answer(request, await buffer(request));
       if (faults.loseAnswer(request)) request.socket.destroy();
@@ -80,7 +87,12 @@ export async function startFakeGateway() {
       response.writeHead(400).end(JSON.stringify({ error: { code: "invalid_request", message: String(error) } }));
     }
   });
-  const verifyClient = ({ req }: { req: IncomingMessage }) => req.headers.authorization === `Bearer ${token}`;
+  const verifyClient: VerifyClientCallbackAsync = ({ req }, done) => {
+    const refusal = { error: { code: "unauthorized", message: "The token is not valid." } };
+    const foreign = faults.proxyAnswers.shift();
+    if (foreign) done(false, foreign.status, foreign.body);
+    else done(req.headers.authorization === `Bearer ${token}`, 401, JSON.stringify(refusal));
+  };
   new WebSocketServer({ server, verifyClient }).on("connection", (connected) => {
     socket = connected.on("message", (data: Buffer) => {
       if (data.toString() === link.PING) return faults.silent || connected.send(link.PONG);
