@@ -13,7 +13,7 @@ import { Gateway } from "./link/gateway.ts";
 import { Link } from "./link/link.ts";
 import { Relay } from "./relay/relay.ts";
 import { type Engine, findEngine } from "./sandbox/engine.ts";
-import { openState } from "./state.ts";
+import { openState, type State } from "./state.ts";
 
 export interface RunnerOptions extends Omit<Host, "signal"> {
   config: Config;
@@ -46,8 +46,8 @@ export async function startRunner(options: RunnerOptions): Promise<Runner> {
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
   const host = { ...options, signal: stopping.signal };
-  const [state, engine] = await Promise.all([openState(options.stateDir), findEngine(host)]);
-  return new RunnerProcess(host, state, engine, stopping);
+  const engine = await findEngine(host);
+  return new RunnerProcess(host, await openState(options.stateDir), engine, stopping);
 }
 
 class RunnerProcess implements Runner {
@@ -57,6 +57,7 @@ class RunnerProcess implements Runner {
   readonly #closed = Promise.withResolvers<void>();
   readonly closed = this.#closed.promise;
   readonly #stopping: AbortController;
+  readonly #control: State["control"];
   readonly #gateway: Gateway;
   readonly #link: Link;
   readonly #health: Health;
@@ -67,16 +68,12 @@ class RunnerProcess implements Runner {
   #draining: Promise<void> | undefined;
   #refusal: SallyportError | undefined;
 
-  constructor(
-    host: RunnerOptions & Host,
-    { id, spoolDir }: { id: string; spoolDir: string },
-    engine: Engine,
-    stopping: AbortController,
-  ) {
+  constructor(host: RunnerOptions & Host, { id, spoolDir, control }: State, engine: Engine, stopping: AbortController) {
     const { token, logger } = host;
     this.id = id;
     this.#config = host.config;
     this.#stopping = stopping;
+    this.#control = control;
     this.#gateway = new Gateway(host.url, token, host.env, logger);
     this.#attempts = new Attempts({ runnerId: id, gateway: this.#gateway, spoolDir, logger });
     this.#relay = new Relay({ gateway: this.#gateway, token, env: host.env, logger, config: () => this.#config });
@@ -157,6 +154,7 @@ class RunnerProcess implements Runner {
     await Promise.all([this.#attempts.done(), this.#roster.close(), this.#health.settled()]);
     await Promise.all([this.#link.close(), this.#relay.close(), this.#health.containers.removalsDone()]);
     this.#gateway.agent.destroy();
+    await this.#control.close();
     if (this.#refusal) this.#closed.reject(this.#refusal);
     else this.#closed.resolve();
   }

@@ -1,6 +1,7 @@
 /** The life of `up`, `gateway` and `runner`: start, reload on SIGHUP, drain on the first signal, stop on the second. */
 import type { Logger } from "pino";
 import { messageOf } from "#protocol/errors.ts";
+import { refuseIfRunnerUses } from "#runner/control.ts";
 import { pollTelegram } from "../channels/telegram-polling.ts";
 import type { CommonOptions } from "../commands/define.ts";
 import { runnerConnection } from "../project/connection.ts";
@@ -39,6 +40,8 @@ function restartPolling(services: Services, settings: Settings, plan: Plan, logg
 }
 
 async function start(services: Services, settings: Settings, plan: Plan, logger: Logger): Promise<void> {
+  // The runner checks this too, but by then a gateway would have started and changed the folder.
+  if (plan.runner) await refuseIfRunnerUses(settings.project.stateDir);
   const gateway = plan.port === undefined ? undefined : await GatewayService.start(settings, plan.port, logger);
   services.gateway = gateway;
   if (gateway) logger.info({ url: gateway.url }, "The gateway is listening");

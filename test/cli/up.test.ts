@@ -32,6 +32,17 @@ describe("after init and up", () => {
     expect(readFileSync(folder.path("out/cover.png")).subarray(1, 4).toString()).toBe("PNG");
   });
 
+  test("a second runner on the state folder is refused, and the first goes on", async () => {
+    const run = await startRunning("sleep 4; echo unharmed");
+    const saved = readFileSync(folder.path(".sallyport/local.env"), "utf8");
+    for (const command of [["runner"], ["up", "--port", "0"]]) {
+      const { code, stderr } = await folder.run(command);
+      expect([code, stderr]).toEqual([1, expect.stringMatching(/A runner is using .*\.sallyport\.\n.*--state/)]);
+    }
+    expect(await run.ended).toMatchObject({ code: 0, stdout: "unharmed\n" });
+    expect(readFileSync(folder.path(".sallyport/local.env"), "utf8")).toBe(saved);
+  });
+
   test("the tokens are their owner's alone, and in no log", () => {
     const file = folder.path(".sallyport/local.env");
     expect(statSync(file).mode & 0o777).toBe(0o600);
