@@ -59,7 +59,8 @@ export const runnerMessageSchema = z.discriminatedUnion("type", [
 export type RunnerMessage = z.infer<typeof runnerMessageSchema>;
 
 export const poolMessageSchema = z.discriminatedUnion("type", [
-  z.object({ type: z.literal("welcome"), version: id }),
+  /** `relaying` is as in the message of that name, and false if absent. */
+  z.object({ type: z.literal("welcome"), version: id, relaying: z.boolean().optional() }),
   /** A proposal only: the job is the runner's once its start request is answered. */
   z.object({
     type: z.literal("offer"),
@@ -75,7 +76,10 @@ export const poolMessageSchema = z.discriminatedUnion("type", [
    * overtake the answer to a start request. Report on every active run after each `welcome` too.
    */
   z.object({ type: z.literal("nudge"), run_id: id }),
+  /** The pool repeats it after each hello, until the runner says that it is draining. */
   z.object({ type: z.literal("drain") }),
+  /** Whether an unfinished run may need this runner for more calls. While one may, a draining runner stays. */
+  z.object({ type: z.literal("relaying"), relaying: z.boolean() }),
   /** Make a call for the gateway, as relay.ts describes. */
   z.object({ type: z.literal("dial"), id }),
 ]);

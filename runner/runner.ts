@@ -1,5 +1,6 @@
 /** The self-hosted process: it dials the gateway, and runs each job that it is offered in a container of its own. */
 import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Config } from "#protocol/config/config.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { MAX_LIVE_SESSIONS, type PoolMessage, RUNNER_PROTOCOL_VERSION, type RunnerInfo } from "#protocol/link.ts";
@@ -36,11 +37,13 @@ export interface Runner {
   presence(): Presence;
   /** Resolves once the new config's agents are prepared. Runs under way are not touched. */
   reload(config: Config): Promise<void>;
-  /** Takes no more jobs, and closes when those that it has are done. */
+  /** Takes no more jobs but those that its own delegate, and closes when they and the runs that it relays are done. */
   drain(): Promise<void>;
   /** Cancels its jobs and closes. */
   stop(): Promise<void>;
 }
+
+const DRAIN_CHECK_MS = 50;
 
 export async function startRunner(options: RunnerOptions): Promise<Runner> {
   const stopping = new AbortController();
@@ -66,6 +69,7 @@ class RunnerProcess implements Runner {
   readonly #relay: Relay;
   #config: Config;
   #draining: Promise<void> | undefined;
+  #stopped = false;
   #refusal: SallyportError | undefined;
 
   constructor(host: RunnerOptions & Host, { id, spoolDir, control }: State, engine: Engine, stopping: AbortController) {
@@ -136,6 +140,7 @@ class RunnerProcess implements Runner {
   }
 
   stop(): Promise<void> {
+    this.#stopped = true;
     this.#attempts.stop(new SallyportError("cancelled", "The runner was stopped."));
     return this.drain();
   }
@@ -148,8 +153,15 @@ class RunnerProcess implements Runner {
     await this.#roster.prepare();
   }
 
+  /** Whether a drain has to wait for a job, which may yet delegate. A stop waits for nothing more to begin. */
+  #hasJobs(): boolean {
+    return !this.#stopped && this.#attempts.runIds().length > 0;
+  }
+
   async #windDown(): Promise<void> {
     this.#tellPresence();
+    const isRelaying = (): boolean => !this.#stopped && (this.#relay.busy || this.#link.relaying);
+    while (this.#hasJobs() || isRelaying()) await sleep(DRAIN_CHECK_MS);
     this.#stopping.abort();
     await Promise.all([this.#attempts.done(), this.#roster.close(), this.#health.settled()]);
     await Promise.all([this.#link.close(), this.#relay.close(), this.#health.containers.removalsDone()]);
@@ -171,6 +183,8 @@ class RunnerProcess implements Runner {
         return this.#attempts.nudge(message.run_id);
       case "dial":
         return this.#relay.dial(message.id);
+      case "relaying":
+        return;
       case "drain":
         return void this.drain();
     }
@@ -179,8 +193,8 @@ class RunnerProcess implements Runner {
   #consider({ run_id, agent, offer, session, depth }: Extract<PoolMessage, { type: "offer" }>): void {
     if (this.#attempts.has({ run_id, offer })) return;
     const release = (finished: boolean): void => this.#link.send({ type: "release", run_id, offer, finished });
-    const free =
-      !this.#draining && !this.#health.problem && this.#attempts.countAt(depth) < this.#config.runner.concurrency;
+    const open = !this.#draining || (depth !== undefined && this.#hasJobs());
+    const free = open && !this.#health.problem && this.#attempts.countAt(depth) < this.#config.runner.concurrency;
     const station = this.#roster.get(agent);
     const lease = free ? station?.take(session) : undefined;
     if (!lease) return release(false);

@@ -22,7 +22,7 @@ import {
 } from "./queue.ts";
 import { callRoll, RETURN_WITHIN_MS } from "./roll-call.ts";
 
-export type PoolEffect = "review" | "roll_call" | "tell";
+export type PoolEffect = "review" | "roll_call" | "tell" | "check_relayed";
 
 export type Runners = Pick<Fleet, "members" | "readyAgents" | "silentAt" | "send" | "vanished" | "leave">;
 
@@ -55,16 +55,23 @@ export class Dispatcher {
     }
   }
 
-  /** Whether a runner that has the agent is there, busy or not. */
-  serves(agent: string): boolean {
+  /** Whether a runner that would take the agent's work, at this depth of delegation, is there, busy or not. */
+  serves(agent: string, depth = 0): boolean {
+    return this.#fleet.members.values().some((member) => this.#agentsOf(member, depth).includes(agent));
+  }
+
+  /** A draining runner takes only what one of its own jobs may have delegated, and no online runner could take. */
+  #agentsOf(member: Member, depth: number): string[] {
     const now = this.#store.now();
-    return this.#fleet.members.values().some((member) => this.#fleet.readyAgents(member, now).includes(agent));
+    if (member.presence.state !== "draining") return this.#fleet.readyAgents(member, now);
+    if (depth === 0 || this.loads.of(member.id, depth - 1) === 0) return [];
+    return this.#fleet.readyAgents(member, now, "draining").filter((agent) => !this.serves(agent));
   }
 
   /** Gives whether the agent is served. If not, the conversation tells the sender. */
   enqueue(ticket: Ticket): boolean {
     const { db } = this.#store;
-    const served = this.serves(ticket.agent);
+    const served = this.serves(ticket.agent, ticket.depth);
     this.change(() => {
       const earlier = findJob(db, ticket.runId);
       if ((earlier?.attempt ?? 0) >= ticket.attempt) return;
@@ -85,7 +92,7 @@ export class Dispatcher {
     const runners = [...this.#fleet.members.values()].flatMap((member) => {
       const { id, warm, sessions, presence } = member;
       const free = presence.concurrency - this.loads.of(id, depth);
-      return free > 0 ? [{ id, warm, sessions, free, agents: this.#fleet.readyAgents(member, now) }] : [];
+      return free > 0 ? [{ id, warm, sessions, free, agents: this.#agentsOf(member, depth) }] : [];
     });
     for (;;) {
       const job = nextJobFor(db, new Set(runners.flatMap(({ agents, free }) => (free > 0 ? agents : []))), depth);
@@ -127,7 +134,8 @@ export class Dispatcher {
   onRollCall(): number | undefined {
     const vanished = this.#fleet.vanished();
     for (const runner of vanished) this.#dismiss(runner);
-    return vanished.length > 0 ? this.#store.now() + RETURN_WITHIN_MS : callRoll(this.#store, this.#fleet);
+    if (vanished.length > 0) return this.#store.now() + RETURN_WITHIN_MS;
+    return callRoll(this.#store, this.#fleet, (agent, depth) => this.serves(agent, depth));
   }
 
   onRelease(member: Member, { run_id, offer, finished }: Extract<RunnerMessage, { type: "release" }>): void {

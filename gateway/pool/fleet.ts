@@ -19,6 +19,8 @@ export interface Attachment {
   heardAt: number;
   warm: Record<string, number>;
   sessions: string[];
+  /** What it was last told in a `relaying` message, or its welcome. */
+  relaying?: boolean;
 }
 
 export interface Member extends Attachment {
@@ -91,11 +93,16 @@ export class Fleet {
     return known.filter((id) => !this.members.has(id));
   }
 
-  /** The agents for which it may be offered jobs now. */
-  readyAgents(member: Member, now: number): string[] {
+  /** The agents that it can run now. None, unless it is in the `wanted` state. */
+  readyAgents(member: Member, now: number, wanted: Presence["state"] = "online"): string[] {
     const { state, problem, agents } = member.presence;
-    if (state !== "online" || problem !== undefined || now > this.silentAt(member)) return [];
+    if (state !== wanted || problem !== undefined || now > this.silentAt(member)) return [];
     return agents.filter((agent) => agent.state === "ready").map(({ id }) => id);
+  }
+
+  /** The runners in the `wanted` state that can run the agent now. */
+  reaching(agent: string, now: number, wanted?: Presence["state"]): Member[] {
+    return [...this.members.values()].filter((member) => this.readyAgents(member, now, wanted).includes(agent));
   }
 
   /** A message to a runner that is gone is dropped: it catches up when it connects again. */

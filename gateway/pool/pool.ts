@@ -18,7 +18,8 @@ import type { Env } from "../env.ts";
 import { log } from "../log.ts";
 import { conversationOf } from "../objects.ts";
 import { Dispatcher, type PoolEffect } from "./dispatcher.ts";
-import { Fleet, type Attachment, type Member } from "./fleet.ts";
+import { Drains } from "./drains.ts";
+import { Fleet, type Attachment } from "./fleet.ts";
 import { backlogOf, findJob, type Backlog, type Ticket } from "./queue.ts";
 import { newsOf } from "./roll-call.ts";
 import { POOL_MIGRATIONS } from "./schema.ts";
@@ -34,9 +35,11 @@ export class Pool extends DurableObject<Env> {
     review: (runId) => this.#review(runId),
     roll_call: () => this.#dispatcher.change(() => this.#dispatcher.onRollCall()),
     tell: (runId) => this.#tell(runId),
+    check_relayed: (subject) => this.#drains.checkRelayed(subject, (runId) => this.#hasEnded(runId)),
   });
   readonly #fleet = new Fleet(this.ctx, this.#store.db);
   readonly #dispatcher = new Dispatcher(this.#store, this.#fleet);
+  readonly #drains: Drains = new Drains(this.#store, this.#fleet);
 
   /** The Worker has checked the runner's token. */
   override async fetch(request: Request): Promise<Response> {
@@ -61,14 +64,22 @@ export class Pool extends DurableObject<Env> {
     return settle(() => this.#opened().enqueue(ticket));
   }
 
-  serves(agent: string): Settled<boolean> {
-    return settle(() => this.#opened().serves(agent));
+  /** Gives whether a runner can relay the run's calls. If so, a draining runner that it needs stays until it has ended. */
+  beginRelay(runId: string, agent: string, depth: number | undefined): Settled<boolean> {
+    return settle(() => {
+      const served = this.#opened().serves(agent, depth);
+      if (served) this.#store.transact(() => this.#drains.addRelayed(runId, agent));
+      return served;
+    });
   }
 
   /** Asks a runner that reaches the agent to dial back, and gives whether there is one. */
   dial(agent: string, id: string): Settled<boolean> {
     return settle(() => {
-      const servers = this.#servers(agent);
+      const now = this.#store.open().now();
+      const online = this.#fleet.reaching(agent, now);
+      const servers =
+        online.length > 0 ? online : this.#fleet.reaching(agent, now, "draining").filter(({ relaying }) => relaying);
       this.#fleet.send(servers[Math.floor(Math.random() * servers.length)]?.id, { type: "dial", id });
       return servers.length > 0;
     });
@@ -107,8 +118,9 @@ export class Pool extends DurableObject<Env> {
   drain(runner: string): Settled<boolean> {
     return settle(() => {
       this.#store.open();
-      this.#fleet.send(runner, { type: "drain" });
-      return this.#fleet.members.has(runner);
+      const member = this.#fleet.members.get(runner);
+      if (member) this.#store.transact(() => this.#drains.order(member));
+      return member !== undefined;
     });
   }
 
@@ -149,6 +161,7 @@ export class Pool extends DurableObject<Env> {
       // If the runner has another socket by now, this one's end means nothing.
       if (id === undefined || (this.#fleet.members.get(id)?.socket ?? socket) !== socket) return;
       this.#dispatcher.onLeave(id);
+      this.#drains.tellRunners();
     });
   }
 
@@ -160,16 +173,14 @@ export class Pool extends DurableObject<Env> {
     this.#store.onAlarm();
   }
 
-  #servers(agent: string): Member[] {
-    const now = this.#store.open().now();
-    return [...this.#fleet.members.values()].filter((member) => this.#fleet.readyAgents(member, now).includes(agent));
-  }
-
   #take(socket: WebSocket, message: RunnerMessage): void {
     if (message.type === "hello") {
       const { runner_id, active, type: _type, protocol: _protocol, ...presence } = message;
       const member = this.#fleet.join(socket, runner_id, presence);
-      this.#fleet.send(member.id, { type: "welcome", version: VERSION });
+      const relaying = this.#drains.needs(member) || undefined;
+      this.#fleet.update(member, { relaying });
+      this.#fleet.send(member.id, { type: "welcome", version: VERSION, relaying });
+      this.#drains.onPresence(member);
       return this.#dispatcher.onHello(member, active);
     }
     const member = this.#fleet.memberAt(socket);
@@ -180,6 +191,7 @@ export class Pool extends DurableObject<Env> {
     if (message.type === "presence") {
       const { type: _type, ...presence } = message;
       this.#fleet.setPresence(member, { ...presence, version: member.presence.version });
+      this.#drains.onPresence(member);
       this.#dispatcher.onPresence();
     }
   }
@@ -191,8 +203,12 @@ export class Pool extends DurableObject<Env> {
     return this.#dispatcher.change(() => this.#dispatcher.onReviewed(job, standing));
   }
 
+  async #hasEnded(runId: string): Promise<boolean> {
+    return (await conversationOf(this.env, runId).review(runId, undefined)).phase === "ended";
+  }
+
   async #tell(runId: string): Promise<void> {
-    const news = newsOf(this.#store.db, runId, (agent) => this.#dispatcher.serves(agent));
+    const news = newsOf(this.#store.db, runId, (agent, depth) => this.#dispatcher.serves(agent, depth));
     if (news) await conversationOf(this.env, runId).hear(runId, news);
   }
 

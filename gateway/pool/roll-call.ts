@@ -21,8 +21,10 @@ import {
 /** Longer than a runner takes to connect again, so that a cut link or a deploy alarms nobody. */
 export const RETURN_WITHIN_MS = 5000;
 
+type IsServed = (agent: string, depth: number) => boolean;
+
 /** Gives the time of the next. */
-export function callRoll(store: Store<PoolEffect>, fleet: Runners): number | undefined {
+export function callRoll(store: Store<PoolEffect>, fleet: Runners, isServed: IsServed): number | undefined {
   const { db, effects } = store;
   const now = store.now();
   const members = [...fleet.members.values()];
@@ -36,11 +38,10 @@ export function callRoll(store: Store<PoolEffect>, fleet: Runners): number | und
     effects.record("tell", job.run_id);
   }
 
-  const served = new Set(members.flatMap((member) => fleet.readyAgents(member, now)));
   const wanted = queuedAgents(db);
   unmarkEmptyLines(db);
   for (const { depth, agent } of wanted) {
-    if (served.has(agent)) unmarkUnserved(db, depth, agent);
+    if (isServed(agent, depth)) unmarkUnserved(db, depth, agent);
     else if (markUnserved(db, depth, agent)) {
       for (const runId of queuedRunIds(db, depth, agent)) effects.record("tell", runId);
     }
@@ -53,8 +54,8 @@ export function callRoll(store: Store<PoolEffect>, fleet: Runners): number | und
 }
 
 /** What the job's conversation should hear, as things stand now. */
-export function newsOf(db: Database, runId: string, isServed: (agent: string) => boolean): RunnerNews | undefined {
+export function newsOf(db: Database, runId: string, isServed: IsServed): RunnerNews | undefined {
   const job = findJob(db, runId);
   if (job?.offer) return { kind: job.silent ? "silent" : "back", offer: job.offer };
-  return job && !isServed(job.agent) ? { kind: "no_runner" } : undefined;
+  return job && !isServed(job.agent, job.depth) ? { kind: "no_runner" } : undefined;
 }

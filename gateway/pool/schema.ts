@@ -16,4 +16,6 @@ export const POOL_MIGRATIONS = [
   `ALTER TABLE jobs ADD COLUMN silent INTEGER NOT NULL DEFAULT 0;
    CREATE TABLE unserved (depth INTEGER, agent TEXT, PRIMARY KEY (depth, agent)) WITHOUT ROWID;
    UPDATE effects SET id = 'roll_call:' WHERE id = 'offer_jobs:';`,
+  `CREATE TABLE pending_drains (runner TEXT PRIMARY KEY) WITHOUT ROWID;
+   CREATE TABLE relayed_runs (agent TEXT, run_id TEXT, PRIMARY KEY (agent, run_id)) WITHOUT ROWID;`,
 ];

@@ -39,9 +39,16 @@ export class Link {
   #reconnect: NodeJS.Timeout | undefined;
   #failures = 0;
   #closed = false;
+  #relaying = false;
+  #heardAt = 0;
 
   constructor(options: LinkOptions) {
     this.#options = options;
+  }
+
+  /** Whether the pool says that a run may need this runner for more calls. Its word lapses if it stays silent. */
+  get relaying(): boolean {
+    return this.#relaying && performance.now() - this.#heardAt < link.SILENT_AFTER_MS;
   }
 
   /** Dropped while the socket is down: the next hello makes up for it. */
@@ -88,6 +95,7 @@ export class Link {
     });
     socket.on("message", (data: Buffer) => {
       silence.refresh();
+      this.#heardAt = performance.now();
       this.#receive(data.toString());
     });
     socket.on("unexpected-response", (_request, response) => {
@@ -119,6 +127,8 @@ export class Link {
       this.#failures = 0;
       this.#options.logger.info(`Connected to the gateway at ${this.#options.url}`);
     }
+    if (message.type === "welcome" || message.type === "relaying") this.#relaying = message.relaying ?? false;
+    if (message.type === "drain") this.#options.logger.info("An operator has asked this runner to drain");
     this.#options.onMessage(message);
   }
 

@@ -41,6 +41,11 @@ export class Relay {
     this.#options = options;
   }
 
+  /** Whether a call is under way. */
+  get busy(): boolean {
+    return this.#sockets.size > 0;
+  }
+
   offerings(): AgentOffering[] {
     return this.#agents().map((agent) => {
       const missing = agent.api_key_env && !this.#keyOf(agent);

@@ -10,8 +10,9 @@ const LOOK_FOR_RUNNER_MS = 3000;
 
 export function upstreamExecutor(agent: HttpAgent): Executor {
   return {
-    async start(context, { id, agent: { timeout_ms } }) {
-      const reachable = agent.via === "gateway" || (await poolOf(context.env, agent.pool).serves(agent.id));
+    async start(context, { id, lineage, agent: { timeout_ms } }) {
+      const reachable =
+        agent.via === "gateway" || (await poolOf(context.env, agent.pool).beginRelay(id, agent.id, lineage?.depth));
       context.transact(() => {
         if (findRun(context, id)?.phase !== "dispatched") return;
         if (!reachable) return context.effects.record("dispatch", id, context.now() + LOOK_FOR_RUNNER_MS);
