@@ -105,7 +105,7 @@ export interface Channel<Part = unknown> {
   /** Pure. Each part becomes one visible message. */
   render(reply: Reply): Part[];
   send(address: ChatAddress, part: Part, context: SendContext): Promise<SendOutcome>;
-  /** A longer reply is sent as a file, with its beginning as text. */
+  /** A reply that is longer, or needs more than a few messages, is sent as a file, with its beginning as text. */
   readonly longReplyChars: number;
   /** Sending a part again with the same key cannot double it. */
   readonly idempotent: boolean;

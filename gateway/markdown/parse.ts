@@ -1,15 +1,28 @@
 /** Markdown to a tree that keeps all of the text. markdown-it does the reading, because its time stays linear. */
-import MarkdownIt, { type Token } from "markdown-it";
+import MarkdownIt, { type StateBlock, type Token } from "markdown-it";
 import { type Node, type Parent, textOf } from "./tree.ts";
 
 const MAX_NESTING = 20;
-/** A link must fit into the smallest message of any platform. */
+/** A link must fit into the smallest message of any platform, with each `&` written as `&amp;`. */
 const MAX_URL = 1000;
+/** The reader fills up the short rows of a table, so a few lines can ask it for any number of tokens. */
+const MAX_BLOCK_TOKENS = 100_000;
+const MAX_BLOCK_TOKENS_A_CHAR = 5;
+
+class TooManyTokens extends Error {}
 
 // References stay as typed: a definition that nothing uses, such as a list of sources, would vanish otherwise.
 const reader = new MarkdownIt({ html: false, linkify: true, maxNesting: MAX_NESTING }).disable("reference");
 reader.linkify.set({ fuzzyEmail: false }).add("mailto:", null).add("//", null).add("ftp:", null);
 reader.normalizeLinkText = (text) => text;
+reader.block.State = class extends reader.block.State {
+  override push(...token: Parameters<StateBlock["push"]>): Token {
+    if (this.tokens.length > Math.min(MAX_BLOCK_TOKENS, MAX_BLOCK_TOKENS_A_CHAR * this.src.length)) {
+      throw new TooManyTokens();
+    }
+    return super.push(...token);
+  }
+};
 
 const PLAIN_PARENTS: Partial<Record<string, Exclude<Parent["type"], "heading" | "link">>> = {
   paragraph_open: "paragraph",
@@ -25,13 +38,31 @@ const PLAIN_PARENTS: Partial<Record<string, Exclude<Parent["type"], "heading" | 
   s_open: "delete",
 };
 
+function normalised(markdown: string): string {
+  return markdown.toWellFormed().replace(/\r\n?/g, "\n");
+}
+
+/** The Markdown as it was typed, in one code block: for what cannot be shown any better. */
+export function asTyped(markdown: string): Parent {
+  return { type: "root", children: [{ type: "code", value: normalised(markdown) }] };
+}
+
 export function parseMarkdown(markdown: string): Parent {
-  const source = markdown.toWellFormed().replace(/\r\n?/g, "\n");
-  const tokens = reader.parse(source, {});
+  const source = normalised(markdown);
+  const tokens = tokensOf(source);
+  if (!tokens || dropsText(tokens, source.split("\n"))) return asTyped(source);
   const root: Parent = { type: "root", children: [] };
-  if (dropsText(tokens, source.split("\n"))) root.children.push({ type: "code", value: source });
-  else append(root, tokens, []);
+  append(root, tokens, []);
   return root;
+}
+
+function tokensOf(source: string): Token[] | undefined {
+  try {
+    return reader.parse(source, {});
+  } catch (error) {
+    if (error instanceof TooManyTokens) return undefined;
+    throw error;
+  }
 }
 
 /** The reader skips blocks past its nesting limit, and the cells by which a row outgrows its table. */
@@ -133,6 +164,6 @@ function isEmptySpan(node: Node): boolean {
 
 /** Other schemes mention people, and so do Matrix's permalinks. */
 function isWebLink(url: string): boolean {
-  if (url.length > MAX_URL || !/^https?:\/\//i.test(url) || !URL.canParse(url)) return false;
+  if (url.replaceAll("&", "&amp;").length > MAX_URL || !/^https?:\/\//i.test(url) || !URL.canParse(url)) return false;
   return new URL(url).hostname !== "matrix.to";
 }

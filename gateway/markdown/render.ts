@@ -1,11 +1,22 @@
-import { parseMarkdown } from "./parse.ts";
+import { plain } from "./dialects/plain.ts";
+import { asTyped, parseMarkdown } from "./parse.ts";
 import { splitTree } from "./split.ts";
-import type { Node } from "./tree.ts";
+import type { Node, Parent } from "./tree.ts";
 import { type Dialect, write } from "./write.ts";
+
+/** Padding and indentation repeat on every line. They may make a text this many times as long, and a little more. */
+const MAX_GROWTH = 4;
+const SPARE_CHARS = 4000;
+
+function treeToShow(markdown: string): Parent {
+  const tree = parseMarkdown(markdown);
+  const shown = write(tree, plain);
+  return shown.length > MAX_GROWTH * markdown.length + SPARE_CHARS ? asTyped(markdown) : tree;
+}
 
 /** One rendering for each message that `markdown` needs. */
 export function renderPieces<T>(markdown: string, render: (tree: Node) => T, fits: (rendered: T) => boolean): T[] {
-  return splitTree(parseMarkdown(markdown), (tree) => fits(render(tree))).map((tree) => render(tree));
+  return splitTree(treeToShow(markdown), (tree) => fits(render(tree))).map((tree) => render(tree));
 }
 
 /** Messages of at most `limit` UTF-16 units, which are never fewer than a platform's characters. None is blank. */

@@ -28,6 +28,8 @@ export function spelledOutLink(label: string, url: string): string {
 
 /** Wider cells are not padded to, or one long cell would be paid for in every row. */
 const MAX_COLUMN = 40;
+/** A table that padding would make longer than this, and more than three times its length, is not padded. */
+const ALWAYS_PADDED_CHARS = 2000;
 
 /** For platforms without tables, and for tables that need more than one message. */
 export function tableAsCode(table: Parent): Leaf {
@@ -35,7 +37,16 @@ export function tableAsCode(table: Parent): Leaf {
   const widths = (rows[0] ?? []).map((_, column) =>
     rows.reduce((width, row) => Math.max(width, Math.min(row[column]?.length ?? 0, MAX_COLUMN)), 1),
   );
+  const bare = joinRows(
+    rows,
+    widths.map(() => 1),
+  );
+  const padded = joinRows(rows, widths);
+  return { type: "code", value: padded.length > Math.max(ALWAYS_PADDED_CHARS, 3 * bare.length) ? bare : padded };
+}
+
+function joinRows(rows: string[][], widths: number[]): string {
   const lines = rows.map((row) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join(" | "));
   lines.splice(1, 0, widths.map((width) => "-".repeat(width)).join("-+-"));
-  return { type: "code", value: lines.map((line) => line.trimEnd()).join("\n") };
+  return lines.map((line) => line.trimEnd()).join("\n");
 }

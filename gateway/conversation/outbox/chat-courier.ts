@@ -3,15 +3,14 @@ import { storeFile } from "../../artifacts/intake.ts";
 import { expiryOf, sessionPrefix, type StoredFile } from "../../artifacts/keys.ts";
 import { linkTo } from "../../artifacts/links.ts";
 import type { Channel } from "../../channels/channel.ts";
+import { fitReply } from "../../channels/fit-reply.ts";
 import type { Signer } from "../../directory/signer.ts";
 import { ledgerOf } from "../../objects.ts";
 import type { ChatDestination } from "../../policy/destinations.ts";
-import { clip } from "../../text.ts";
 import type { Context } from "../context.ts";
 import type { Courier } from "./courier.ts";
 import type { Letter } from "./letters.ts";
 
-const OPENING_CHARS = 1000;
 const PATCH_GONE = "The session's changes could not be read. Send `!diff` to try again.";
 
 function storeReply(context: Context, letter: Letter, markdown: string): Promise<StoredFile> {
@@ -51,13 +50,10 @@ export function chatCourier(
     async render(whole) {
       const patch = await copyPatch(context, letter);
       if (letter.patch && !patch) return channel.render({ markdown: PATCH_GONE, attachments: [] });
-      const long = whole.length > channel.longReplyChars;
+      const { markdown, needsFile: long } = fitReply(channel, whole);
       const files = [long && (await storeReply(context, letter, whole)), patch, ...letter.files].flatMap(
         (file) => file || [],
       );
-      const markdown = long
-        ? `This is long, so the whole of it is in \`reply.md\`. It begins:\n\n${clip(whole, OPENING_CHARS)}`
-        : whole;
       const attachments = files.map(async (file) => ({
         ...file,
         url: await linkTo(signer, letter.author.origin, file),

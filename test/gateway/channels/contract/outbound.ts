@@ -40,6 +40,18 @@ export function outboundContract(subject: Subject) {
     expect((await bytesOf(seen, "reply.md", Buffer.from(text))).bytes.toString()).toBe(text);
   });
 
+  clause(
+    "a short reply that would take many messages arrives as a file",
+    async ({ expect, stage, from, tag }) => {
+      const text = platform.kind === "telegram" ? "*a* ".repeat(2000) : "<".repeat(9000);
+      await (await stage.hold(platform, { from }, tag)).finish({ text: `a${text}` });
+      const seen = await stage.settle(platform, { from });
+      expect(seen).toHaveLength(2);
+      expect((await bytesOf(seen, "reply.md", Buffer.from(`a${text}`))).bytes.toString()).toBe(`a${text}`);
+    },
+    ["telegram", "slack", "discord"].includes(platform.kind),
+  );
+
   clause("an agent's text pings nobody and injects nothing", async ({ expect, stage, from, tag }) => {
     await (await stage.hold(platform, { from }, tag)).finish({ text: `${HOSTILE}\n\n\`${HOSTILE}\`` });
     const [message] = await stage.settle(platform, { from });
