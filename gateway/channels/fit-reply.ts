@@ -1,4 +1,5 @@
 /** Decides what a chat is shown of a reply: all of it in a few messages, or its opening and a file. */
+import { isBlank, withoutEscapes } from "../markdown/visible.ts";
 import { clip } from "../text.ts";
 import type { Channel } from "./channel.ts";
 
@@ -11,7 +12,10 @@ export interface FittedReply {
   needsFile: boolean;
 }
 
-export function fitReply(channel: Channel, whole: string): FittedReply {
+/** The result is at least one message, unless there was no text at all, as in a reply of files alone. */
+export function fitReply(channel: Channel, reply: string): FittedReply {
+  const whole = withoutEscapes(reply);
+  if (reply !== "" && isBlank(whole)) return { markdown: "The reply had no text to show.", needsFile: false };
   const messagesFor = (markdown: string): number => channel.render({ markdown, attachments: [] }).length;
   if (whole.length <= channel.longReplyChars && messagesFor(whole) <= MAX_MESSAGES) {
     return { markdown: whole, needsFile: false };

@@ -1,6 +1,7 @@
 /** Markdown to a tree that keeps all of the text. markdown-it does the reading, because its time stays linear. */
 import MarkdownIt, { type StateBlock, type Token } from "markdown-it";
 import { type Node, type Parent, textOf } from "./tree.ts";
+import { withoutEscapes } from "./visible.ts";
 
 const MAX_NESTING = 20;
 /** A link must fit into the smallest message of any platform, with each `&` written as `&amp;`. */
@@ -39,7 +40,7 @@ const PLAIN_PARENTS: Partial<Record<string, Exclude<Parent["type"], "heading" | 
 };
 
 function normalised(markdown: string): string {
-  return markdown.toWellFormed().replace(/\r\n?/g, "\n");
+  return withoutEscapes(markdown).toWellFormed().replace(/\r\n?/g, "\n");
 }
 
 /** The Markdown as it was typed, in one code block: for what cannot be shown any better. */

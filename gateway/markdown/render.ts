@@ -2,15 +2,18 @@ import { plain } from "./dialects/plain.ts";
 import { asTyped, parseMarkdown } from "./parse.ts";
 import { splitTree } from "./split.ts";
 import type { Node, Parent } from "./tree.ts";
+import { isBlank } from "./visible.ts";
 import { type Dialect, write } from "./write.ts";
 
 /** Padding and indentation repeat on every line. They may make a text this many times as long, and a little more. */
 const MAX_GROWTH = 4;
 const SPARE_CHARS = 4000;
 
+/** Markdown that would show as nothing, such as a lone `#`, or that would grow too much, is shown as it was typed. */
 function treeToShow(markdown: string): Parent {
   const tree = parseMarkdown(markdown);
   const shown = write(tree, plain);
+  if (isBlank(shown) && !isBlank(markdown)) return asTyped(markdown);
   return shown.length > MAX_GROWTH * markdown.length + SPARE_CHARS ? asTyped(markdown) : tree;
 }
 

@@ -81,3 +81,22 @@ test.for([
   const [part] = render(CASES[7][0], markdown);
   expect(readGithubText(part.text).pings).toEqual([]);
 });
+
+test.for(["#", "## ##", ">", "> >", "```\n```", "```js", "&nbsp;", "&#8203;", "**&nbsp;**", "[]()", "` `", "#\n\n>"])(
+  "%j, which Markdown shows as nothing, is one message as it was typed",
+  (markdown) => {
+    expect(CASES.map(([platform]) => render(platform, markdown).length)).toEqual(CASES.map(() => 1));
+    expect(render(new FakeTwilio(), markdown)).toEqual([{ text: markdown }]);
+  },
+);
+
+test.for([
+  ["colours", "\x1b[1;38;5;196ma\x1b[0m \x1b[38:2::1:2:3mb\x9b0m", "a b"],
+  ["cursor moves", "\x1b[?25l\x1b[2K\x1b[1Ga\x1b7 \x1b(Bb", "a b"],
+  ["a title and a link", "\x1b]0;title\x07a \x1b]8;;https://a.test/\x1b\\b\x1b]8;;\x1b\\", "a b"],
+  ["colours in code", "```\n\x1b[31ma\x1b[m\tb\x07\n```", "a\tb"],
+  ["a sequence that never ends", "a \x1b]b\nc\x1b[3", "a b\nc"],
+])("a terminal's escapes are left out: %s", ([, markdown, text]) => {
+  expect(render(new FakeTwilio(), markdown)).toEqual([{ text }]);
+  for (const [platform] of CASES) expect(JSON.stringify(render(platform, markdown))).not.toMatch(/\\u00[01]|\x9b/);
+});

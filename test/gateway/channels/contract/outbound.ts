@@ -52,6 +52,17 @@ export function outboundContract(subject: Subject) {
     ["telegram", "slack", "discord"].includes(platform.kind),
   );
 
+  for (const [text, shown] of [
+    ["#", "#"],
+    ["\u001b[2J\u200b", "The reply had no text to show."],
+    ["\u001b[1;31mred\u001b[0m", "red"],
+  ]) {
+    clause(`the reply ${JSON.stringify(text)} gives one answer`, async ({ expect, stage, from, tag }) => {
+      await (await stage.hold(platform, { from }, tag)).finish({ text });
+      expect((await stage.settle(platform, { from })).map((message) => message.text.trim())).toEqual([shown]);
+    });
+  }
+
   clause("an agent's text pings nobody and injects nothing", async ({ expect, stage, from, tag }) => {
     await (await stage.hold(platform, { from }, tag)).finish({ text: `${HOSTILE}\n\n\`${HOSTILE}\`` });
     const [message] = await stage.settle(platform, { from });
