@@ -1,6 +1,8 @@
 /** The gateway's API, typed. A refusal is thrown as a `SallyportError`. */
 import type { ConfigVersion, GatewayConfig } from "#protocol/config/config.ts";
+import { SallyportError } from "#protocol/errors.ts";
 import type { NumberedEvent } from "#protocol/events.ts";
+import { fileTooLarge, type FileLimits } from "#protocol/file-limits.ts";
 import type { RunnerInfo } from "#protocol/link.ts";
 import type { ReceiptKey, SignedReceipt } from "#protocol/receipt.ts";
 import {
@@ -28,6 +30,9 @@ export interface CreateRunOptions {
   idempotencyKey?: string;
   signal?: AbortSignal;
 }
+
+/** An upload up to this size has left whole before the gateway can refuse it and hang up. */
+const SMALL_UPLOAD_BYTES = 16 * 1024;
 
 function runPath(id: string): string {
   return `/api/runs/${encodeURIComponent(id)}`;
@@ -83,8 +88,21 @@ export class SallyportClient {
   }
 
   /** Stores a file, which a run request can then name by its `upload_id`. */
-  upload(name: string, body: Blob | Uint8Array<ArrayBuffer>): Promise<Upload> {
+  async upload(name: string, body: Blob | Uint8Array<ArrayBuffer>): Promise<Upload> {
+    const size = "size" in body ? body.size : body.byteLength;
+    const limit = size > SMALL_UPLOAD_BYTES ? await this.#maxFileBytes() : Infinity;
+    if (size > limit) throw fileTooLarge(name, limit);
     return this.request("POST", "/api/uploads", { query: { name }, body });
+  }
+
+  async #maxFileBytes(): Promise<number> {
+    try {
+      return (await this.request<FileLimits>("GET", "/api/uploads/limits")).file_bytes;
+    } catch (error) {
+      // An earlier gateway has no such route, and is left to judge the upload itself.
+      if (error instanceof SallyportError && error.code === "not_found") return Infinity;
+      throw error;
+    }
   }
 
   /** The link is signed, so the token is not sent. */

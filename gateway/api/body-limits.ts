@@ -2,12 +2,14 @@ import type { MiddlewareHandler } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import type { Limits } from "#protocol/config/limits.ts";
 import { SallyportError } from "#protocol/errors.ts";
+import { fileTooLarge } from "#protocol/file-limits.ts";
 import type { App } from "./router.ts";
 
 export function limitBody(bytesFor: (limits: Limits, path: string) => number): MiddlewareHandler<App> {
   return (c, next) => {
     const maxSize = bytesFor(c.var.deployment.config.limits, c.req.path);
     const onError = (): never => {
+      if (c.req.path === "/api/uploads") throw fileTooLarge(c.req.query("name") ?? "", maxSize);
       throw new SallyportError(
         "too_large",
         `The request's body is over ${maxSize} bytes.`,

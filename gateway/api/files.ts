@@ -1,6 +1,7 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import { create as contentDisposition } from "content-disposition";
 import { SallyportError } from "#protocol/errors.ts";
+import { fileLimitsSchema } from "#protocol/file-limits.ts";
 import { uploadSchema } from "#protocol/run.ts";
 import { storeFile } from "../artifacts/intake.ts";
 import { expiryOf, infoOf } from "../artifacts/keys.ts";
@@ -39,6 +40,16 @@ fileRoutes.openapi(
     const upload_id = await deployment.signer.seal("upload", { identity: caller.id, file } satisfies UploadClaims);
     return c.json({ ...infoOf(file), upload_id }, 201);
   },
+);
+
+fileRoutes.openapi(
+  createRoute({
+    method: "get",
+    path: "/api/uploads/limits",
+    summary: "Read the limits on a request's files",
+    responses: { 200: json(fileLimitsSchema, "The limits in force"), ...refusals },
+  }),
+  (c) => c.json(fileLimitsSchema.parse(c.var.deployment.config.limits), 200),
 );
 
 fileRoutes.get("/files/:id/:name", async (c) => {
