@@ -66,6 +66,12 @@ app.use(async (c, next) => {
   await next();
 });
 
+app.get("/readyz", (c) => {
+  if (c.var.deployment.configVersion === 0)
+    throw new SallyportError("not_configured", "This gateway has no config yet.");
+  return c.json({ ok: true, version: VERSION });
+});
+
 // Whole prefixes are guarded, so that a new route is closed from the start.
 for (const prefix of ["/api/*", "/v1/*", "/a2a/*"]) app.use(prefix, authenticate, limitBody(bodyBytesFor));
 for (const prefix of ["/channels/*", "/hooks/*"]) app.use(prefix, limitBody(bodyBytesFor));
