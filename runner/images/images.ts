@@ -1,18 +1,30 @@
 /** Makes an agent's image. Pulls and builds go through the docker CLI, for its credentials and its .dockerignore. */
-import { chmod, cp, mkdir, mkdtemp, readdir, readFile, realpath, rm } from "node:fs/promises";
+import { chmod, cp, mkdir, mkdtemp, readdir, readFile, realpath, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, posix } from "node:path";
 import { stripVTControlCharacters } from "node:util";
+import { aptSchema } from "#protocol/config/fields.ts";
 import { messageOf } from "#protocol/errors.ts";
 import { PATHS } from "#protocol/shim.ts";
 import type { ContainerAgent } from "../adapters/registry.ts";
 import { type Host, runProgram } from "../host.ts";
 import type { Engine } from "../sandbox/engine.ts";
+import { APT_SCRIPT_NAME, aptDockerfile, aptFailure, aptScript } from "./apt.ts";
 import { fingerprint } from "./fingerprint.ts";
 import { type BuildSettings, withHostSettings } from "./host-settings.ts";
 import { findImage, type Image } from "./image.ts";
 
-export type ImageSource = Pick<ContainerAgent, "image" | "build" | "copy">;
+export type ImageSource = Pick<ContainerAgent, "image" | "build" | "copy" | "apt">;
+
+/** Runs `use` with an empty folder for a build's files. */
+async function staged(use: (folder: string) => Promise<Image>): Promise<Image> {
+  const folder = await mkdtemp(join(tmpdir(), "sallyport-build-"));
+  try {
+    return await use(folder);
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}
 
 export class Images {
   readonly #host: Host;
@@ -31,11 +43,12 @@ export class Images {
     return this.#ensure(tag, "build", () => this.#run(["bash", join(folder, "ensure.sh")]));
   }
 
-  async forAgent({ image, build, copy }: ImageSource): Promise<Image> {
+  async forAgent({ image, build, copy, apt }: ImageSource): Promise<Image> {
     let parent = image
       ? await this.#ensure(image, "pull", () => this.#run(["docker", "pull", "--", image]))
       : await this.base();
     if (build) parent = await this.#fromDockerfile(parent, await realpath(build));
+    if (apt.length > 0) parent = await this.#withPackages(parent, apt);
     return copy.length > 0 ? this.#withCopies(parent, copy) : parent;
   }
 
@@ -45,9 +58,24 @@ export class Images {
     );
   }
 
-  async #withCopies(parent: Image, copies: ImageSource["copy"]): Promise<Image> {
-    const staging = await mkdtemp(join(tmpdir(), "sallyport-copy-"));
-    try {
+  #withPackages(parent: Image, packages: readonly string[]): Promise<Image> {
+    return staged(async (staging) => {
+      const dockerfile = aptDockerfile(parent.name);
+      // The names go into a script that root runs, so they are checked here too.
+      const files = {
+        Dockerfile: dockerfile,
+        [APT_SCRIPT_NAME]: aptScript(packages.flatMap((name) => aptSchema.parse([name]))),
+      };
+      for (const [name, content] of Object.entries(files))
+        await writeFile(join(staging, name), content, { mode: 0o600 });
+      return this.#fromDockerfile(parent, staging).catch((error: unknown) => {
+        throw new Error(aptFailure(parent.name, messageOf(error)), { cause: error });
+      });
+    });
+  }
+
+  #withCopies(parent: Image, copies: ImageSource["copy"]): Promise<Image> {
+    return staged(async (staging) => {
       await mkdir(join(staging, PATHS.recipe));
       for (const { from, to } of copies) {
         await cp(from, join(staging, posix.resolve(PATHS.recipe, to)), { recursive: true, dereference: true });
@@ -55,10 +83,8 @@ export class Images {
       // The agent owns none of them, and archives and some checkouts lose a script's executable bit.
       for (const name of await readdir(staging, { recursive: true })) await chmod(join(staging, name), 0o755);
       const dockerfile = `FROM ${parent.name}\nCOPY .${PATHS.recipe} ${PATHS.recipe}\n`;
-      return await this.#build(parent, staging, () => Promise.resolve({ dockerfile, args: {} }));
-    } finally {
-      await rm(staging, { recursive: true, force: true });
-    }
+      return this.#build(parent, staging, () => Promise.resolve({ dockerfile, args: {} }));
+    });
   }
 
   async #build(parent: Image, folder: string, settings: () => Promise<BuildSettings>): Promise<Image> {
