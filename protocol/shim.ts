@@ -20,6 +20,9 @@ export const PATHS = {
   shim: "/.sallyport",
 } as const;
 
+/** Every container's host name, which leads to its own loopback. */
+export const HOSTNAME = "sandbox";
+
 export const STREAM_WINDOW_BYTES = 1024 * 1024;
 
 /** Wide enough that streams which nobody reads cannot stall the others. */

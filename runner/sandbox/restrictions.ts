@@ -1,7 +1,7 @@
 /** Everything that a container is denied, in one place. canary.ts checks that the engine honours it. */
 import type Docker from "dockerode";
 import type { ContainerLimits } from "#protocol/config/container-agent.ts";
-import { PATHS } from "#protocol/shim.ts";
+import { HOSTNAME, PATHS } from "#protocol/shim.ts";
 import type { Image } from "../images/image.ts";
 
 /** A volume for the workspace, in place of its tmpfs. workspace/disk.ts holds it to its size. */
@@ -64,7 +64,7 @@ export function restrictedContainer(spec: ContainerSpec): Docker.ContainerCreate
     Env: shimEnvironment(image),
     User: `${AGENT_ID}:${AGENT_ID}`,
     WorkingDir: "/",
-    Hostname: "sandbox",
+    Hostname: HOSTNAME,
     Healthcheck: { Test: ["NONE"] },
     OpenStdin: true,
     StdinOnce: true,
@@ -73,6 +73,7 @@ export function restrictedContainer(spec: ContainerSpec): Docker.ContainerCreate
     AttachStderr: true,
     HostConfig: {
       NetworkMode: "none",
+      ExtraHosts: [`${HOSTNAME}:127.0.0.1`],
       ReadonlyRootfs: true,
       CapDrop: ["ALL"],
       SecurityOpt: ["no-new-privileges"],
