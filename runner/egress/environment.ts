@@ -1,8 +1,12 @@
 /** The variables and files with which ordinary programs in a container find the proxy and trust it. */
 import { rootCertificates } from "node:tls";
 import { placeholderFor, type SecretListing, SECRETS_VARIABLE } from "#protocol/secrets.ts";
-import { type Door, LOCAL_HOSTS } from "./doors.ts";
+import type { Door } from "./doors.ts";
+import { TRUST_STORE_VARIABLE, trustStore } from "./java.ts";
 import type { Secret } from "./secrets.ts";
+
+/** Yarn 2 and later reads only its own. */
+const PROXY_VARIABLES = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy", "YARN_HTTPS_PROXY"];
 
 /** These replace a program's list of authorities, where Node's variable adds to it. */
 const BUNDLE_VARIABLES = [
@@ -20,17 +24,17 @@ type Variables = Record<string, string>;
 
 export interface ContainerFile {
   path: string;
-  content: string;
+  content: string | Buffer;
 }
 
 export function doorVariables(doors: ReadonlyMap<number, Door>): Variables {
-  const direct = LOCAL_HOSTS.join(",");
-  const env: Variables = { NO_PROXY: direct, no_proxy: direct, NODE_USE_ENV_PROXY: "1" };
+  const env: Variables = { NODE_USE_ENV_PROXY: "1" };
   for (const [port, door] of doors) {
     const url = `http://127.0.0.1:${port}`;
     if (door.kind === "broker") env[door.broker.name] = url;
-    if (door.kind === "proxy")
-      Object.assign(env, { HTTP_PROXY: url, HTTPS_PROXY: url, http_proxy: url, https_proxy: url });
+    if (door.kind !== "proxy") continue;
+    for (const name of PROXY_VARIABLES) env[name] = url;
+    env.NO_PROXY = env.no_proxy = door.direct.join(",");
   }
   return env;
 }
@@ -54,8 +58,13 @@ export function trustSetup(extra: readonly string[], folder: string): { env: Var
   if (extra.length === 0) return { env: {}, files: [] };
   const own = { path: `${folder}/ca-extra.pem`, content: `${extra.join("\n")}\n` };
   const bundle = { path: `${folder}/ca-bundle.pem`, content: `${rootCertificates.join("\n")}\n${own.content}` };
+  const java = { path: `${folder}/ca-bundle.jks`, content: trustStore([...rootCertificates, ...extra]) };
   return {
-    env: { NODE_EXTRA_CA_CERTS: own.path, ...Object.fromEntries(BUNDLE_VARIABLES.map((name) => [name, bundle.path])) },
-    files: [own, bundle],
+    env: {
+      NODE_EXTRA_CA_CERTS: own.path,
+      [TRUST_STORE_VARIABLE]: java.path,
+      ...Object.fromEntries(BUNDLE_VARIABLES.map((name) => [name, bundle.path])),
+    },
+    files: [own, bundle, java],
   };
 }

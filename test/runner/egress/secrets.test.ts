@@ -35,7 +35,7 @@ test("the container is given a placeholder and a certificate, and neither value 
   const { plan } = await start();
   expect(plan.env).toMatchObject({
     TOKEN: REF,
-    NO_PROXY: "127.0.0.1,localhost",
+    NO_PROXY: "127.0.0.1,localhost,0.0.0.0,::1,sandbox,127.0.0.2,127.0.1.1,127.0.0.0/8",
     SSL_CERT_FILE: "/run/test/ca-bundle.pem",
   });
   expect(JSON.stringify([plan, plan.guide({ inputDir: "/in" })])).not.toMatch(/made-up|PRIVATE KEY/);
