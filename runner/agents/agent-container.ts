@@ -6,6 +6,7 @@ import { TOOLS_PORT } from "#protocol/tools.ts";
 import type { Adapter, AgentProcess, Launch, LaunchOptions, Sandbox } from "../adapters/adapter.ts";
 import type { ContainerAgent } from "../adapters/registry.ts";
 import type { EgressPlan, RunEgress, RunHooks } from "../egress/egress.ts";
+import { withJavaOptions } from "../egress/java.ts";
 import type { Container, Containers } from "../sandbox/containers.ts";
 import type { ContainerSpec } from "../sandbox/restrictions.ts";
 import { ShimClient } from "../sandbox/shim-client.ts";
@@ -30,7 +31,7 @@ const USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 const FURNISHED_WITHIN_MS = 60_000;
 
 function environmentOf({ agent, spec, egress }: Blueprint): Record<string, string> {
-  const env = { PATH: USUAL_PATH, ...spec.image.env, HOME: PATHS.home, ...egress.env, ...agent.env };
+  const env = withJavaOptions({ PATH: USUAL_PATH, ...spec.image.env, HOME: PATHS.home, ...egress.env, ...agent.env });
   return {
     ...env,
     PATH: [env.PATH, `${PATHS.shim}/bin`, PATHS.recipe, `${PATHS.recipe}/bin`].join(":"),
