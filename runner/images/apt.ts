@@ -2,7 +2,10 @@
 
 export const APT_SCRIPT_NAME = "install-packages";
 
-/** Containers run as uid 1000 whatever the image's USER, so it is not set back. */
+/**
+ * Containers run as uid 1000 whatever the image's USER, so it is not set back. With no LANG, PostgreSQL and Java would
+ * take all text for ASCII.
+ */
 export const aptDockerfile = (parent: string): string => `FROM ${parent}
 USER 0:0
 ENV LANG=\${LANG:-C.UTF-8}
@@ -29,9 +32,8 @@ echo 'create_main_cluster = false' >/etc/postgresql-common/createcluster.d/sally
 # One broken source fails the update, but need not stop the install.
 apt-get update || true
 # Without Pattern-Only, an unknown name with a dot or a plus is read as a regular expression.
-apt-get install --yes --no-install-recommends -o APT::Cmd::Pattern-Only=true -o Dpkg::Use-Pty=0 "$@"
-apt-get clean
-rm -rf /var/lib/apt/lists/*
+add() { apt-get install --yes --no-install-recommends -o APT::Cmd::Pattern-Only=true -o Dpkg::Use-Pty=0 "$@"; }
+add "$@"
 
 # initdb and ssh refuse a user who has no name.
 getent passwd 1000 >/dev/null || echo 'agent:x:1000:1000::/home/agent:/bin/sh' >>/etc/passwd
@@ -49,17 +51,37 @@ if [ -n "$initdb" ]; then
 fi
 `;
 
-/** Debian's launcher reads flags from /etc/chromium.d. Chromium's own sandbox needs namespaces, which a container is denied. */
+const CHROMIUM_FLAGS = [
+  // Chromium's own sandbox needs namespaces, which a container is denied.
+  "--no-sandbox",
+  "--disable-dev-shm-usage",
+  // Each call to its maker would be a refusal in the transcript, or a question in the conversation.
+  "--disable-background-networking",
+  "--disable-component-update",
+  "--component-updater=url-source=data:,",
+  "--disable-features=AutofillServerCommunication,OptimizationHints",
+];
+const CHROMIUM_POLICY = { BrowserNetworkTimeQueriesEnabled: false, SpellcheckEnabled: false };
+
+/** Debian's launcher reads flags from /etc/chromium.d. The fonts stand in for those that web pages ask for most. */
 const ADAPT_CHROMIUM = `
 if [ -d /etc/chromium.d ]; then
-  echo 'CHROMIUM_FLAGS="$CHROMIUM_FLAGS --no-sandbox --disable-dev-shm-usage"' >/etc/chromium.d/sallyport
+  add fonts-liberation fonts-noto-color-emoji
+  echo 'CHROMIUM_FLAGS="$CHROMIUM_FLAGS ${CHROMIUM_FLAGS.join(" ")}"' >/etc/chromium.d/sallyport
+  mkdir -p /etc/chromium/policies/managed
+  echo '${JSON.stringify(CHROMIUM_POLICY)}' >/etc/chromium/policies/managed/sallyport.json
 fi
+`;
+
+const CLEAN_UP = `
+apt-get clean
+rm -rf /var/lib/apt/lists/*
 `;
 
 /** The same set of packages gives the same script, and so the same image. */
 export function aptScript(packages: readonly string[]): string {
   const names = [...new Set(packages)].sort().map((name) => `'${name}'`);
-  return `set -- ${names.join(" ")}\n${INSTALL}${ADAPT_POSTGRESQL}${ADAPT_CHROMIUM}`;
+  return `set -- ${names.join(" ")}\n${INSTALL}${ADAPT_POSTGRESQL}${ADAPT_CHROMIUM}${CLEAN_UP}`;
 }
 
 /** Picks the cause out of what a failed build printed. */
