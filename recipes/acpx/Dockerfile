@@ -1,4 +1,4 @@
-ARG SALLYPORT_BASE
-FROM ${SALLYPORT_BASE}
+ARG SALLYPORT_CODING_BASE
+FROM ${SALLYPORT_CODING_BASE}
 RUN npm install --global --no-audit --no-fund --cache /tmp/npm @agentclientprotocol/claude-agent-acp@0.101.0 && rm -rf /tmp/npm
 RUN npm install --global --no-audit --no-fund --cache /tmp/npm acpx@0.19.1 && rm -rf /tmp/npm

@@ -1,5 +1,5 @@
-ARG SALLYPORT_BASE
-FROM ${SALLYPORT_BASE}
+ARG SALLYPORT_CODING_BASE
+FROM ${SALLYPORT_CODING_BASE}
 RUN mkdir /opt/cursor \
     && curl --fail --silent --show-error --location --output /tmp/cursor.tgz \
       "https://downloads.cursor.com/lab/2026.11.22-e9042b2/linux/$(node -p process.arch)/agent-cli-package.tar.gz" \

@@ -16,6 +16,10 @@ import { findImage, type Image } from "./image.ts";
 
 export type ImageSource = Pick<ContainerAgent, "image" | "build" | "copy" | "apt">;
 
+/** A Dockerfile that declares this argument is given an image with `CODING_PACKAGES`, which is built once for them all. */
+const CODING_BASE = "SALLYPORT_CODING_BASE";
+const CODING_PACKAGES = ["build-essential", "jq", "python3", "python3-dev", "python3-pip", "python3-venv", "ripgrep"];
+
 /** Runs `use` with an empty folder for a build's files. */
 async function staged(use: (folder: string) => Promise<Image>): Promise<Image> {
   const folder = await mkdtemp(join(tmpdir(), "sallyport-build-"));
@@ -52,10 +56,15 @@ export class Images {
     return copy.length > 0 ? this.#withCopies(parent, copy) : parent;
   }
 
-  #fromDockerfile(parent: Image, folder: string): Promise<Image> {
-    return this.#build(parent, folder, async () =>
-      withHostSettings(this.#host, await readFile(join(folder, "Dockerfile"), "utf8")),
-    );
+  async #fromDockerfile(base: Image, folder: string): Promise<Image> {
+    const dockerfile = await readFile(join(folder, "Dockerfile"), "utf8");
+    const forCoding = new RegExp(String.raw`^\s*ARG\s+${CODING_BASE}\b`, "im").test(dockerfile);
+    const parent = forCoding ? await this.#withPackages(base, CODING_PACKAGES) : base;
+    return this.#build(parent, folder, async () => {
+      const settings = await withHostSettings(this.#host, dockerfile);
+      const bases = { SALLYPORT_BASE: base.name, ...(forCoding && { [CODING_BASE]: parent.name }) };
+      return { ...settings, args: { ...settings.args, ...bases } };
+    });
   }
 
   #withPackages(parent: Image, packages: readonly string[]): Promise<Image> {
@@ -91,11 +100,10 @@ export class Images {
     const tag = `sallyport-recipe:${await fingerprint(parent.id, folder)}`;
     return this.#ensure(tag, "build", async () => {
       const { dockerfile, args } = await settings();
-      const env = { ...args, SALLYPORT_BASE: parent.name };
-      const flags = Object.keys(env).map((name) => `--build-arg=${name}`);
+      const flags = Object.keys(args).map((name) => `--build-arg=${name}`);
       // The host's network is where its proxy and mirrors are reached, and an engine may have no bridge.
       const argv = ["docker", "build", "--network=host", "--force-rm", `--tag=${tag}`, "--file=-", ...flags, folder];
-      await this.#run(argv, env, dockerfile);
+      await this.#run(argv, args, dockerfile);
     });
   }
 
