@@ -73,6 +73,7 @@ scratch=$(mktemp -d "$HOME/.install.XXXXXX")
 trap 'chmod -R u+w "$scratch"; rm -rf "$scratch"' EXIT
 export TMPDIR="$scratch" npm_config_cache="$scratch/npm" npm_config_update_notifier=false
 export PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 UV_CACHE_DIR="$scratch/uv" POETRY_CACHE_DIR="$scratch/poetry"
+export VIRTUALENV_OVERRIDE_APP_DATA="$scratch/virtualenv"
 found=
 
 has() { command -v "$1" >/dev/null 2>&1; }
@@ -112,9 +113,10 @@ install_pnpm() {
   store=$HOME/.local/share/pnpm/store
   mkdir -p "$HOME/.config/pnpm"
   echo "store-dir=$store" >"$HOME/.config/pnpm/rc"
-  echo "storeDir: $store" >"$HOME/.config/pnpm/config.yaml"
+  # Since version 11 it also installs again before a script, if the files look new, as they do in a copy.
+  printf 'storeDir: %s\\nverifyDepsBeforeRun: false\\n' "$store" >"$HOME/.config/pnpm/config.yaml"
   run "$tool" install --frozen-lockfile
-  rm -rf "$store"/*/files "$store"/*/index* "$HOME/.cache/pnpm"
+  rm -rf "$store"/*/files "$store"/*/index* "$HOME"/.cache/pnpm/metadata* "$HOME"/.cache/pnpm/*/metadata*
 }
 
 install_yarn() {
@@ -132,8 +134,8 @@ install_yarn() {
       if [ -z "\${first_yarn:-}" ] && [ "$tool" != yarn ] && [ "$(command -v yarn)" != "$bin/yarn" ]; then
         echo "yarn-path \\"$tool\\"" >>"$HOME/.yarnrc"
       fi
-      # It does not read the usual proxy variables.
-      export YARN_HTTP_PROXY="\${YARN_HTTP_PROXY:-\${HTTP_PROXY:-}}" YARN_HTTPS_PROXY="\${YARN_HTTPS_PROXY:-\${HTTPS_PROXY:-}}"
+      # It does not read the usual proxy variables, and the container sets only YARN_HTTPS_PROXY.
+      export YARN_HTTP_PROXY="\${YARN_HTTP_PROXY:-\${HTTP_PROXY:-}}"
       run "$tool" install --immutable
       # Plug'n'Play reads packages from the cache.
       [ ! -f .pnp.cjs ] || keep_yarn_cache=yes

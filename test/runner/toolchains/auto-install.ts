@@ -22,17 +22,17 @@ export async function install({ gateway }: Harness, agent: string, { files, lock
     ${written.join("\n")}
     mkdir ~/locking; HOME=~/locking sh -ec ${quote(lock)} >&2 </dev/null; chmod -R u+w ~/locking; rm -rf ~/locking
     git init -q; printf 'node_modules\ntarget\n.yarn\n.pnp.*\n' > .git/info/exclude; git add .
-    sh -c ${quote(AUTO_INSTALL)} 2>&1 </dev/null && echo ---0 || echo ---$?
+    sh -c ${quote(AUTO_INSTALL)} 2>&1 </dev/null && echo "<status 0>" || echo "<status $?>"
     for folder in /workspace ~; do
       cp -a $folder /artifacts/copy; find $folder /tmp -mindepth 1 -delete; cp -a /artifacts/copy/. $folder; rm -rf /artifacts/copy
     done
-    git status --short | grep -v '^A  ' || true; echo ---0
-    unset HTTP_PROXY HTTPS_PROXY http_proxy https_proxy
+    git status --short | grep -v '^A  ' || true; echo "<status 0>"
+    unset HTTP_PROXY HTTPS_PROXY http_proxy https_proxy YARN_HTTPS_PROXY
     export JAVA_TOOL_OPTIONS=-Duser.home=$HOME
     sh -ec ${quote(check)} </dev/null`;
   const run = await gateway.run(agent, { message });
-  expect(run.error, `${run.text}\n${run.said("log")}`).toBeUndefined();
-  const [printed = "", status, changed, , checked] = run.text!.split(/^---(\d+)$/m).map((part) => part.trim());
+  expect(run.error, `${run.said("text").slice(-5000)}\n${run.said("log").slice(-2000)}`).toBeUndefined();
+  const [printed = "", status, changed, , checked] = run.text!.split(/<status (\d+)>/).map((part) => part.trim());
   return { printed, status: Number(status), changed, checked };
 }
 
