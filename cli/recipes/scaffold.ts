@@ -10,7 +10,7 @@ const STARTER = {
 kind = "artifact-cli"
 command = "run.sh"
 copy = ["run.sh"]
-# To install programs, add a Dockerfile here and: build = "."
+# To install programs: apt = ["jq"]. Or add a Dockerfile here and: build = "."
 
 [smoke]
 entry_points = [["sh", "-n", "/recipe/run.sh"]]
