@@ -77,10 +77,12 @@ export interface ShimCalls {
   killAll(request: null): null;
   list(request: { path: string; limit: number }): Listing;
   link(request: { path: string; target: string }): null;
-  /** Removes what is in each. */
-  empty(request: { folders: string[] }): null;
+  /** Removes what is in each, apart from the paths in `except`. */
+  empty(request: { folders: string[]; except?: string[] }): null;
   /** Finds what has changed since the last `pack` or `unpack`. */
   survey(request: SurveyRequest): Survey;
+  /** Takes what is there now for saved, as it is in a new container on a session's own disk. */
+  adopt(request: SurveyRequest): null;
 }
 
 export interface ShimChannels {

@@ -2,12 +2,14 @@
 import { statfs } from "node:fs/promises";
 import { messageOf } from "#protocol/errors.ts";
 import type { Host } from "./host.ts";
+import type { Image } from "./images/image.ts";
 import { Images } from "./images/images.ts";
 import { proveRestrictions } from "./sandbox/canary.ts";
 import { Containers } from "./sandbox/containers.ts";
 import type { Engine } from "./sandbox/engine.ts";
 import { MIB } from "./sandbox/restrictions.ts";
 import { ensureShimVolume } from "./sandbox/shim-volume.ts";
+import { Volumes } from "./sandbox/volumes.ts";
 
 const CHECK_EVERY_MS = 2000;
 const LONGEST_PAUSE_MS = 30_000;
@@ -16,6 +18,7 @@ const MIN_FREE_MB = 16;
 export class Health {
   readonly containers: Containers;
   readonly images: Images;
+  readonly volumes: Volumes;
   problem: string | undefined;
   /** Set by the first check that passes. */
   shimVolume = "";
@@ -34,6 +37,8 @@ export class Health {
     this.#onChange = onChange;
     this.containers = new Containers(engine.docker, runnerId, host.logger);
     this.images = new Images(host, engine);
+    const baseImage = (): Promise<Image> => this.images.base();
+    this.volumes = new Volumes(engine.docker, this.containers, { runnerId, baseImage, logger: host.logger });
     host.signal.addEventListener("abort", () => clearTimeout(this.#timer));
   }
 

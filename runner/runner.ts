@@ -5,7 +5,7 @@ import type { Config } from "#protocol/config/config.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { MAX_LIVE_SESSIONS, type PoolMessage, RUNNER_PROTOCOL_VERSION, type RunnerInfo } from "#protocol/link.ts";
 import { VERSION } from "#protocol/version.ts";
-import { Roster } from "./agents/roster.ts";
+import { AgentPools } from "./agents/agent-pools.ts";
 import { Attempts } from "./attempt/attempts.ts";
 import { Egress, type Network } from "./egress/egress.ts";
 import { Health } from "./health.ts";
@@ -15,6 +15,8 @@ import { Link } from "./link/link.ts";
 import { Relay } from "./relay/relay.ts";
 import { type Engine, findEngine } from "./sandbox/engine.ts";
 import { openState, type State } from "./state.ts";
+import { WorkspaceCache } from "./workspace/cache.ts";
+import { Workspaces } from "./workspaces.ts";
 
 export interface RunnerOptions extends Omit<Host, "signal"> {
   config: Config;
@@ -33,6 +35,8 @@ export interface Runner {
   ready: Promise<void>;
   /** Rejects with the reason if the gateway refused the runner for good, as for a wrong token or protocol. */
   closed: Promise<void>;
+  /** The workspaces that it has cached. */
+  workspaces: Workspaces;
   /** What it tells the pool. */
   presence(): Presence;
   /** Resolves once the new config's agents are prepared. Runs under way are not touched. */
@@ -56,6 +60,7 @@ export async function startRunner(options: RunnerOptions): Promise<Runner> {
 class RunnerProcess implements Runner {
   readonly id: string;
   readonly ready: Promise<void>;
+  readonly workspaces: Workspaces;
   readonly #welcomed = Promise.withResolvers<void>();
   readonly #closed = Promise.withResolvers<void>();
   readonly closed = this.#closed.promise;
@@ -64,7 +69,8 @@ class RunnerProcess implements Runner {
   readonly #gateway: Gateway;
   readonly #link: Link;
   readonly #health: Health;
-  readonly #roster: Roster;
+  readonly #cache: WorkspaceCache;
+  readonly #agents: AgentPools;
   readonly #attempts: Attempts;
   readonly #relay: Relay;
   #config: Config;
@@ -83,15 +89,18 @@ class RunnerProcess implements Runner {
     this.#relay = new Relay({ gateway: this.#gateway, token, env: host.env, logger, config: () => this.#config });
     this.#health = new Health(host, engine, id, () => {
       this.#tellPresence();
-      if (!this.#health.problem) void this.#roster.prepare();
+      if (!this.#health.problem) void this.#prepare();
     });
-    this.#roster = new Roster({
+    this.#cache = new WorkspaceCache(host.stateDir, this.#health.volumes, logger, () => this.#tellWarm());
+    this.#agents = new AgentPools({
       host,
       health: this.#health,
       egress: new Egress(host),
+      cache: this.#cache,
       onOffering: () => this.#tellPresence(),
       onWarm: () => this.#tellWarm(),
     });
+    this.workspaces = new Workspaces(this.#cache, this.#agents, this.#health.volumes);
     this.#link = new Link({
       url: this.#gateway.url,
       agent: this.#gateway.agent,
@@ -122,7 +131,7 @@ class RunnerProcess implements Runner {
       state: this.#draining ? "draining" : "online",
       problem: this.#health.problem,
       concurrency: this.#config.runner.concurrency,
-      agents: [...this.#roster.offerings(), ...this.#relay.offerings()],
+      agents: [...this.#agents.offerings(), ...this.#relay.offerings()],
     };
   }
 
@@ -146,11 +155,19 @@ class RunnerProcess implements Runner {
   }
 
   async #apply(needsProof: boolean): Promise<void> {
-    this.#roster.update(this.#config);
+    this.#agents.update(this.#config);
     await this.#health.settled();
     this.#health.runtime = this.#config.runner.runtime;
     if (needsProof) await this.#health.verify();
-    await this.#roster.prepare();
+    await this.#prepare();
+  }
+
+  async #prepare(): Promise<void> {
+    await this.#cache.loaded;
+    if (this.#health.problem) return;
+    this.#cache.limitMb = this.#config.runner.cache_mb;
+    // If this fails, the engine is in trouble, and it is done again when that has passed.
+    await Promise.all([this.#agents.prepare(), this.#health.volumes.removeLeftovers().catch(() => {})]);
   }
 
   /** Whether a drain has to wait for a job, which may yet delegate. A stop waits for nothing more to begin. */
@@ -163,8 +180,10 @@ class RunnerProcess implements Runner {
     const isRelaying = (): boolean => !this.#stopped && (this.#relay.busy || this.#link.relaying);
     while (this.#hasJobs() || isRelaying()) await sleep(DRAIN_CHECK_MS);
     this.#stopping.abort();
-    await Promise.all([this.#attempts.done(), this.#roster.close(), this.#health.settled()]);
-    await Promise.all([this.#link.close(), this.#relay.close(), this.#health.containers.removalsDone()]);
+    await Promise.all([this.#attempts.done(), this.#agents.close(), this.#health.settled()]);
+    await Promise.all([this.#link.close(), this.#relay.close(), this.#cache.idle()]);
+    await this.#health.volumes.removalsDone();
+    await this.#health.containers.removalsDone();
     this.#gateway.agent.destroy();
     await this.#control.close();
     if (this.#refusal) this.#closed.reject(this.#refusal);
@@ -195,12 +214,12 @@ class RunnerProcess implements Runner {
     const release = (finished: boolean): void => this.#link.send({ type: "release", run_id, offer, finished });
     const open = !this.#draining || (depth !== undefined && this.#hasJobs());
     const free = open && !this.#health.problem && this.#attempts.countAt(depth) < this.#config.runner.concurrency;
-    const station = this.#roster.get(agent);
-    const lease = free ? station?.take(session) : undefined;
+    const pool = this.#agents.get(agent);
+    const lease = free ? pool?.lease(session) : undefined;
     if (!lease) return release(false);
     this.#attempts.begin({ run_id, offer, depth }, lease, (finished) => {
       release(finished);
-      station?.refill();
+      pool?.refill();
     });
   }
 
@@ -209,10 +228,11 @@ class RunnerProcess implements Runner {
   }
 
   #tellWarm(): void {
+    const kept = this.#cache.entries.flatMap(({ session }) => session?.key ?? []);
     this.#link.send({
       type: "warm",
-      agents: this.#roster.warmCounts(),
-      sessions: this.#roster.liveSessions().slice(-MAX_LIVE_SESSIONS),
+      agents: this.#agents.warmCounts(),
+      sessions: [...new Set([...kept, ...this.#agents.waitingSessions()])].slice(-MAX_LIVE_SESSIONS),
     });
   }
 }

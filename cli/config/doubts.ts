@@ -1,6 +1,7 @@
 /** What is allowed, and yet is usually a slip. */
 import { ADMIN_ID } from "#protocol/config/access.ts";
 import type { Config } from "#protocol/config/config.ts";
+import { namedRepos } from "#protocol/config/workspace.ts";
 import { didYouMean } from "./problems.ts";
 
 const CONDITIONS = ["identity", "group", "channel", "chat"] as const;
@@ -38,6 +39,25 @@ function unroutedIdentities({ identities, routing }: Config): string[] {
     .map(({ id }) => `No rule matches ${id}, who can start nothing. Add a [[routing]] rule.`);
 }
 
+/** A package manager's command for fetching dependencies, at the start of a command or after a separator. */
+const INSTALL_COMMAND =
+  /(?:^|[\n;&|(])\s*(?:\w+=\S*\s+)*(?:\S*\/)?((?:npm|pnpm|yarn|bun) +(?:ci|i|install)|yarn(?= *(?:$|[\n;&|]|--))|(?:uv +|python3? +-m +)?pip3? +install|uv +sync|(?:poetry|pipenv|bundle|composer) +install|go +mod +download|cargo +fetch|mvnw? [^\n;&|]*dependency:[\w-]+)(?![\w-])/;
+
+function workspaceDoubts({ agents }: Config): string[] {
+  return agents.flatMap((agent, at) => {
+    const workspace = "workspace" in agent ? agent.workspace : undefined;
+    if (!workspace?.repos.length) return [];
+    const key = `agents[${at}].workspace`;
+    const tables = workspace.repos.map((entry, index) => [`${key}.repos[${index}]`, typeof entry === "object" && entry.setup] as const);
+    const slowSetups = [[key, workspace.setup] as const, ...tables].flatMap(([path, setup]) => {
+      const command = INSTALL_COMMAND.exec(setup || "")?.[1];
+      return command ? [`${path}.setup runs \`${command}\` before every turn. As \`install\`, it would run once, and its result be reused.`] : [];
+    });
+    const noDefault = `${key}.repos has only wildcards, so a run that names no repository fails. List one by name, too.`;
+    return namedRepos(workspace).length > 0 ? slowSetups : [...slowSetups, noDefault];
+  });
+}
+
 export function doubtsAbout(config: Config): string[] {
-  return [...emptyGroups(config), ...shadowedRules(config), ...unroutedIdentities(config)];
+  return [...emptyGroups(config), ...shadowedRules(config), ...unroutedIdentities(config), ...workspaceDoubts(config)];
 }

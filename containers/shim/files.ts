@@ -1,6 +1,6 @@
 /** Files in and out. The engine's own copy calls cannot see into a tmpfs. */
 import { constants } from "node:fs";
-import { lstat, mkdir, open, opendir, readdir, rm, symlink, writeFile } from "node:fs/promises";
+import { chmod, lstat, mkdir, open, opendir, readdir, rm, symlink, writeFile } from "node:fs/promises";
 import type { ServerHttp2Stream } from "node:http2";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
@@ -31,9 +31,20 @@ export async function link({ path, target }: { path: string; target: string }): 
   return null;
 }
 
-export async function empty({ folders }: { folders: string[] }): Promise<null> {
-  for (const folder of folders) {
-    for (const name of await readdir(folder).catch(() => [])) await rm(join(folder, name), { recursive: true });
+/** An agent may have left a link, a file or a read-only folder in a folder's place. */
+export async function empty({ folders, except = [] }: { folders: string[]; except?: string[] }): Promise<null> {
+  for (const folder of folders.filter((path) => !except.includes(path))) {
+    if (!(await lstat(folder).catch(() => undefined))?.isDirectory()) {
+      await rm(folder, { force: true });
+      continue;
+    }
+    await chmod(folder, 0o755);
+    for (const name of await readdir(folder)) {
+      const path = join(folder, name);
+      await empty({ folders: [path], except });
+      if (!except.some((spared) => `${spared}/`.startsWith(`${path}/`)))
+        await rm(path, { recursive: true, force: true });
+    }
   }
   return null;
 }

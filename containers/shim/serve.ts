@@ -5,7 +5,7 @@ import type { ShimCalls, ShimChannels } from "#protocol/shim.ts";
 import { empty, link, list, read, write } from "./files.ts";
 import { accept, listen } from "./listeners.ts";
 import { killAll, signal, spawn, stderr, stdio, wait } from "./processes.ts";
-import { survey } from "./snapshots/survey.ts";
+import { adopt, survey } from "./snapshots/survey.ts";
 
 type Call<Name extends keyof ShimCalls> = (
   ...request: Parameters<ShimCalls[Name]>
@@ -26,6 +26,7 @@ const calls: { [Name in keyof ShimCalls]: Call<Name> } = {
   link,
   empty,
   survey,
+  adopt,
 };
 const channels: { [Name in keyof ShimChannels]: Channel<Name> } = {
   stdio,

@@ -136,6 +136,11 @@ export function repoConfig(workspace: WorkspaceConfig | undefined, wanted: strin
   return { ...shared, ...(typeof entry === "object" && entry), repo: found.url };
 }
 
+/** The settings of each repository that `repos` names. A wildcard names none. */
+export function namedRepos(workspace: WorkspaceConfig | undefined): RepoConfig[] {
+  return repoUrls(workspace).flatMap((url) => repoConfig(workspace, url) ?? []);
+}
+
 export const delegateSchema = z.strictObject({
   agents: z.array(z.union([z.literal("*"), nameSchema])).default(["*"]),
   max_depth: z.int().positive().max(8).default(2),

@@ -83,10 +83,12 @@ export interface Turn<Config> extends LaunchOptions {
   limits: Job["limits"];
   process: AgentProcess;
   sandbox: Sandbox;
-  /** Aborts on a cancel or a timeout. The runner then removes the container without waiting for the adapter. */
+  /** Aborts on a cancel or a timeout. The runner then stops the process without waiting for the adapter. */
   signal: AbortSignal;
   /** Adds to the transcript. The runner splits, clips and bounds what it is given. */
   emit(this: void, event: Exclude<AgentEvent, { type: "approval" }>): void;
+  /** Gives the state by which the next turn can go on, should this one be stopped. */
+  checkpoint?(this: void, state: SessionState): void;
   /** Asks a person. The wait does not count towards the time limit. */
   ask(this: void, request: Omit<ApprovalRequest, "id">): Promise<ApprovalAnswer>;
 }

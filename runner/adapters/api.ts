@@ -14,7 +14,7 @@ export type McpServer = StdioServer | { url: string; headers: Record<string, str
 
 /** Paths are relative to HOME. */
 export interface Traits {
-  /** Saved after a successful turn, and restored before the next one's launch. */
+  /** Saved after a turn that succeeds or is stopped, and restored before the next one's launch. */
   stateFolders?: string[];
   /** Where the program reads standing instructions. Without it they go to AGENTS.md in the workspace. */
   instructionsFile?: string;
@@ -37,7 +37,7 @@ export interface AgentSettings {
 export interface Setup<Agent> {
   agent: Agent;
   model?: string;
-  /** The `state` of the session's last successful turn. */
+  /** The `state` of the session's last saved turn. */
   resume?: Record<string, string>;
   /** The container's environment, with each broker's base URL. */
   env: Readonly<Record<string, string>>;
@@ -85,7 +85,8 @@ export interface Status {
 /** `text` and `thinking` are deltas. `usage` is the total so far, of this turn alone. */
 export type TurnEvent =
   | { type: "text" | "thinking" | "log"; text: string }
-  | { type: "session"; id: string }
+  /** `state` is added to the next turn's `resume` if this one is stopped, and so never returns its own. */
+  | { type: "session"; id: string; state?: Record<string, string> }
   | { type: "usage"; input_tokens: number; output_tokens: number; cost_usd: number | null }
   | ToolCall
   | Status;
@@ -127,7 +128,7 @@ export interface Adapter<Agent = AgentSettings> {
   traits?(agent: Agent): Traits;
   /** Sees no job and has no side effects. The program starts in /workspace. */
   launch(setup: Setup<Agent>): Launch;
-  /** On a cancel or a timeout the container is removed, and the result is ignored. */
+  /** On a cancel or a timeout the program is interrupted, and the result is ignored. */
   turn(turn: Turn<Agent>): Promise<TurnResult>;
 }
 

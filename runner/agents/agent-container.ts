@@ -1,45 +1,37 @@
-/** A container made ready for one agent. Until it is given a job it has no data and no egress. */
+/** A container made ready for one agent. Until it is given a job it has no egress. */
+import { posix } from "node:path";
 import type { Duplex } from "node:stream";
 import { isDeepStrictEqual } from "node:util";
 import { PATHS } from "#protocol/shim.ts";
 import { TOOLS_PORT } from "#protocol/tools.ts";
-import type { Adapter, AgentProcess, Launch, LaunchOptions, Sandbox } from "../adapters/adapter.ts";
-import type { ContainerAgent } from "../adapters/registry.ts";
-import type { EgressPlan, RunEgress, RunHooks } from "../egress/egress.ts";
-import { withJavaOptions } from "../egress/java.ts";
+import type { AgentProcess, Launch, LaunchFile, LaunchOptions, Sandbox } from "../adapters/adapter.ts";
+import type { RunEgress } from "../egress/egress.ts";
 import type { Container, Containers } from "../sandbox/containers.ts";
-import type { ContainerSpec } from "../sandbox/restrictions.ts";
+import type { Disk } from "../sandbox/restrictions.ts";
 import { ShimClient } from "../sandbox/shim-client.ts";
 import { reset } from "../sandbox/shim-session.ts";
+import type { Volumes } from "../sandbox/volumes.ts";
 import { Snapshots } from "../sessions/snapshots.ts";
 import { Toolbox } from "../tools/toolbox.ts";
-import type { Forge } from "../workspace/forge.ts";
-import { guideFiles } from "../workspace/guide.ts";
+import { placeInCheckout } from "../workspace/place.ts";
+import type { Checkout } from "../workspace/state.ts";
+import { type Blueprint, environmentOf, stateFoldersOf } from "./blueprint.ts";
+import { GUIDE_ORIGINAL, guidePathOf, guideText } from "./guide.ts";
 
-/** All that an agent's containers are made from. */
-export interface Blueprint {
-  agent: ContainerAgent;
-  adapter: Adapter<ContainerAgent>;
-  egress: EgressPlan;
-  forge: Forge;
-  spec: ContainerSpec;
-  /** By name, even where it is the engine's default. */
-  runtime: string;
-}
-
-const USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const FURNISHED_WITHIN_MS = 60_000;
 
-function environmentOf({ agent, spec, egress }: Blueprint): Record<string, string> {
-  const env = withJavaOptions({ PATH: USUAL_PATH, ...spec.image.env, HOME: PATHS.home, ...egress.env, ...agent.env });
-  return {
-    ...env,
-    PATH: [env.PATH, `${PATHS.shim}/bin`, PATHS.recipe, `${PATHS.recipe}/bin`].join(":"),
-    SALLYPORT_ARTIFACT_DIR: PATHS.artifacts,
-    CALCIFORGE_ARTIFACT_DIR: PATHS.artifacts,
-    SALLYPORT_INPUT_DIR: PATHS.inputs,
-  };
+export interface Machine {
+  containers: Containers;
+  volumes: Volumes;
 }
+
+export interface StartOptions {
+  disk?: Disk;
+  /** The disk holds a session's earlier turns, so it outlasts the container, and the agent's memory is on it. */
+  resumes?: boolean;
+}
+
+const isInWorkspace = ({ path }: LaunchFile): boolean => path.startsWith(`${PATHS.workspace}/`);
 
 export class AgentContainer {
   readonly blueprint: Blueprint;
@@ -49,50 +41,66 @@ export class AgentContainer {
   readonly ended: AbortSignal;
   readonly snapshots: Snapshots;
   readonly tools: Toolbox;
-  /** It holds a session's earlier turn, and so needs nothing restored. */
+  readonly disk: Disk | undefined;
+  /** Whether the disk is removed with the container. */
+  ownsDisk: boolean;
+  /** It has run an earlier turn of its session, and what that started may still be running. */
   hasServed = false;
   readonly #container: Container;
-  #placed: Launch["files"] = [];
+  readonly #volumes: Volumes;
+  #isWatched = false;
+  #guide: string;
+  #placed: LaunchFile[] = [];
   #egress: RunEgress | undefined;
   #early: { launch: Launch; process: AgentProcess } | undefined;
   /** The last turn's process, until it exits. */
   #serving: { model: string | undefined; process: AgentProcess } | undefined;
 
-  private constructor(blueprint: Blueprint, container: Container) {
+  private constructor(blueprint: Blueprint, container: Container, volumes: Volumes, options: StartOptions) {
     this.blueprint = blueprint;
     this.ended = container.shim.ended;
+    this.disk = options.disk;
+    this.ownsDisk = !options.resumes;
     this.#container = container;
+    this.#volumes = volumes;
+    this.#guide = guideText(blueprint);
     this.env = environmentOf(blueprint);
     this.snapshots = new Snapshots(container.shim);
     this.tools = new Toolbox(blueprint);
     this.sandbox = new ShimClient(container.shim, { env: this.env, outputFilter: blueprint.egress.maskStream });
   }
 
-  static async start(containers: Containers, blueprint: Blueprint): Promise<AgentContainer> {
-    const container = await containers.start(blueprint.spec);
-    const tooSlow = setTimeout(() => container.shim.end("The container was not ready in time."), FURNISHED_WITHIN_MS);
+  /** A new disk that it is given goes with it, even if it fails to start. */
+  static async start(machine: Machine, blueprint: Blueprint, options: StartOptions = {}): Promise<AgentContainer> {
+    const { disk, resumes = false } = options;
+    let container: Container | undefined;
+    const tooSlow = setTimeout(() => container?.shim.end("The container was not ready in time."), FURNISHED_WITHIN_MS);
     try {
-      const started = new AgentContainer(blueprint, container);
-      await started.#furnish();
+      container = await machine.containers.start({ ...blueprint.spec, disk });
+      tooSlow.refresh();
+      const started = new AgentContainer(blueprint, container, machine.volumes, options);
+      await started.#furnish(resumes);
       return started;
     } catch (error) {
-      await container.remove();
+      await container?.remove();
+      if (disk && !resumes) await machine.volumes.remove(disk);
       throw error;
     } finally {
       clearTimeout(tooSlow);
     }
   }
 
-  async #furnish(): Promise<void> {
+  async #furnish(resumes: boolean): Promise<void> {
     const { agent, adapter } = this.blueprint;
     const launch = this.#describe({ model: agent.model });
     const { ports, files } = this.blueprint.egress;
+    if (this.disk?.[PATHS.home]) await this.#resetSettings(launch, resumes);
     await Promise.all([
       this.sandbox.listen([...ports, ...this.tools.ports], (port, connection) => this.#connect(port, connection)),
       ...files.map(({ path, content }) => this.sandbox.writeFile(path, content)),
       this.#place(launch),
     ]);
-    if (!launch.startEarly) return;
+    if (!launch.startEarly || resumes) return;
     // If it cannot start or does not last, the job launches it again and reports why.
     const process = await this.sandbox.spawn(launch).catch(() => undefined);
     if (!process) return;
@@ -102,6 +110,19 @@ export class AgentContainer {
       () => {},
     );
     adapter.prime?.(agent, this.#completed({ model: agent.model }), process).catch(() => this.#dropEarly());
+  }
+
+  /**
+   * A HOME on disk holds what an install or an earlier turn left. In the folders that the program takes its settings
+   * from, that could switch approvals off, so they are emptied of all but its memory.
+   */
+  async #resetSettings(launch: Launch, keepsMemory: boolean): Promise<void> {
+    const paths = this.#filesFor(launch).flatMap(({ path }) => (path.startsWith(`${PATHS.home}/`) ? [path] : []));
+    const folders = paths.map((path) => posix.dirname(path)).filter((folder) => folder !== PATHS.home);
+    const memory = stateFoldersOf(this.blueprint) ?? [];
+    // Claude Code has a file of settings beside its folder.
+    const all = new Set([...folders, ...folders.map((folder) => `${folder}.json`), ...paths, ...memory]);
+    if (all.size > 0) await this.snapshots.empty([...all], keepsMemory ? memory : []);
   }
 
   #dropEarly(): void {
@@ -134,30 +155,55 @@ export class AgentContainer {
     if (folders.length === 0) return;
     await this.stopProcesses();
     await this.snapshots.empty(folders);
-    this.#placed = this.#placed?.filter(({ path }) => !folders.some((folder) => path.startsWith(`${folder}/`)));
+    this.#placed = this.#placed.filter(({ path }) => !folders.some((folder) => path.startsWith(`${folder}/`)));
   }
 
   async #launchAnew(options: Omit<LaunchOptions, "env">): Promise<AgentProcess> {
     const launch = this.#describe(options);
     const early = this.#early;
     this.#early = undefined;
-    if (early && isDeepStrictEqual(early.launch, launch)) return early.process;
-    await early?.process.signal("SIGKILL");
+    const fits = early && isDeepStrictEqual(early.launch, launch);
+    if (!fits) await early?.process.signal("SIGKILL");
     await this.#place(launch);
-    return this.sandbox.spawn(launch);
+    return fits ? early.process : this.sandbox.spawn(launch);
   }
 
-  /** The container reaches what its agent may, until the result is closed. */
-  openEgress(hooks: RunHooks): RunEgress {
-    return (this.#egress = this.blueprint.egress.open(hooks));
+  /** Sends the running program what Ctrl-C would, and resolves when it has exited. */
+  async interrupt(): Promise<void> {
+    const process = this.#serving?.process;
+    await process?.signal("SIGINT");
+    await process?.exit;
+  }
+
+  /** Gives it a job: it reaches what its agent may until `egress` is closed, and from now on its disk is measured. */
+  open(egress: RunEgress): void {
+    const { diskMb } = this.blueprint.spec;
+    const { shim } = this.#container;
+    this.#egress = egress;
+    if (this.disk && diskMb && !this.#isWatched)
+      this.#volumes.watch(this.disk, diskMb, this.ended, (why) => shim.end(why));
+    this.#isWatched = true;
+  }
+
+  /** Once the checkout is there: names it in the guide, and puts in it the files that belong in the working folder. */
+  async introduce(checkout: Checkout): Promise<void> {
+    this.#guide = guideText(this.blueprint, checkout);
+    const files = this.#filesFor(this.#describe({ model: this.blueprint.agent.model })).filter(isInWorkspace);
+    const links = files.flatMap((file) => ("linkTo" in file ? [posix.basename(file.path)] : []));
+    const hasGuide = files.some((file) => "content" in file);
+    await placeInCheckout({ sandbox: this.sandbox, emit: () => {} }, hasGuide ? this.#guide : undefined, links);
   }
 
   ranOutOfMemory(): Promise<boolean> {
     return this.#container.ranOutOfMemory();
   }
 
+  /** Resolves once the container is gone. Its disk follows. */
   remove(): Promise<void> {
-    return this.#container.remove();
+    const removal = this.#container.remove();
+    if (this.disk && this.ownsDisk) void this.#volumes.remove(this.disk, removal);
+    this.ownsDisk = false;
+    return removal;
   }
 
   #connect(port: number, connection: Duplex): void {
@@ -174,12 +220,14 @@ export class AgentContainer {
     return { ...options, mcpServers: this.tools.mcpServers, env: this.env };
   }
 
-  async #place({ files: own = [] }: Launch): Promise<void> {
-    const files = [
-      ...own,
-      ...guideFiles(this.blueprint).filter((guide) => !own.some(({ path }) => path === guide.path)),
-    ];
-    const missing = files.filter((file) => !this.#placed?.some((placed) => isDeepStrictEqual(placed, file)));
+  #filesFor({ files: own = [] }: Launch): LaunchFile[] {
+    const guides = [GUIDE_ORIGINAL, guidePathOf(this.blueprint)].map((path) => ({ path, content: this.#guide }));
+    return [...own, ...guides.filter((guide) => !own.some(({ path }) => path === guide.path))];
+  }
+
+  async #place(launch: Launch): Promise<void> {
+    const files = this.#filesFor(launch).filter((file) => !this.blueprint.repo || !isInWorkspace(file));
+    const missing = files.filter((file) => !this.#placed.some((placed) => isDeepStrictEqual(placed, file)));
     this.#placed = files;
     await Promise.all(
       missing.map((file) =>

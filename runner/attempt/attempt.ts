@@ -1,124 +1,88 @@
-/** One offer, from its start request to its last report. */
-import { randomUUID } from "node:crypto";
-import { join } from "node:path";
-import type { Logger } from "pino";
-import { messageOf, SallyportError } from "#protocol/errors.ts";
-import type { Job } from "#protocol/job.ts";
-import type { AgentContainer } from "../agents/agent-container.ts";
-import type { Gateway } from "../link/gateway.ts";
-import { Reporter } from "../link/reporter.ts";
-import type { Lease } from "../sessions/live.ts";
-import { Clock } from "./clock.ts";
-import { Execution } from "./execution.ts";
-import { Spool } from "./spool.ts";
+/**
+ * One attempt, from its offer to its last report:
+ *
+ *   take a container → restore the session → prepare the workspace → run the turn → save → publish → report
+ *
+ * The session comes before the workspace because its layers hold the commits that are checked out.
+ */
+import { messageOf, type SallyportError } from "#protocol/errors.ts";
+import type { Outcome } from "#protocol/job.ts";
+import { checkModel } from "#protocol/policy/models.ts";
+import type { Lease } from "../agents/lease.ts";
+import { recall, turnOf } from "../sessions/memory.ts";
+import { isStop } from "./context.ts";
+import { explain, factsOf, NOTHING, spent, unlessEnded } from "./outcome.ts";
+import { prepareWorkspace } from "./stages/prepare-workspace.ts";
+import { publish } from "./stages/publish.ts";
+import { restoreSession } from "./stages/restore-session.ts";
+import { runTurn } from "./stages/run-turn.ts";
+import { rescuePatch, save } from "./stages/save.ts";
+import { takeContainer } from "./stages/take-container.ts";
+import type { Started, Supervisor } from "./supervisor.ts";
+import { cutReply } from "./transcript.ts";
 
-export interface AttemptContext {
-  runnerId: string;
-  gateway: Gateway;
-  spoolDir: string;
-  logger: Logger;
-}
+/** Never rejects, and says whether the gateway has confirmed that the run is over. */
+export async function runAttempt(supervisor: Supervisor, lease: Lease): Promise<boolean> {
+  try {
+    // A job that cannot have a container is never started, and so goes back to the queue.
+    await lease.ready;
+    const started = await supervisor.start();
+    const { job } = started.working;
 
-/** The gateway's deadline must leave room for the clone and for `setup`, which have a time limit each. */
-function longestRunMs({ blueprint: { agent } }: AgentContainer): number {
-  const { repos = [], setup, setup_timeout_ms = 0 } = agent.workspace ?? {};
-  return agent.timeout_ms + [repos[0], setup].filter(Boolean).length * setup_timeout_ms;
-}
-
-const START_WITHIN_MS = 5 * 60_000;
-
-/** How long a runner that is stopping still tries to tell the gateway. */
-const LAST_WORDS_WITHIN_MS = 5000;
-
-export class Attempt {
-  readonly runId: string;
-  readonly #offer: string;
-  readonly #context: AttemptContext;
-  readonly #logger: Logger;
-  /** Aborts when the gateway is no longer worth waiting for. */
-  readonly #abandoning = new AbortController();
-  readonly #patience = new Clock();
-  #running: { execution: Execution; reporter: Reporter } | undefined;
-  #nudged = false;
-  #kept = false;
-  #stopped: SallyportError | undefined;
-
-  constructor(context: AttemptContext, runId: string, offer: string) {
-    this.runId = runId;
-    this.#offer = offer;
-    this.#context = context;
-    this.#logger = context.logger.child({ run_id: runId });
-  }
-
-  /** The gateway may have news of this run. */
-  nudge(): void {
-    this.#nudged = true;
-    this.#running?.reporter.flush();
-  }
-
-  stop(reason: SallyportError): void {
-    this.#stopped ??= reason;
-    this.#running?.execution.stop(reason);
-    this.#abandonAfter(LAST_WORDS_WITHIN_MS);
-  }
-
-  /**
-   * Never rejects, and says whether the gateway has confirmed that the run is over. The container comes first: a job
-   * that cannot have one is never started, and so goes back to the queue.
-   */
-  async run(lease: Lease): Promise<boolean> {
-    const { gateway, runnerId, spoolDir } = this.#context;
-    const spool = new Spool(join(spoolDir, randomUUID()));
-    let container: AgentContainer | undefined;
-    try {
-      container = await lease.container;
-      if (this.#stopped) return false;
-      this.#abandonAfter(START_WITHIN_MS);
-      const request = { runner_id: runnerId, offer: this.#offer, timeout_ms: longestRunMs(container) };
-      const job = await gateway.start(this.runId, request, this.#abandoning.signal);
-      if (!this.#stopped) this.#patience.clear();
-      container = await lease.confirm(job);
-      return await this.#work(job, container, spool, lease);
-    } catch (error) {
-      this.#logger.info(`An offered run was not started: ${messageOf(error)}`);
-      return false;
-    } finally {
-      this.#patience.clear();
-      if (!this.#kept) void container?.remove();
-      await spool.clear().catch((error: unknown) => this.#logger.warn(messageOf(error)));
-    }
-  }
-
-  async #work(job: Job, container: AgentContainer, spool: Spool, lease: Lease): Promise<boolean> {
-    const { gateway } = this.#context;
-    const logger = this.#logger;
-    const reporter = new Reporter({
-      send: (report) => gateway.report(job, report, this.#abandoning.signal),
-      onDirectives({ next, answers }) {
-        execution.answer(answers);
-        if (next !== "continue") execution.stop(new SallyportError("cancelled", "The run was cancelled."));
-      },
-      onFailure(error) {
-        logger.warn(`A run can no longer be reported on: ${messageOf(error)}`);
-        execution.stop(new SallyportError("cancelled", messageOf(error)));
-      },
+    const outcome = await runStages(started, lease, supervisor).catch(async (thrown: unknown): Promise<Outcome> => ({
+      ...NOTHING,
+      error: await explain(thrown, started, lease, supervisor.logger),
+    }));
+    await started.egress.close();
+    // After a success the container is removed while the reply is on its way.
+    if (outcome.error) await lease.release();
+    return await supervisor.report(job, {
+      ...outcome,
+      usage: spent(started, outcome.usage),
+      sandbox: factsOf(started, lease),
     });
-    const execution = new Execution({ job, container, gateway, spool, logger, send: (event) => reporter.add(event) });
-    this.#running = { execution, reporter };
-    if (this.#stopped) execution.stop(this.#stopped);
-    if (this.#nudged) reporter.flush();
+  } catch (error) {
+    supervisor.logger.info(`An offered run was not started: ${messageOf(error)}`);
+    return false;
+  } finally {
+    void lease.release();
+    await supervisor.close();
+  }
+}
 
-    const outcome = await execution.run();
-    // Before the report, since the next turn may be offered before that is answered.
-    this.#kept = lease.keep(job, container, outcome);
-    // Past this the gateway has ended the attempt by itself.
-    if (!this.#stopped) this.#abandonAfter(container.blueprint.agent.timeout_ms + job.limits.runner_grace_ms);
-    const finished = await reporter.finish(outcome);
-    logger.info({ agent: job.agent, error: outcome.error?.code }, "A run ended");
-    return finished;
+async function runStages(started: Started, lease: Lease, { logger }: Supervisor): Promise<Outcome> {
+  const { working, saving, egress } = started;
+  const { job } = working;
+  checkModel(lease.blueprint.agent, job.model);
+  const memory = recall(job);
+
+  const taken = await unlessEnded(takeContainer(working, lease, egress, memory), working);
+  const { container } = taken;
+  await unlessEnded(restoreSession(working, taken, memory), working, container);
+  const workspace = await unlessEnded(prepareWorkspace(working, taken), working, container);
+
+  const turn = await runTurn(started, container, memory.resume);
+  if (turn.failure && !isStop(turn.failure)) {
+    const error = await explain(turn.failure, started, lease, logger);
+    const files = workspace && (await rescuePatch(saving, () => lease.replace(container), workspace));
+    return { ...NOTHING, ...files, error };
   }
 
-  #abandonAfter(ms: number): void {
-    this.#patience.set(ms, () => this.#abandoning.abort(new Error("the gateway could not be reached in time")));
-  }
+  const saved = await save(saving, container, workspace, memory, turn).catch((error: unknown) => {
+    throw turn.failure ?? error;
+  });
+  // A cancel that came while the turn was being saved is still in time to stop the push.
+  const stop = turn.failure ?? (working.signal.aborted ? (working.signal.reason as SallyportError) : undefined);
+  const pushed = stop ? undefined : await publish(saving, container, saved.checkout, turn.text);
+
+  const error = stop && (await explain(stop, started, lease, logger));
+  if (job.session) lease.keep({ key: job.session.key, turn: turnOf(job) }, turn.isLive, saved.disk);
+  return {
+    ...saved.files,
+    text: stop ? "" : cutReply(turn.text, job.limits.reply_bytes),
+    usage: turn.usage,
+    handle: turn.handle,
+    session: saved.session(pushed),
+    ...(error && { error, kept: true }),
+  };
 }

@@ -1,7 +1,8 @@
 /** The offers that this runner is working on. */
 import type { SallyportError } from "#protocol/errors.ts";
-import type { Lease } from "../sessions/live.ts";
-import { Attempt, type AttemptContext } from "./attempt.ts";
+import type { Lease } from "../agents/lease.ts";
+import { runAttempt } from "./attempt.ts";
+import { type RunnerContext, Supervisor } from "./supervisor.ts";
 
 interface Offer {
   run_id: string;
@@ -12,11 +13,11 @@ interface Offer {
 const keyOf = ({ run_id, offer }: Offer): string => JSON.stringify([run_id, offer]);
 
 export class Attempts {
-  readonly #context: AttemptContext;
+  readonly #context: RunnerContext;
   /** A run that is tried again may be offered while its last attempt is still being cleared away. */
-  readonly #active = new Map<string, { attempt: Attempt; depth?: number; done: Promise<void> }>();
+  readonly #active = new Map<string, { supervisor: Supervisor; depth?: number; done: Promise<void> }>();
 
-  constructor(context: AttemptContext) {
+  constructor(context: RunnerContext) {
     this.#context = context;
   }
 
@@ -26,7 +27,7 @@ export class Attempts {
   }
 
   runIds(): string[] {
-    return [...new Set([...this.#active.values()].map(({ attempt }) => attempt.runId))];
+    return [...new Set([...this.#active.values()].map(({ supervisor }) => supervisor.runId))];
   }
 
   has(offer: Offer): boolean {
@@ -35,21 +36,21 @@ export class Attempts {
 
   /** The slot is free by the time that `onEnd` is called. */
   begin(offer: Offer, lease: Lease, onEnd: (finished: boolean) => void): void {
-    const attempt = new Attempt(this.#context, offer.run_id, offer.offer);
-    const done = attempt.run(lease).then((finished) => {
+    const supervisor = new Supervisor(this.#context, offer.run_id, offer.offer, lease.blueprint);
+    const done = runAttempt(supervisor, lease).then((finished) => {
       this.#active.delete(keyOf(offer));
       onEnd(finished);
     });
-    this.#active.set(keyOf(offer), { attempt, depth: offer.depth, done });
+    this.#active.set(keyOf(offer), { supervisor, depth: offer.depth, done });
   }
 
   /** Every run, unless one is named. */
   nudge(runId?: string): void {
-    for (const { attempt } of this.#active.values()) if (!runId || attempt.runId === runId) attempt.nudge();
+    for (const { supervisor } of this.#active.values()) if (!runId || supervisor.runId === runId) supervisor.nudge();
   }
 
   stop(reason: SallyportError): void {
-    for (const { attempt } of this.#active.values()) attempt.stop(reason);
+    for (const { supervisor } of this.#active.values()) supervisor.shutDown(reason);
   }
 
   async done(): Promise<void> {

@@ -33,6 +33,7 @@ export type Door =
   /** `direct` is for NO_PROXY. */
   | { kind: "proxy"; direct: string[] }
   | { kind: "broker"; broker: Broker }
+  | { kind: "git" }
   | { kind: "forward"; destination: Destination }
   /** An allowed port on the runner's own loopback, which clients would otherwise look for in the container. */
   | { kind: "local"; destination: Destination };

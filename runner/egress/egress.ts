@@ -1,6 +1,7 @@
 /** How agents use the network and keys without having either. It knows streams and ports, and nothing of Docker. */
 import type { Transform } from "node:stream";
 import type { EgressConfig } from "#protocol/config/egress.ts";
+import type { WorkspaceConfig } from "#protocol/config/workspace.ts";
 import type { Authority } from "./authority.ts";
 import { keysOf } from "./brokers/brokers.ts";
 import { CodexLogins } from "./brokers/codex-login.ts";
@@ -8,6 +9,7 @@ import { credentialsFor } from "./brokers/credentials.ts";
 import { layOutDoors } from "./doors.ts";
 import { type ContainerFile, doorVariables, listingOf, secretVariables, trustSetup } from "./environment.ts";
 import { openHosts } from "./gate.ts";
+import { GIT_PORT, gitAccess, repoVariables } from "./git/access.ts";
 import { type GuideFolders, writeGuide } from "./guide.ts";
 import type { Env } from "./host-proxy.ts";
 import { Masker } from "./masker.ts";
@@ -31,13 +33,18 @@ export interface EgressPlan {
   ports: number[];
   /** Holds the real values of exposed secrets. */
   env: Record<string, string>;
+  exposedValues: string[];
   files: ContainerFile[];
   mask: (text: string) => string;
   /** For an agent's output. */
   maskStream: () => Transform;
   guide: (folders: GuideFolders) => string;
-  open: (hooks: RunHooks) => RunEgress;
+  /** Without `ask`, a host that would be asked about is refused. */
+  open: (hooks: Pick<RunHooks, "emit"> & Partial<RunHooks>) => RunEgress;
 }
+
+const askNobody: RunHooks["ask"] = ({ id }) =>
+  Promise.resolve({ id, allowed: false, reason: "there is nobody to ask" });
 
 export class Egress {
   readonly #env: Env;
@@ -52,8 +59,9 @@ export class Egress {
   }
 
   /** `folder` is where, in the container, the plan's files go. */
-  async plan(config: EgressConfig, folder: string): Promise<EgressPlan> {
-    const { network } = config;
+  async plan(config: EgressConfig & { workspace?: WorkspaceConfig }, folder: string): Promise<EgressPlan> {
+    const { network, workspace } = config;
+    const git = gitAccess(workspace, this.#env);
     const secrets = loadSecrets(config.secrets, this.#env);
     const brokers = Object.entries(config.brokers).map(([name, broker]) => ({
       name,
@@ -61,21 +69,29 @@ export class Egress {
       credentials: credentialsFor(broker, this.#env, this.#logins),
     }));
     const needed = [...secrets.map(({ from_env }) => from_env), ...brokers.flatMap((it) => it.credentials.variables)];
+    if (git.token) needed.push(git.token.variable);
     const doors = layOutDoors(network, brokers);
+    if (git.repos.length > 0) doors.set(GIT_PORT, { kind: "git" });
     const trust = trustSetup(await this.#authoritiesFor(config, secrets), folder);
-    const all = new Masker([...secrets.map(({ value }) => value), ...brokers.flatMap(keysOf)]);
-    const exposed = new Masker(secrets.filter(({ expose }) => expose).map(({ value }) => value));
-    const setup = { network, doors, secrets, outbound: this.#outbound, authority: () => this.#authority() };
+    const all = new Masker([
+      ...secrets.map(({ value }) => value),
+      ...brokers.flatMap(keysOf),
+      ...(git.token?.values ?? []),
+    ]);
+    const exposedValues = secrets.filter(({ expose }) => expose).map(({ value }) => value);
+    const exposed = new Masker(exposedValues);
+    const setup = { network, doors, secrets, git, outbound: this.#outbound, authority: () => this.#authority() };
     return {
       missing: [...new Set(needed)].filter((name) => !this.#env[name]?.trim()),
       ports: [...doors.keys()],
-      env: { ...secretVariables(secrets), ...doorVariables(doors), ...trust.env },
+      env: { ...secretVariables(secrets), ...doorVariables(doors), ...repoVariables(git), ...trust.env },
+      exposedValues,
       files: trust.files,
       mask: (text) => all.text(text),
       // Output is held back only for values that the agent already has, or the pauses would spell out the others.
       maskStream: () => exposed.stream((piece) => all.bytes(piece)),
       guide: (folders) => writeGuide(config, secrets.map(listingOf), folders),
-      open: (hooks) => new RunEgress(setup, hooks),
+      open: (hooks) => new RunEgress(setup, { ask: askNobody, ...hooks }),
     };
   }
 

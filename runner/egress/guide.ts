@@ -7,6 +7,8 @@ export interface GuideFolders {
   /** Absent for an agent that returns no files. */
   artifactDir?: string | undefined;
   inputDir: string;
+  /** What the agent should know of the checkout in its working folder, if it has one. */
+  repository?: string;
 }
 
 function filesSection({ artifactDir, inputDir }: GuideFolders): string[] {
@@ -27,8 +29,18 @@ function networkSection({ network }: EgressConfig): string[] {
       ? "A request to any other public host waits while a person is asked, so give it a long timeout."
       : "Any other host is refused. Do not look for a way round: tell the user which host you need.",
     "A refusal is a 403 that gives its reason; `curl -v` shows it.",
+    "A server that you start is reached only from in here. A link to `localhost` is dead for whoever reads your " +
+      "reply, so send a screenshot or a file instead.",
     ...Object.entries(network.forward).map(([port, target]) => `\`127.0.0.1:${port}\` leads to \`${target}\`.`),
   ];
+}
+
+function brokersSection({ brokers }: EgressConfig): string[] {
+  const lines = Object.entries(brokers).map(
+    ([name, { url, paths }]) => `- \`$${name}\` leads to ${url}${paths ? `, for ${paths.join(", ")} only` : ""}`,
+  );
+  if (lines.length === 0) return [];
+  return ["## Brokers", "Each variable holds a base URL that needs no key from you.", lines.join("\n")];
 }
 
 function secretsSection(secrets: readonly SecretListing[]): string[] {
@@ -49,7 +61,9 @@ export function writeGuide(config: EgressConfig, secrets: readonly SecretListing
     "You are working in a disposable container, as a user with no privileges.",
     ...filesSection(folders),
     ...networkSection(config),
+    ...brokersSection(config),
     ...secretsSection(secrets),
+    ...(folders.repository ? ["## Repository", folders.repository] : []),
     ...(instructions ? ["## Instructions", instructions] : []),
   ];
   return `${paragraphs.filter(Boolean).join("\n\n")}\n`;

@@ -13,6 +13,9 @@ import { connectionOver } from "./connection.ts";
 import { limitTo, type RunContext } from "./context.ts";
 import type { Door } from "./doors.ts";
 import { type Ask, Gate } from "./gate.ts";
+import type { GitAccess } from "./git/access.ts";
+import { GitHost } from "./git/host.ts";
+import { GitProxy } from "./git/proxy.ts";
 import { HttpClient } from "./http-client.ts";
 import type { Outbound } from "./outbound.ts";
 import { Proxy } from "./proxy.ts";
@@ -25,17 +28,23 @@ import { tunnel } from "./tunnel.ts";
 export interface RunHooks {
   emit: (event: AgentEvent) => void;
   ask: Ask;
+  /** Opens nothing but the git proxy. */
+  gitOnly?: boolean;
 }
 
 export interface RunSetup {
   network: NetworkConfig;
   doors: ReadonlyMap<number, Door>;
   secrets: readonly Secret[];
+  git: GitAccess;
   outbound: Outbound;
   authority: () => Promise<Authority>;
 }
 
 export class RunEgress {
+  /** For the runner's own requests, such as a push. The container reaches it only through `GitProxy`. */
+  readonly git: GitHost;
+  readonly #gitProxy: GitProxy;
   readonly #setup: RunSetup;
   readonly #context: RunContext;
   readonly #proxy: Proxy;
@@ -50,7 +59,8 @@ export class RunEgress {
     setMaxListeners(0, signal);
     const limited = limitTo(network.max_connections);
     const emit = (event: AgentEvent): unknown => signal.aborted || hooks.emit(event);
-    this.#setup = setup;
+    const doors = hooks.gitOnly ? new Map([...setup.doors].filter(([, { kind }]) => kind === "git")) : setup.doors;
+    this.#setup = { ...setup, doors };
     this.#context = {
       outbound,
       signal,
@@ -62,6 +72,8 @@ export class RunEgress {
     };
     this.#proxy = new Proxy(this.#context, new Gate(network, outbound, hooks.ask), setup.secrets, setup.authority);
     this.#brokers = new Brokers(this.#context, (message) => emit({ type: "status", message }));
+    this.git = new GitHost(this.#context, setup.git);
+    this.#gitProxy = new GitProxy(this.#context, this.git);
   }
 
   /** Takes a connection that was made to a loopback port in the container. Neither argument is trusted. */
@@ -76,6 +88,8 @@ export class RunEgress {
         return this.#proxy.serve(client);
       case "broker":
         return serveHttp(client, (exchange) => this.#brokers.handle(door.broker, exchange));
+      case "git":
+        return serveHttp(client, (exchange) => this.#gitProxy.handle(exchange));
       case "local":
         return void this.#proxy.connect(client, door.destination).catch((error: unknown) => {
           Refusal.from(error).answerRaw(client);

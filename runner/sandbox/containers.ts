@@ -5,7 +5,6 @@ import type Docker from "dockerode";
 import type { Logger } from "pino";
 import { z } from "zod";
 import { messageOf } from "#protocol/errors.ts";
-import { startMeter } from "../workspace/disk.ts";
 import { ignoreMissing } from "./engine.ts";
 import { type ContainerSpec, restrictedContainer } from "./restrictions.ts";
 import { ShimSession } from "./shim-session.ts";
@@ -58,10 +57,9 @@ export class Containers {
     const handle = await this.create(restrictedContainer(spec));
     let shim: ShimSession | undefined;
     let stderr = "";
-    let removeMeter: (() => Promise<void>) | undefined;
     const remove = async (): Promise<void> => {
       shim?.end("The container was removed.");
-      await Promise.all([this.remove(handle.id), removeMeter?.()]);
+      await this.remove(handle.id);
     };
     const tooSlow = setTimeout(() => shim?.end("The container did not become ready in time."), READY_WITHIN_MS);
     try {
@@ -70,7 +68,6 @@ export class Containers {
         else shim?.end("The container broke the sandbox's protocol.");
       });
       shim = new ShimSession(stdio);
-      removeMeter = spec.disk && (await startMeter(this, handle.id, spec.disk, (why) => shim?.end(why)));
       await handle.start();
       await shim.call("listen", { ports: [] }, z.null());
       return { shim, remove, inspect: () => handle.inspect(), ranOutOfMemory: () => ranOutOfMemory(handle) };

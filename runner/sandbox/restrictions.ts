@@ -4,17 +4,16 @@ import type { ContainerLimits } from "#protocol/config/container-agent.ts";
 import { HOSTNAME, PATHS } from "#protocol/shim.ts";
 import type { Image } from "../images/image.ts";
 
-/** A volume for the workspace, in place of its tmpfs. workspace/disk.ts holds it to its size. */
-export interface Disk {
-  megabytes: number;
-  meterImage: string;
-}
+/** Volumes that take the place of a container's folders in memory: each volume's name, by its folder. */
+export type Disk = Record<string, string>;
 
 export interface ContainerSpec {
   image: Image;
   shimVolume: string;
   limits: ContainerLimits;
   disk?: Disk;
+  /** The most that `disk` may hold. No one file can pass it, and `Volumes.watch` sees to the whole. */
+  diskMb?: number;
   /** The engine's default, unless given. */
   runtime?: string;
 }
@@ -47,16 +46,26 @@ function scratchMounts({ image, limits, disk }: ContainerSpec): Record<string, s
     `rw,exec,nosuid,nodev,size=${megabytes}m,uid=${AGENT_ID},gid=${AGENT_ID}`;
   // A VOLUME of the image would otherwise be unlimited space on the engine's disk.
   const folders = [...SCRATCH_FOLDERS, ...image.volumes.map((path) => path.replace(/(?<=.)\/$/, ""))];
-  const inMemory = folders.filter((path) => !disk || path !== PATHS.workspace);
+  const inMemory = folders.filter((path) => !disk?.[path]);
   return {
     ...Object.fromEntries(inMemory.map((path) => [path, options(limits.disk_mb)])),
     [PATHS.runner]: options(RUNNER_FOLDER_MB),
   };
 }
 
+export function volumeMounts(disk: Disk, { under = "", readOnly = false } = {}): Docker.MountSettings[] {
+  return Object.entries(disk).map(([folder, name]) => ({
+    Type: "volume",
+    Source: name,
+    Target: under + folder,
+    ReadOnly: readOnly,
+    VolumeOptions: EMPTY_VOLUME,
+  }));
+}
+
 export function restrictedContainer(spec: ContainerSpec): Docker.ContainerCreateOptions {
-  const { image, limits, disk } = spec;
-  const largestFile = disk ? [{ Name: "fsize", Soft: disk.megabytes * MIB, Hard: disk.megabytes * MIB }] : [];
+  const { image, limits, disk, diskMb } = spec;
+  const largestFile = diskMb ? [{ Name: "fsize", Soft: diskMb * MIB, Hard: diskMb * MIB }] : [];
   return {
     Image: image.id,
     Entrypoint: SHIM_NODE,
@@ -87,7 +96,7 @@ export function restrictedContainer(spec: ContainerSpec): Docker.ContainerCreate
       // A host that pipes core dumps to a program would write them to its own disk.
       Ulimits: [{ Name: "core", Soft: 0, Hard: 0 }, ...largestFile],
       Tmpfs: scratchMounts(spec),
-      Mounts: disk && [{ Type: "volume", Source: "", Target: PATHS.workspace, VolumeOptions: EMPTY_VOLUME }],
+      Mounts: disk && volumeMounts(disk),
       Binds: [`${spec.shimVolume}:${PATHS.shim}:ro`],
       // Any other driver writes all that crosses stdio to the engine's disk.
       LogConfig: { Type: "none", Config: {} },

@@ -41,6 +41,7 @@ export async function attach(container: Docker.Container, onStderr: (bytes: Buff
         chunks.map(({ chunk }) => chunk as Buffer),
         done,
       ),
+    final: (done) => void socket.end(done),
     destroy(error, done) {
       socket.destroy();
       done(error);

@@ -2,8 +2,8 @@
 import { z } from "zod";
 import { messageOf, SallyportError } from "#protocol/errors.ts";
 import type { SurveyRequest } from "#protocol/shim.ts";
-import type { Spool } from "../attempt/spool.ts";
-import type { Transfer } from "../attempt/transfers.ts";
+import type { Spool } from "../files/spool.ts";
+import type { Transfer } from "../files/transfers.ts";
 import { type Memory, START_AFRESH } from "./memory.ts";
 import type { Snapshots } from "./snapshots.ts";
 
@@ -19,20 +19,21 @@ export interface LayerContext {
   snapshots: Snapshots;
 }
 
-export interface Kept {
+/** The folders that a session's layers hold. */
+export interface SessionFolders {
   state: string[];
   workspace: string[];
   guide: SurveyRequest["guide"];
 }
 
-export async function restoreLayers(context: LayerContext, kept: Kept, layers: string[]): Promise<void> {
+export async function restoreLayers(context: LayerContext, folders: SessionFolders, layers: string[]): Promise<void> {
   const { transfer, spool, snapshots } = context;
   const { gateway, job, signal } = transfer;
   // The cap may have been lowered since, so it is not applied to what was saved under the old one.
   const fetched = layers.map((id) => gateway.download(job, `blobs/${id}`, (body) => spool.add(body, Infinity), signal));
   try {
     for (const layer of await Promise.all(fetched)) {
-      await snapshots.unpack([...kept.state, ...kept.workspace], layer.open());
+      await snapshots.unpack([...folders.state, ...folders.workspace], layer.open());
     }
   } catch (error) {
     await Promise.allSettled(fetched);
@@ -57,7 +58,7 @@ async function addLayer({ transfer, spool, snapshots }: LayerContext, onto: Stac
 /** `saved` says how much fitted under the cap. What did not stays as the last turn that fitted left it. */
 export async function saveLayer(
   context: LayerContext,
-  { state, workspace, guide }: Kept,
+  { state, workspace, guide }: SessionFolders,
   before: Stack,
 ): Promise<Stack & { saved: "all" | "state" | "nothing" }> {
   const { snapshots } = context;

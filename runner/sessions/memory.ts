@@ -3,12 +3,12 @@ import { z } from "zod";
 import { SallyportError } from "#protocol/errors.ts";
 import type { Job, SavedSession } from "#protocol/job.ts";
 import type { SessionState } from "../adapters/adapter.ts";
-import { checkoutSchema } from "../workspace/checkout.ts";
+import { type Checkout, checkoutSchema } from "../workspace/state.ts";
 
 const KEY = "sallyport";
 
 const ownSchema = z.object({
-  /** The attempt that saved it. A live container serves on only if that attempt was its own. */
+  /** The attempt that saved it. A container or a disk that was kept serves on only if that attempt was its own. */
   turn: z.string(),
   /** Of all the layers, unpacked. */
   bytes: z.int().nonnegative(),
@@ -37,6 +37,15 @@ export function recall(job: Job): Memory {
     };
   } catch {
     throw new SallyportError("sandbox_error", "This runner cannot read the session's saved state.", START_AFRESH);
+  }
+}
+
+/** The checkout of the turn that `!undo` threw away, which knows what that turn pushed. */
+export function undoneCheckout(job: Job): Checkout | undefined {
+  try {
+    return ownSchema.parse(JSON.parse(job.session?.undone?.[KEY] ?? "")).checkout;
+  } catch {
+    return undefined;
   }
 }
 

@@ -37,7 +37,13 @@ export class Snapshots {
     });
   }
 
-  async empty(folders: string[]): Promise<void> {
-    await this.#shim.call("empty", { folders }, z.null());
+  /** The container starts on files that the session's layers already hold. */
+  async adopt(request: Omit<SurveyRequest, "afresh">): Promise<void> {
+    await this.#shim.call("adopt", { ...request, afresh: true }, z.null());
+    this.inStep = true;
+  }
+
+  async empty(folders: string[], except?: string[]): Promise<void> {
+    await this.#shim.call("empty", { folders, except }, z.null());
   }
 }

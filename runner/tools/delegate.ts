@@ -5,7 +5,7 @@ import { type Delegated, delegatedSchema, delegationAnswerSchema } from "#protoc
 import { messageOf } from "#protocol/errors.ts";
 import { hasEnded } from "#protocol/run.ts";
 import { PATHS } from "#protocol/shim.ts";
-import { isSafeName } from "../attempt/artifacts.ts";
+import { isSafeName } from "../files/artifacts.ts";
 import { defineTool, type ToolRun } from "./tool.ts";
 
 const taskSchema = z.strictObject({ agent: z.string().min(1).max(128), message: z.string().min(1) });
@@ -16,14 +16,15 @@ interface Answer {
   failed: boolean;
 }
 
-async function runToEnd({ transfer, emit }: ToolRun, task: Task, abandoned: AbortSignal): Promise<Delegated> {
+async function runToEnd({ transfer, emit, mask }: ToolRun, task: Task, abandoned: AbortSignal): Promise<Delegated> {
   const { gateway, job, signal } = transfer;
+  const message = mask(task.message);
   abandoned.throwIfAborted();
-  const answer = await gateway.ask(job, "delegations", { ...task, key: randomUUID() }, signal);
+  const answer = await gateway.ask(job, "delegations", { ...task, message, key: randomUUID() }, signal);
   let child = delegationAnswerSchema.parse(answer);
   if ("refused" in child) throw new Error(child.refused.message);
   const { id, agent } = child;
-  emit({ type: "tool_call", id, name: "delegate", title: `Run on ${agent}`, input: task.message, status: "running" });
+  emit({ type: "tool_call", id, name: "delegate", title: `Run on ${agent}`, input: message, status: "running" });
   let status: "completed" | "failed" = "failed";
   try {
     const waiting = AbortSignal.any([signal, abandoned]);
@@ -38,7 +39,7 @@ async function runToEnd({ transfer, emit }: ToolRun, task: Task, abandoned: Abor
 }
 
 /** Gives their paths in the parent's container. */
-async function bringFiles({ transfer, container }: ToolRun, { id, artifacts }: Delegated): Promise<string[]> {
+async function bringFiles({ transfer, sandbox }: ToolRun, { id, artifacts }: Delegated): Promise<string[]> {
   const { gateway, job, signal } = transfer;
   const paths = [];
   for (const [index, { name }] of artifacts.entries()) {
@@ -47,7 +48,7 @@ async function bringFiles({ transfer, container }: ToolRun, { id, artifacts }: D
     await gateway.download(
       job,
       `delegations/${id}/artifacts/${index}`,
-      (body) => container.sandbox.writeFile(path, body),
+      (body) => sandbox.writeFile(path, body),
       signal,
     );
     paths.push(path);

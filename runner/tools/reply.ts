@@ -18,7 +18,7 @@ export const replyTool = defineTool({
     if (++run.repliesSent > MAX_INTERIM_REPLIES) {
       throw new Error(`A turn may send ${MAX_INTERIM_REPLIES} messages before its final reply.`);
     }
-    run.emit({ type: "status", reply: run.container.blueprint.egress.mask(text) });
+    run.emit({ type: "status", reply: run.mask(text) });
     return "Sent.";
   },
 });

@@ -1,9 +1,13 @@
 import { z } from "zod";
 import type { ToolListing } from "#protocol/tools.ts";
-import type { Site } from "../workspace/site.ts";
+import type { Transfer } from "../files/transfers.ts";
+import type { Shell } from "../workspace/shell.ts";
 
 /** What the tools of one run share. */
-export interface ToolRun extends Pick<Site, "container" | "transfer" | "emit"> {
+export interface ToolRun extends Shell {
+  transfer: Transfer;
+  /** Hides secrets. */
+  mask(this: void, text: string): string;
   /** Set by the agent, in place of what its adapter would report. */
   finalReply?: string;
   repliesSent: number;

@@ -6,7 +6,7 @@ import { SECRETS_VARIABLE } from "#protocol/secrets.ts";
 import { PATHS } from "#protocol/shim.ts";
 import { type ToolResult, TOOLS_PORT } from "#protocol/tools.ts";
 import type { LaunchOptions } from "../adapters/adapter.ts";
-import type { Blueprint } from "../agents/agent-container.ts";
+import type { Blueprint } from "../agents/blueprint.ts";
 import { connectionOver } from "../egress/connection.ts";
 import { serveHttp } from "../egress/serve.ts";
 import { delegateTool } from "./delegate.ts";

@@ -1,7 +1,8 @@
 /** The same trivial job, done by us and by the peer. */
 import assert from "node:assert/strict";
 import { containerLimitsSchema } from "#protocol/config/container-agent.ts";
-import { BASE_IMAGE, dockerRun, dockerRunArguments } from "./peers/docker-run.ts";
+import { BASE_IMAGE } from "#test/support/runner.ts";
+import { dockerRun, dockerRunArguments } from "./peers/docker-run.ts";
 import type { Bench } from "./row.ts";
 
 export const PEER_LABEL = "docker run --rm of cat, same restrictions";

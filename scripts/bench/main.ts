@@ -15,6 +15,7 @@ import { firstCallOfAcp, firstCallOfClaude } from "./rows/first-call.ts";
 import { idle } from "./rows/idle.ts";
 import { coldRun, telegramReply, warmRun } from "./rows/latency.ts";
 import { passThrough } from "./rows/pass-through.ts";
+import { repository, saving } from "./rows/repository.ts";
 import { session } from "./rows/session.ts";
 import { sustained } from "./rows/sustained.ts";
 import { tenfold } from "./rows/tenfold.ts";
@@ -27,6 +28,8 @@ const ROWS: Row[] = [
   firstCallOfClaude,
   firstCallOfAcp,
   session,
+  repository,
+  saving,
   sustained,
   webhooks,
   passThrough,

@@ -6,8 +6,8 @@ import { Duplex, Readable, Transform } from "node:stream";
 import * as fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { limitsSchema } from "#protocol/config/limits.ts";
-import { collectArtifacts } from "#runner/attempt/artifacts.ts";
-import { Spool } from "#runner/attempt/spool.ts";
+import { collectArtifacts } from "#runner/files/artifacts.ts";
+import { Spool } from "#runner/files/spool.ts";
 import { ShimClient } from "#runner/sandbox/shim-client.ts";
 import { ShimSession } from "#runner/sandbox/shim-session.ts";
 

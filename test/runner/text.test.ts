@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { limitsSchema } from "#protocol/config/limits.ts";
 import { type AgentEvent, agentEventSchema, MAX_EVENT_CHARS } from "#protocol/events.ts";
 import { trimmed } from "#runner/adapters/command/trimmed.ts";
-import { sniffType } from "#runner/attempt/sniff.ts";
+import { sniffType } from "#runner/files/sniff.ts";
 import { cutReply, Transcript } from "#runner/attempt/transcript.ts";
 import { frameSplitter } from "#runner/sandbox/stdio.ts";
 

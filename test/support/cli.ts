@@ -1,11 +1,12 @@
 /** The built `sallyport` command, run as a user runs it. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PACKAGE_ROOT } from "#cli/host/package-root.ts";
+import { removeVolumesOf } from "./runner.ts";
 
 export interface CliOptions {
   env?: Record<string, string | undefined>;
@@ -69,6 +70,9 @@ export function makeFolder(command = [process.execPath, path.join(PACKAGE_ROOT, 
     },
     async remove() {
       await Promise.all([...running].map((stop) => stop()));
+      const idFile = path.join(dir, ".sallyport/runner-id");
+      if (existsSync(idFile) && existsSync(path.join(dir, ".sallyport/workspaces")))
+        removeVolumesOf(readFileSync(idFile, "utf8").trim());
       rmSync(dir, { recursive: true, force: true, maxRetries: 3 });
     },
   };

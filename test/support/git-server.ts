@@ -1,8 +1,8 @@
-/** A real git server (git http-backend) on loopback that wants a token, with a strict fake of GitHub's pull-request API. */
+/** A real git server (git http-backend) on loopback that wants a token, with strict fakes of GitHub's pull-request API and of Git LFS. */
 import { execFileSync, spawn } from "node:child_process";
-import { randomBytes } from "node:crypto";
+import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
@@ -37,6 +37,13 @@ function gitIn(cwd: string) {
     execFileSync("git", args, { cwd, env: ENV, encoding: "utf8", stdio: "pipe", maxBuffer: 2 ** 28 }).trim();
 }
 
+const LFS_TYPE = "application/vnd.git-lfs+json";
+const sha256 = (content: string | Buffer) => createHash("sha256").update(content).digest("hex");
+
+export function lfsPointer(content: string) {
+  return `version https://git-lfs.github.com/spec/v1\noid sha256:${sha256(content)}\nsize ${Buffer.byteLength(content)}\n`;
+}
+
 export type GitServer = Awaited<ReturnType<typeof startGitServer>>;
 export type TestRepo = ReturnType<GitServer["createRepo"]>;
 
@@ -47,10 +54,45 @@ export async function startGitServer() {
   const pullRequests: PullRequest[] = [];
   const bareOf = (name: string) => path.join(root, "served", `${name}.git`);
 
+  /** Large files by their hash, and where the batch API says that they are. */
+  const lfs = { objects: new Map<string, Buffer>(), key: `Signed ${randomBytes(12).toString("hex")}`, storage: "" };
+  const renamed = new Map<string, string>();
+
+  async function serveLfsBatch(request: IncomingMessage, response: ServerResponse) {
+    if (request.method !== "POST" || !request.headers.accept?.includes(LFS_TYPE)) return response.writeHead(406).end();
+    const { operation, objects } = (await json(request)) as { operation: string; objects: { oid: string }[] };
+    if (objects.length > 100) return response.writeHead(413).end();
+    const answers = objects.map((object) => {
+      const action = { href: `${lfs.storage || url}/lfs/${object.oid}`, header: { Authorization: lfs.key } };
+      const has = lfs.objects.has(object.oid);
+      if (operation === "upload") return has ? object : { ...object, actions: { upload: action } };
+      return {
+        ...object,
+        ...(has ? { actions: { download: action } } : { error: { code: 404, message: "Not found" } }),
+      };
+    });
+    return response.writeHead(200, { "content-type": LFS_TYPE }).end(JSON.stringify({ objects: answers }));
+  }
+
+  /** Like a bucket, it takes its own key and not the host's token. */
+  async function serveLfsObject(request: IncomingMessage, response: ServerResponse, oid: string) {
+    if (request.headers.authorization !== lfs.key) return response.writeHead(403).end();
+    if (request.method === "GET") return response.end(lfs.objects.get(oid));
+    const content = await buffer(request);
+    if (!request.headers["content-length"] || sha256(content) !== oid) return response.writeHead(400).end();
+    lfs.objects.set(oid, content);
+    return response.end();
+  }
+
   async function serveGit(request: IncomingMessage, response: ServerResponse, { pathname, search }: URL) {
+    if (pathname.startsWith("/lfs/")) return serveLfsObject(request, response, pathname.slice("/lfs/".length));
     if (request.headers.authorization !== `Basic ${btoa(`x-access-token:${token}`)}`) {
       return response.writeHead(401, { "www-authenticate": 'Basic realm="git"' }).end("Bad credentials");
     }
+    const [, name, rest] = /^\/(.+?)\.git(\/.*)$/.exec(pathname) ?? [];
+    if (renamed.has(name))
+      return response.writeHead(301, { location: `${url}/${renamed.get(name)}.git${rest}${search}` }).end();
+    if (rest === "/info/lfs/objects/batch") return serveLfsBatch(request, response);
     const backend = spawn("git", ["http-backend"], {
       stdio: ["pipe", "pipe", "ignore"],
       env: {
@@ -106,8 +148,8 @@ export async function startGitServer() {
   await once(server.listen(0, "127.0.0.1"), "listening");
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
 
-  /** `name` is owner/name. Its default branch is main. */
-  function createRepo(name: string, files: Files) {
+  /** `name` is owner/name. Its default branch is main. Without `files` it has no commits. */
+  function createRepo(name: string, files?: Files) {
     mkdirSync(bareOf(name), { recursive: true });
     const git = gitIn(bareOf(name));
     git("init", "--bare", "--initial-branch=main");
@@ -136,8 +178,22 @@ export async function startGitServer() {
       return copy.git("rev-parse", "HEAD");
     }
 
-    commit(files);
+    if (files) commit(files);
     return { url: `${url}/${name}.git`, git, clone, commit };
+  }
+
+  /** The old name then redirects, as on GitHub. Gives a way to run git in the repository. */
+  function rename(from: string, to: string) {
+    mkdirSync(path.dirname(bareOf(to)), { recursive: true });
+    renameSync(bareOf(from), bareOf(to));
+    renamed.set(from, to);
+    return gitIn(bareOf(to));
+  }
+
+  /** Stores a large file, and gives the pointer to commit in its place. */
+  function addLfs(content: string) {
+    lfs.objects.set(sha256(content), Buffer.from(content));
+    return lfsPointer(content);
   }
 
   async function stop() {
@@ -146,5 +202,5 @@ export async function startGitServer() {
     rmSync(root, { recursive: true, force: true });
   }
 
-  return { url, token, requests, pullRequests, createRepo, stop };
+  return { url, token, requests, pullRequests, lfs, createRepo, rename, addLfs, stop };
 }

@@ -1,4 +1,5 @@
 import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import path from "node:path";
@@ -6,6 +7,8 @@ import { pino } from "pino";
 import { type RunnerOptions, startRunner } from "#runner/runner.ts";
 
 export const packageRoot = path.resolve(import.meta.dirname, "../..");
+
+export const BASE_IMAGE = readFileSync(path.join(packageRoot, "containers/base/tag"), "utf8").trim();
 
 /** What it takes to find the engine and to build images. Nothing else of the test's environment reaches a runner. */
 const PASSED_ON = /^(PATH|HOME|DOCKER_\w+|NODE_EXTRA_CA_CERTS|(https?|no)_proxy)$/i;
@@ -33,6 +36,19 @@ export function containersOf(runnerId: string): string[] {
   return docker("ps", "--all", "--quiet", "--filter", `label=sallyport.runner=${runnerId}`).split("\n").filter(Boolean);
 }
 
+/** The names of a runner's volumes: its cached workspaces, and those of its containers. */
+export function volumesOf(runnerId: string): string[] {
+  return docker("volume", "ls", "--quiet", "--filter", `label=sallyport.runner=${runnerId}`)
+    .split("\n")
+    .filter(Boolean);
+}
+
+/** A runner keeps its cache when it stops. */
+export function removeVolumesOf(runnerId: string) {
+  const volumes = volumesOf(runnerId);
+  if (volumes.length > 0) docker("volume", "rm", ...volumes);
+}
+
 export interface TestRunnerOptions extends Pick<RunnerOptions, "config" | "url" | "token" | "network"> {
   /** Added to a clean environment. */
   env?: Record<string, string>;
@@ -49,7 +65,9 @@ export async function startTestRunner(options: TestRunnerOptions) {
   const runner = await startRunner({ ...options, env: cleanEnv(options.env), stateDir, packageRoot, logger });
   const stop = async () => {
     await runner.stop();
-    if (!options.stateDir) await rm(stateDir, { recursive: true, force: true });
+    if (options.stateDir) return;
+    removeVolumesOf(runner.id);
+    await rm(stateDir, { recursive: true, force: true });
   };
   await runner.ready.catch(async (error) => {
     await stop();
@@ -58,6 +76,7 @@ export async function startTestRunner(options: TestRunnerOptions) {
   return {
     id: runner.id,
     closed: runner.closed,
+    workspaces: runner.workspaces,
     presence: () => runner.presence(),
     reload: runner.reload.bind(runner),
     drain: () => runner.drain(),

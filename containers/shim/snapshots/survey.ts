@@ -63,3 +63,9 @@ export function survey(request: SurveyRequest): Survey {
   for (const path of pending.removed) found.changed += costOf(path, 0);
   return found;
 }
+
+export function adopt(request: SurveyRequest): null {
+  survey({ ...request, afresh: true });
+  for (const path of pending.changed) held.set(path, signatureOf(lstatSync(bytesOf(path))));
+  return null;
+}

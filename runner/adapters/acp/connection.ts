@@ -112,7 +112,7 @@ export class Connection {
   async take(turn: Turn<unknown>): Promise<TurnResult> {
     const updates = new Updates(turn, this.#cost ?? costAtLaunch(turn, this.#profile));
     const sessionId = (this.#sessionId ??= await this.#configure(await this.open(turn)));
-    turn.emit({ type: "session", id: sessionId });
+    turn.emit({ type: "session", id: sessionId, state: { id: sessionId } });
     const images = this.#capabilities.promptCapabilities?.image ? turn.images : [];
     const prompt = blocksOf(turn.prompt, images);
     this.#current = { turn, updates };

@@ -74,7 +74,7 @@ export const acpxAdapter: Adapter<AgentOfKind<"acpx">> = {
     let answer: unknown;
     let failure: string | undefined;
     for await (const { method, params, result, error } of messages(turn, messageSchema)) {
-      if (method === "session/prompt" && (id = params?.sessionId)) turn.emit({ type: "session", id });
+      if (method === "session/prompt" && (id = params?.sessionId)) turn.emit({ type: "session", id, state: { id } });
       // Updates before the prompt are a loaded session's history.
       if (method === "session/update" && id) updates.read(params);
       if (result?.stopReason) answer = result;

@@ -74,7 +74,8 @@ export const claudeAdapter: Adapter<Agent> = {
     for await (const message of messages(turn, claudeMessageSchema)) {
       switch (message.type) {
         case "system":
-          if (message.subtype === "init") turn.emit({ type: "session", id: message.session_id });
+          if (message.subtype === "init")
+            turn.emit({ type: "session", id: message.session_id, state: { id: message.session_id } });
           else
             turn.emit({
               type: "status",

@@ -63,7 +63,7 @@ export const codexAdapter: Adapter<Agent> = {
     const exchange = new Exchange(turn);
     const threadId = threads.get(turn.process) ?? (await openThread(turn, exchange));
     threads.set(turn.process, threadId);
-    turn.emit({ type: "session", id: threadId });
+    turn.emit({ type: "session", id: threadId, state: { id: threadId } });
     const input = [
       { type: "text", text: turn.prompt },
       ...turn.images.map(({ path }) => ({ type: "localImage", path })),

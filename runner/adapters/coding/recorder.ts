@@ -6,14 +6,14 @@ const MAX_OPEN_CALLS = 1000;
 const MAX_ID_CHARS = 256;
 
 export class Recorder {
-  readonly #turn: Pick<Turn<unknown>, "emit" | "resume" | "limits">;
+  readonly #turn: Pick<Turn<unknown>, "emit" | "checkpoint" | "resume" | "limits">;
   readonly #open = new Set<string>();
   #stretch = "";
   #interrupted = false;
   #session: string | undefined;
   #closed = false;
 
-  constructor(turn: Pick<Turn<unknown>, "emit" | "resume" | "limits">) {
+  constructor(turn: Pick<Turn<unknown>, "emit" | "checkpoint" | "resume" | "limits">) {
     this.#turn = turn;
   }
 
@@ -30,7 +30,9 @@ export class Recorder {
       case "tool_call":
         return this.#toolCall({ ...event, id: event.id.slice(0, MAX_ID_CHARS) });
       case "session":
-        if (event.id !== this.#session) this.#turn.emit({ ...event, resumed: this.#turn.resume !== undefined });
+        if (event.state) this.#turn.checkpoint?.({ ...this.#turn.resume, ...event.state });
+        if (event.id !== this.#session)
+          this.#turn.emit({ type: "session", id: event.id, resumed: this.#turn.resume !== undefined });
         this.#session = event.id;
         return;
       default:

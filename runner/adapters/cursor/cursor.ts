@@ -93,7 +93,8 @@ export const cursorAdapter: Adapter<AgentOfKind<"cursor-cli">> = {
     let end: Message<"result"> | undefined;
     let streamed = false;
     for await (const message of messages(turn, messageSchema)) {
-      if (message.type === "system") emit({ type: "session", id: message.session_id });
+      if (message.type === "system")
+        emit({ type: "session", id: message.session_id, state: { id: message.session_id } });
       if (message.type === "thinking") emit({ type: "thinking", text: message.text });
       if (message.type === "tool_call") emit(callOf(message));
       if (message.type === "result") end = message;

@@ -103,7 +103,7 @@ export const piAdapter: Adapter<AgentOfKind<"pi-cli">> = {
         case "response":
           if (event.error) throw reported(event.error);
           if (event.data) session = { id: event.data.sessionId, size: event.data.model.contextWindow };
-          if (session) emit({ type: "session", id: session.id });
+          if (session) emit({ type: "session", id: session.id, state: { id: session.id } });
           break;
         case "message_update": {
           const { type, delta } = event.assistantMessageEvent;

@@ -8,15 +8,13 @@ import type { RequestHead } from "../http-client.ts";
 import { Masker } from "../masker.ts";
 import { endpointOf, type Route } from "../outbound.ts";
 import { Refusal } from "../refusal.ts";
-import type { Credentials, Proof } from "./credentials.ts";
+import { type Credentials, MIN_KEY_LENGTH, type Proof } from "./credentials.ts";
 import { checkPath } from "./paths.ts";
 import { type Trouble, troubleIn } from "./trouble.ts";
 import { type Tokens, usageObserver } from "./usage.ts";
 
 /** Of all the requests that one run has waiting to be signed or answered. */
 const MAX_BUFFERED_MB = 32;
-/** A shorter key is a stand-in for a server that needs none, and an ordinary word in a model's answer. */
-const MIN_KEY_LENGTH = 8;
 /** Whatever says who is calling, for which account, or with another method than the one that was checked. */
 const AGENT_MAY_NOT_SET =
   /^(authorization|cookie|(x-|x-goog-)?api[-_]key|x-goog-user-project|x-amz-.*|openai-(organization|project)|chatgpt-account-id|x-(http-)?method(-override)?|x-(original|rewrite)-url)$/;

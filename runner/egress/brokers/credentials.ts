@@ -8,6 +8,16 @@ import type { CodexLogins } from "./codex-login.ts";
 /** Anthropic takes a subscription's token only from requests that name this beta. */
 const CLAUDE_LOGIN_BETA = "oauth-2025-04-20";
 
+/** A shorter key is a stand-in for a server that needs none, and an ordinary word in a model's answer. */
+export const MIN_KEY_LENGTH = 8;
+
+export const bearerOf = (key: string): string => `Bearer ${key.replace(/^bearer +/i, "")}`;
+
+/** Git hosts take a token as the password, most of them with any user. */
+export function basicCredentials(key: string): string {
+  return Buffer.from(key.includes(":") ? key : `x-access-token:${key}`).toString("base64");
+}
+
 export interface Proof {
   headers: Record<string, string>;
   /** Values that a response must not echo, beyond the credentials' own. */
@@ -53,7 +63,7 @@ export function credentialsFor(config: BrokerConfig, env: Env, logins: CodexLogi
     values: [key],
     prove: (head) => ({ headers: headersFor(head) }),
   });
-  const authorization = `Bearer ${key.replace(/^bearer +/i, "")}`;
+  const authorization = bearerOf(key);
 
   switch (config.auth ?? (header === "authorization" ? "bearer" : "plain")) {
     case "plain":
@@ -61,8 +71,7 @@ export function credentialsFor(config: BrokerConfig, env: Env, logins: CodexLogi
     case "bearer":
       return keyed(() => ({ authorization }));
     case "basic": {
-      // Git hosts take a token as the password, most of them with any user.
-      const encoded = Buffer.from(key.includes(":") ? key : `x-access-token:${key}`).toString("base64");
+      const encoded = basicCredentials(key);
       return { ...keyed(() => ({ authorization: `Basic ${encoded}` })), values: [key, encoded] };
     }
     case "claude-login":

@@ -4,7 +4,8 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { Readable } from "node:stream";
 import { containerLimitsSchema } from "#protocol/config/container-agent.ts";
-import { BASE_IMAGE, dockerRunArguments } from "./docker-run.ts";
+import { BASE_IMAGE } from "#test/support/runner.ts";
+import { dockerRunArguments } from "./docker-run.ts";
 import { millisecondsFor } from "../measure.ts";
 
 export async function millisecondsThroughCat(chunks: Buffer[]): Promise<number> {

@@ -1,14 +1,9 @@
 /** The peer: `docker run --rm`, under the restrictions that the runner gives its own containers. */
 import { execFile } from "node:child_process";
-import { readFileSync } from "node:fs";
-import path from "node:path";
 import { promisify } from "node:util";
 import type Docker from "dockerode";
-import { PACKAGE_ROOT } from "#cli/host/package-root.ts";
 import type { ContainerLimits } from "#protocol/config/container-agent.ts";
 import { restrictedContainer } from "#runner/sandbox/restrictions.ts";
-
-export const BASE_IMAGE: string = readFileSync(path.join(PACKAGE_ROOT, "containers/base/tag"), "utf8").trim();
 
 type Flags = { [Key in keyof Docker.HostConfig]: (value: NonNullable<Docker.HostConfig[Key]>) => string[] };
 

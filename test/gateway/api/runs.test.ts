@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { SallyportClient } from "#client/client.ts";
-import { isSafeName } from "#runner/attempt/artifacts.ts";
+import { isSafeName } from "#runner/files/artifacts.ts";
 import { FakeRunner, sha256 } from "#test/support/fake-runner.ts";
 import { startGateway, type TestGateway } from "#test/support/gateway.ts";
 

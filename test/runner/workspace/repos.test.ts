@@ -1,9 +1,9 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { gatewayPart } from "#protocol/config/config.ts";
 import { type GitServer, startGitServer, type TestRepo } from "#test/support/git-server.ts";
 import { type Stack, startStack } from "#test/support/stack.ts";
-import { shellAgent, turn } from "./support.ts";
+import { appliedTo, forgetWorkspaces, shellAgent, turn } from "./support.ts";
 
 let stack: Stack;
 let git: GitServer;
@@ -33,14 +33,7 @@ beforeAll(async () => {
 });
 afterAll(() => Promise.all([stack.stop(), git.stop()]));
 
-/** A new clone with the run's patch applied, and git's summary of it. */
-async function applied(run: { artifacts: { name: string; url: string }[] }, repo = app) {
-  const patch = run.artifacts.find(({ name }) => name === "changes.patch")!;
-  const copy = repo.clone();
-  writeFileSync(`${copy.dir}/.git/patch`, Buffer.from(await (await fetch(patch.url)).arrayBuffer()));
-  copy.git("apply", "--index", ".git/patch");
-  return { ...copy, changed: copy.git("diff", "--cached", "--name-status", "--no-renames").split("\n") };
-}
+const applied = (run) => appliedTo(app, run);
 
 test("the patch holds edits, commits, new, binary and deleted files, but nothing ignored and not the guide", async () => {
   const run = await turn(
@@ -68,6 +61,7 @@ test("a session carries its commit, branch and edits to a new container, though 
     session,
   );
   app.commit({ "later.txt": "later\n" });
+  await forgetWorkspaces(stack);
   const second = await turn(
     stack,
     "coder",
@@ -128,6 +122,7 @@ test("depth, sparse and setup suit a large repository, and changes outside the s
   );
   expect(first.text).toBe("1\nx\n2");
   expect(first.notices).toEqual([]);
+  await forgetWorkspaces(stack);
   const second = await turn(stack, "large", "cat build/ready docs/y docs/new; echo w > src/w", session);
   expect(second.text).toBe("edited\noutside\nnew");
   expect((await applied(second)).changed).toEqual(["A\tdocs/new", "M\tdocs/y", "A\tsrc/w", "M\tsrc/x"]);

@@ -3,61 +3,65 @@ import { isDeepStrictEqual } from "node:util";
 import type { Config } from "#protocol/config/config.ts";
 import type { AgentOffering } from "#protocol/link.ts";
 import { runsInContainer } from "../adapters/registry.ts";
-import { Station, type StationContext } from "./station.ts";
+import { AgentPool, type AgentPoolContext } from "./agent-pool.ts";
 
-export class Roster {
-  readonly #context: StationContext;
-  #stations = new Map<string, Station>();
+export class AgentPools {
+  readonly #context: AgentPoolContext;
+  #pools = new Map<string, AgentPool>();
   readonly #retiring = new Set<Promise<unknown>>();
 
-  constructor(context: StationContext) {
+  constructor(context: AgentPoolContext) {
     this.#context = context;
   }
 
-  get(agentId: string): Station | undefined {
-    return this.#stations.get(agentId);
+  get(agentId: string): AgentPool | undefined {
+    return this.#pools.get(agentId);
+  }
+
+  get all(): AgentPool[] {
+    return [...this.#pools.values()];
   }
 
   offerings(): AgentOffering[] {
-    return [...this.#stations.values()].map((station) => station.offering);
+    return this.all.map((pool) => pool.offering);
   }
 
   warmCounts(): Record<string, number> {
-    return Object.fromEntries([...this.#stations].map(([id, station]) => [id, station.warm]));
+    return Object.fromEntries([...this.#pools].map(([id, pool]) => [id, pool.warm]));
   }
 
-  liveSessions(): string[] {
-    return [...this.#stations.values()].flatMap((station) => station.live.sessions);
+  waitingSessions(): string[] {
+    return this.all.flatMap((pool) => pool.waiting.sessions);
   }
 
   /** An agent whose config is unchanged keeps its warm containers. A run under way keeps the config it began with. */
   update(config: Config): void {
-    const previous = this.#stations;
+    const previous = this.#pools;
     const agents = config.agents.filter(runsInContainer).filter((agent) => agent.pool === config.runner.pool);
-    this.#stations = new Map();
+    this.#pools = new Map();
     for (const agent of agents) {
       const known = previous.get(agent.id);
       const unchanged = known && isDeepStrictEqual(known.agent, agent);
       if (unchanged) previous.delete(agent.id);
-      this.#stations.set(agent.id, unchanged ? known : new Station(agent, this.#context));
+      this.#pools.set(agent.id, unchanged ? known : new AgentPool(agent, this.#context));
     }
-    for (const station of previous.values()) this.#retire(station);
+    for (const pool of previous.values()) this.#retire(pool);
     this.#context.onOffering();
     this.#context.onWarm();
   }
 
   async prepare(): Promise<void> {
-    await Promise.all([...this.#stations.values()].map((station) => station.prepare()));
+    await Promise.all(this.all.map((pool) => pool.prepare()));
   }
 
   /** Resolves once no warm container is left and no preparation is under way. */
   async close(): Promise<void> {
-    for (const station of this.#stations.values()) this.#retire(station);
+    for (const pool of this.#pools.values()) this.#retire(pool);
     await Promise.all(this.#retiring);
   }
 
-  #retire(station: Station): void {
-    const retiring = Promise.all([station.close(), station.idle()]).finally(() => this.#retiring.delete(retiring));
+  #retire(pool: AgentPool): void {
+    const retiring = Promise.all([pool.close(), pool.idle()]).finally(() => this.#retiring.delete(retiring));
     this.#retiring.add(retiring);
   }
 }

@@ -7,18 +7,21 @@ import { adapterFor, type ContainerAgent } from "../adapters/registry.ts";
 import type { Egress, EgressPlan } from "../egress/egress.ts";
 import type { Health } from "../health.ts";
 import type { Host } from "../host.ts";
-import { type Lease, LiveSessions } from "../sessions/live.ts";
-import { withRepoBrokers } from "../workspace/access.ts";
-import { type Forge, forgeThrough } from "../workspace/forge.ts";
-import { AgentContainer, type Blueprint } from "./agent-container.ts";
+import type { WorkspaceCache } from "../workspace/cache.ts";
+import { AgentContainer } from "./agent-container.ts";
+import type { Blueprint } from "./blueprint.ts";
 import { configHash } from "./config-hash.ts";
+import { Lease } from "./lease.ts";
 import { probe } from "./probe.ts";
+import { RepoPools } from "./repo-pools.ts";
+import { WaitingContainers } from "./waiting.ts";
 import { WarmPool } from "./warm-pool.ts";
 
-export interface StationContext {
+export interface AgentPoolContext {
   host: Host;
   health: Health;
   egress: Egress;
+  cache: WorkspaceCache;
   onOffering(): void;
   onWarm(): void;
 }
@@ -26,43 +29,59 @@ export interface StationContext {
 const FIRST_RETRY_MS = 10_000;
 const LONGEST_RETRY_MS = 15 * 60_000;
 
-export class Station {
+/** What is kept ready for one image and launch. */
+interface Stock {
+  blueprint: Blueprint;
+  /** Containers with no checkout. An agent that has repositories uses them only to be probed. */
+  plain: WarmPool<AgentContainer>;
+  repos: RepoPools;
+}
+
+export class AgentPool {
   readonly agent: ContainerAgent;
   offering: AgentOffering;
-  readonly live: LiveSessions;
-  readonly #context: StationContext;
-  readonly #forge: Forge;
-  #stock: { blueprint: Blueprint; pool: WarmPool<AgentContainer> } | undefined;
+  readonly waiting: WaitingContainers;
+  readonly #context: AgentPoolContext;
+  #stock: Stock | undefined;
   /** Preparations take turns. */
   #work: Promise<unknown> = Promise.resolve();
   #egress: EgressPlan | undefined;
-  /** A pool stands for one image and launch, so a probe that passed holds for as long as it does. */
+  /** The warm pool whose probe passed. A new image or launch makes a new pool, which is probed again. */
   #probed: WarmPool<AgentContainer> | undefined;
   #recovering = false;
   #closed = false;
   #retry: NodeJS.Timeout | undefined;
   #retryMs = FIRST_RETRY_MS;
 
-  constructor(agent: ContainerAgent, context: StationContext) {
+  constructor(agent: ContainerAgent, context: AgentPoolContext) {
     this.agent = agent;
     this.#context = context;
-    this.#forge = forgeThrough(context.egress);
-    this.live = new LiveSessions(() => context.onWarm());
+    this.waiting = new WaitingContainers(agent, () => context.onWarm());
     this.offering = { id: agent.id, state: "preparing", config_hash: configHash(agent) };
   }
 
   get warm(): number {
-    return this.#stock?.pool.size ?? 0;
+    return this.#stock ? this.#stock.plain.size + this.#stock.repos.warm : 0;
+  }
+
+  /** Undefined until the agent has an image. */
+  get repos(): RepoPools | undefined {
+    return this.#stock?.repos;
   }
 
   /** Undefined unless the agent is ready. */
-  take(session?: string): Lease | undefined {
-    const pool = this.offering.state === "ready" ? this.#stock?.pool : undefined;
-    return pool && this.live.lease(session, () => pool.take());
+  lease(session?: string): Lease | undefined {
+    if (this.offering.state !== "ready" || !this.#stock) return undefined;
+    const { blueprint, plain, repos } = this.#stock;
+    const { health, cache } = this.#context;
+    const { containers, volumes } = health;
+    const sources = { takePlain: () => plain.take(), repo: repos.use.bind(repos) };
+    return new Lease({ blueprint, containers, volumes, cache, waiting: this.waiting, ...sources }, session);
   }
 
   refill(): void {
-    this.#stock?.pool.refill();
+    this.#stock?.plain.refill();
+    this.#stock?.repos.refill();
   }
 
   /** Brings the image and the warm containers up to date. Never rejects: the offering says how it went. */
@@ -73,7 +92,7 @@ export class Station {
   async close(): Promise<void> {
     this.#closed = true;
     clearTimeout(this.#retry);
-    await Promise.all([this.#stock?.pool.empty(), this.live.close()]);
+    await Promise.all([this.#stock?.plain.empty(), this.#stock?.repos.close(), this.waiting.close()]);
   }
 
   /** Resolves once no preparation is under way. */
@@ -86,7 +105,7 @@ export class Station {
     const { health } = this.#context;
     clearTimeout(this.#retry);
     if (this.#closed || health.problem) return;
-    const egress = (this.#egress ??= await this.#context.egress.plan(withRepoBrokers(agent), PATHS.runner));
+    const egress = (this.#egress ??= await this.#context.egress.plan(agent, PATHS.runner));
     if (egress.missing.length > 0) {
       const detail = `Set ${egress.missing.join(", ")} in the runner's environment.`;
       this.#context.host.logger.warn(`The agent ${agent.id} needs credentials. ${detail}`);
@@ -96,18 +115,16 @@ export class Station {
     const runtime = agent.runtime ?? health.runtime;
     const runtimeName = await health.prove(runtime);
     const image = await health.images.forAgent(agent);
-    const megabytes = agent.workspace?.disk_mb;
-    const disk = megabytes ? { megabytes, meterImage: (await health.images.base()).id } : undefined;
-    const spec = { image, shimVolume: health.shimVolume, limits: agent.limits, disk, runtime };
+    const spec = {
+      image,
+      shimVolume: health.shimVolume,
+      limits: agent.limits,
+      diskMb: agent.workspace?.disk_mb,
+      runtime,
+    };
     if (this.#closed) return;
-    const pool = this.#poolFor({
-      agent,
-      adapter,
-      egress,
-      forge: this.#forge,
-      spec,
-      runtime: runtimeName,
-    });
+    const { plain: pool, repos } = this.#stockFor({ agent, adapter, egress, spec, runtime: runtimeName });
+    const warm = agent.workspace?.repos.length ? 0 : agent.warm;
     if ("probe" in agent && agent.probe && this.#probed !== pool) {
       const answer = await probe(await pool.take());
       if (answer.state === "unreachable") throw new Error(answer.detail);
@@ -115,23 +132,31 @@ export class Station {
       this.#probed = pool;
     }
     // An agent that failed must show that it starts, even if it keeps nothing warm.
-    if (agent.warm === 0 && this.#recovering) await (await pool.take()).remove();
-    if (!this.#closed) await pool.keep(agent.warm, agent.max_warm);
+    if (warm === 0 && this.#recovering) await (await pool.take()).remove();
+    if (this.#closed) return;
+    if (agent.workspace?.repos.length) repos.prepareAhead();
+    else await pool.keep(warm, agent.max_warm);
     this.#recovering = false;
     this.#retryMs = FIRST_RETRY_MS;
     this.#offer("ready");
   }
 
-  #poolFor(blueprint: Blueprint): WarmPool<AgentContainer> {
-    if (this.#stock && isDeepStrictEqual(this.#stock.blueprint, blueprint)) return this.#stock.pool;
-    void this.#stock?.pool.empty();
-    const pool = new WarmPool({
-      start: () => AgentContainer.start(this.#context.health.containers, blueprint),
-      onChange: () => this.#context.onWarm(),
+  #stockFor(blueprint: Blueprint): Stock {
+    const { health, egress, cache, host } = this.#context;
+    if (this.#stock && isDeepStrictEqual(this.#stock.blueprint, blueprint)) return this.#stock;
+    void this.#stock?.plain.empty();
+    void this.#stock?.repos.close();
+    const onWarm = (): void => this.#context.onWarm();
+    const plain = new WarmPool({
+      async start() {
+        const disk = blueprint.spec.diskMb ? await health.volumes.create([PATHS.workspace]) : undefined;
+        return AgentContainer.start(health, blueprint, { disk });
+      },
+      onChange: onWarm,
       onFailure: (error) => void this.#recover(error),
     });
-    this.#stock = { blueprint, pool };
-    return pool;
+    const repos = new RepoPools(blueprint, { health, egress, cache, logger: host.logger, onWarm });
+    return (this.#stock = { blueprint, plain, repos });
   }
 
   async #recover(error: unknown): Promise<void> {
@@ -146,7 +171,7 @@ export class Station {
   async #giveUp(error: unknown): Promise<void> {
     this.#recovering = true;
     if (this.offering.state === "ready") this.#offer("preparing");
-    await this.#stock?.pool.empty();
+    await this.#stock?.plain.empty();
     if (this.#closed || !(await this.#context.health.verify()) || this.#closed) return;
     this.#context.host.logger.error(`The agent ${this.agent.id} cannot run. ${messageOf(error)}`);
     this.#offer("unreachable", messageOf(error).slice(0, 2000));

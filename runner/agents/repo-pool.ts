@@ -1,0 +1,255 @@
+/** One repository of one agent: its prepared workspace, kept up to date, and warm containers on copies of it. */
+import type { Logger } from "pino";
+import { type RepoConfig, repoUrls } from "#protocol/config/workspace.ts";
+import { messageOf, SallyportError } from "#protocol/errors.ts";
+import { PATHS } from "#protocol/shim.ts";
+import type { Egress } from "../egress/egress.ts";
+import type { Health } from "../health.ts";
+import { type CacheEntry, cacheKey, type WorkspaceCache } from "../workspace/cache.ts";
+import { refreshIndex } from "../workspace/check-out.ts";
+import { type Audience, installerEgress, InstallFailure } from "../workspace/installer.ts";
+import { cloneKey, DISK_FOLDERS, newestPrepared, type Preparation, prepare } from "../workspace/prepare.ts";
+import { AgentContainer } from "./agent-container.ts";
+import { type Blueprint, environmentOf } from "./blueprint.ts";
+import { WarmPool } from "./warm-pool.ts";
+
+/** The most that a checkout's disk may hold, unless `disk_mb` says otherwise. */
+const DEFAULT_DISK_MB = 10_240;
+/** Background preparations, of all agents, take turns under this key. */
+const BACKGROUND = "background";
+
+export interface RepoPoolContext {
+  health: Health;
+  egress: Egress;
+  cache: WorkspaceCache;
+  logger: Logger;
+  onWarm(): void;
+}
+
+export interface RepoSetup {
+  blueprint: Blueprint;
+  preparation: Preparation;
+}
+
+/** A container on a disk of its own, and the cached disk that this is a copy of. */
+export interface Copy {
+  container: AgentContainer;
+  source: CacheEntry;
+}
+
+export class RepoPool {
+  readonly config: RepoConfig;
+  readonly #base: Blueprint;
+  readonly #context: RepoPoolContext;
+  /** Aborts the preparations and copies under way. */
+  #working = new AbortController();
+  /** The runs that wait for a container. They hear a preparation's output. */
+  readonly #runs = new Set<Audience>();
+  #setup: Promise<RepoSetup> | undefined;
+  #refreshing: Promise<CacheEntry> | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #stock: { source: CacheEntry; pool: WarmPool<AgentContainer> } | undefined;
+  #keepsWarm = false;
+  #wasPrepared = false;
+  #retired = false;
+
+  constructor(base: Blueprint, config: RepoConfig, context: RepoPoolContext) {
+    this.config = config;
+    this.#base = base;
+    this.#context = context;
+  }
+
+  get warm(): number {
+    return this.#stock?.pool.size ?? 0;
+  }
+
+  /** The repository's own image, and what its workspaces are prepared with. A failure is not remembered. */
+  setup(): Promise<RepoSetup> {
+    return (this.#setup ??= this.#setUp().catch((error: unknown) => {
+      this.#setup = undefined;
+      throw new SallyportError("workspace_error", messageOf(error));
+    }));
+  }
+
+  /**
+   * A container on a copy of the prepared workspace, which is made first if there is none, or brought up to date if
+   * `refresh` is set. With `orUninstalled`, a broken install leaves a copy of the bare clone, for the run to install in.
+   */
+  async take(run: Audience, { refresh = false, orUninstalled = false } = {}): Promise<Copy> {
+    const { cache } = this.#context;
+    const leave = (): void => {
+      if (this.#runs.delete(run) && this.#retired) void this.retire();
+    };
+    run.signal.throwIfAborted();
+    run.signal.addEventListener("abort", leave);
+    this.#runs.add(run);
+    try {
+      return await cache.pinned(this.config.repo, async () => {
+        const { preparation } = await this.setup();
+        const newest = refresh ? undefined : newestPrepared(preparation);
+        const source =
+          (newest && (await cache.get(newest.key))) ??
+          (await this.refresh().catch(async (error: unknown) => {
+            const clone = orUninstalled && error instanceof InstallFailure && (await cache.get(cloneKey(preparation)));
+            if (!clone) throw error;
+            return clone;
+          }));
+        run.signal.throwIfAborted();
+        // The clone is as much in use, since the next preparation needs it.
+        const used = cache.entries.filter((entry) => entry === source || entry.key === cloneKey(preparation));
+        for (const entry of used) void cache.save(entry, { usedAt: Date.now() });
+        const container = await (source.kind === "clone"
+          ? cache.locked(source.key, () => this.#startOnCopy(source))
+          : this.#poolOf(source).take());
+        return { container, source };
+      });
+    } finally {
+      run.signal.removeEventListener("abort", leave);
+      leave();
+    }
+  }
+
+  /** Brings the prepared workspace up to its branch. All who ask meanwhile share one preparation. */
+  refresh(): Promise<CacheEntry> {
+    const audience: Audience = {
+      signal: this.#working.signal,
+      emit: (event) => this.#runs.forEach((run) => run.emit(event)),
+    };
+    return (this.#refreshing ??= this.#context.cache
+      .pinned(this.config.repo, async () => {
+        const entry = await prepare((await this.setup()).preparation, audience);
+        this.#wasPrepared = true;
+        this.#poolOf(entry);
+        return entry;
+      })
+      .finally(() => {
+        this.#refreshing = undefined;
+        this.refreshIn(this.config.refresh_ms);
+      }));
+  }
+
+  /** In the background. A workspace that the cache had no room for waits until a run asks for it. */
+  refreshIn(ms: number): void {
+    const { cache, health, logger } = this.#context;
+    const refreshIfWanted = async (): Promise<void> => {
+      if (this.#retired) return;
+      const isCached = newestPrepared((await this.setup()).preparation) !== undefined;
+      if (health.problem) this.refreshIn(this.config.refresh_ms);
+      else if (isCached || (!this.#wasPrepared && cache.usedMb < cache.limitMb)) await this.refresh();
+    };
+    clearTimeout(this.#timer);
+    if (this.#retired) return;
+    this.#timer = setTimeout(() => {
+      cache.locked(BACKGROUND, refreshIfWanted).catch((error: unknown) => {
+        if (!this.#retired)
+          logger.warn({ agent: this.#base.agent.id }, `${this.config.repo} is not prepared. ${messageOf(error)}`);
+      });
+    }, ms);
+  }
+
+  /** Whether the agent's `warm` containers are kept for this repository. */
+  keepWarm(wanted: boolean): void {
+    if (wanted === this.#keepsWarm) return;
+    this.#keepsWarm = wanted;
+    this.#stockUp();
+  }
+
+  refill(): void {
+    this.#stock?.pool.refill();
+  }
+
+  /** Nothing more is done ahead of demand. A preparation goes on for as long as a run waits for it. */
+  async retire(): Promise<void> {
+    this.#retired = true;
+    clearTimeout(this.#timer);
+    if (this.#runs.size > 0) return;
+    this.#working.abort(new SallyportError("cancelled", "The runner no longer needs this workspace."));
+    this.#working = new AbortController();
+    await Promise.all([this.#dropStock(), this.#refreshing?.catch(() => {})]);
+  }
+
+  async #setUp(): Promise<RepoSetup> {
+    const { health, egress, cache } = this.#context;
+    const { config } = this;
+    const { agent } = this.#base;
+    const image = config.apt?.length
+      ? await health.images.forAgent({ ...agent, apt: [...agent.apt, ...config.apt] })
+      : this.#base.spec.image;
+    const spec = { ...this.#base.spec, image, diskMb: config.disk_mb ?? DEFAULT_DISK_MB };
+    const blueprint = { ...this.#base, spec, repo: config };
+    const reach = installerEgress(agent, config);
+    const plan = await egress.plan(reach, PATHS.runner);
+    const { repo, ref, token_env, depth, sparse, submodules, lfs, install, install_files } = config;
+    const installSettings = install && [install, install_files, agent.env, reach.network, reach.secrets];
+    const preparation: Preparation = {
+      config,
+      spec,
+      cache,
+      containers: health.containers,
+      volumes: health.volumes,
+      egress: plan,
+      env: environmentOf({ ...blueprint, egress: plan }),
+      agentId: agent.id,
+      settings: cacheKey(repo, ref, token_env, depth, sparse, submodules, lfs, image.id, installSettings),
+      listed: repoUrls(agent.workspace),
+    };
+    return { blueprint, preparation };
+  }
+
+  #poolOf(source: CacheEntry): WarmPool<AgentContainer> {
+    if (this.#stock?.source === source) return this.#stock.pool;
+    void this.#dropStock();
+    const pool = new WarmPool({
+      start: () => this.#startOnCopy(source),
+      onChange: () => this.#context.onWarm(),
+      onFailure: (error) => {
+        if (this.#retired || !this.#context.cache.has(source)) return;
+        this.#context.logger.warn({ agent: this.#base.agent.id }, `A container did not start: ${messageOf(error)}`);
+        this.#setup = undefined;
+        void this.#context.health.verify();
+      },
+    });
+    this.#stock = { source, pool };
+    // Other agents may have warm copies of the same workspace.
+    const others = source.onDrop;
+    source.onDrop = () => Promise.all([others?.(), this.#stock?.source === source && this.#dropStock()]);
+    this.#stockUp();
+    return pool;
+  }
+
+  /** As many warm copies as the agent asks for, and as would fit in the cache beside their original. */
+  #stockUp(): void {
+    if (!this.#stock) return;
+    const { source, pool } = this.#stock;
+    const { warm, max_warm = warm } = this.#base.agent;
+    const room = this.#keepsWarm && !this.#retired ? Math.floor(this.#context.cache.limitMb / source.megabytes) - 2 : 0;
+    const fitting = (count: number): number => Math.max(0, Math.min(count, room));
+    (source.spares ??= new Map()).set(this, fitting(Math.max(warm, max_warm)));
+    if (room > 0) pool.keep(fitting(warm), fitting(max_warm)).catch(() => {});
+    else void pool.empty();
+  }
+
+  async #dropStock(): Promise<void> {
+    const stock = this.#stock;
+    this.#stock = undefined;
+    stock?.source.spares?.delete(this);
+    await stock?.pool.empty();
+  }
+
+  #startOnCopy(source: CacheEntry): Promise<AgentContainer> {
+    const { cache, health } = this.#context;
+    const { signal } = this.#working;
+    return cache.pinned(this.config.repo, async () => {
+      const { blueprint } = await this.setup();
+      if (!(await health.volumes.exists(source.disk))) {
+        cache.drop(source);
+        throw new SallyportError("workspace_error", "The prepared workspace was removed while it was needed.");
+      }
+      const disk = await health.volumes.create(DISK_FOLDERS, source.disk, signal);
+      const container = await AgentContainer.start(health, blueprint, { disk });
+      // If this fails, so does the checkout, which reports why.
+      await refreshIndex({ sandbox: container.sandbox, emit: () => {} }).catch(() => {});
+      return container;
+    });
+  }
+}

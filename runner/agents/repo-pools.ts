@@ -1,0 +1,53 @@
+/** The repositories of one agent. Those that its config names are prepared ahead, and those under a wildcard once used. */
+import { namedRepos, type RepoConfig } from "#protocol/config/workspace.ts";
+import type { Blueprint } from "./blueprint.ts";
+import { RepoPool, type RepoPoolContext } from "./repo-pool.ts";
+
+/** Each warm container has a whole copy of its workspace, so only this many repositories have any. */
+const MAX_WARM_REPOS = 3;
+
+export class RepoPools {
+  readonly #blueprint: Blueprint;
+  readonly #context: RepoPoolContext;
+  /** By clone URL, least recently used first. */
+  readonly #pools = new Map<string, RepoPool>();
+  #closed = false;
+
+  constructor(blueprint: Blueprint, context: RepoPoolContext) {
+    this.#blueprint = blueprint;
+    this.#context = context;
+  }
+
+  get warm(): number {
+    return [...this.#pools.values()].reduce((sum, pool) => sum + pool.warm, 0);
+  }
+
+  use(config: RepoConfig): RepoPool {
+    const pool = this.#pools.get(config.repo) ?? new RepoPool(this.#blueprint, config, this.#context);
+    this.#pools.delete(config.repo);
+    this.#pools.set(config.repo, pool);
+    // A run that began before the config changed may still ask.
+    if (this.#closed) void pool.retire();
+    for (const [age, each] of [...this.#pools.values()].reverse().entries()) each.keepWarm(age < MAX_WARM_REPOS);
+    return pool;
+  }
+
+  prepareAhead(): void {
+    const fresh = namedRepos(this.#blueprint.agent.workspace).filter(({ repo }) => !this.#pools.has(repo));
+    // The first is the one most used, so it is prepared first and counts as used last.
+    for (const pool of fresh
+      .toReversed()
+      .map((config) => this.use(config))
+      .reverse())
+      pool.refreshIn(0);
+  }
+
+  refill(): void {
+    for (const pool of this.#pools.values()) pool.refill();
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    await Promise.all([...this.#pools.values()].map((pool) => pool.retire()));
+  }
+}

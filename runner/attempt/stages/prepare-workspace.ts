@@ -1,0 +1,91 @@
+/** Readies the working folder for the agent: its checkout, an install if that is out of date, and `setup`. */
+import type { RepoConfig } from "#protocol/config/workspace.ts";
+import { messageOf, SallyportError } from "#protocol/errors.ts";
+import type { AgentContainer } from "../../agents/agent-container.ts";
+import type { DiskState } from "../../agents/lease.ts";
+import { checkOut } from "../../workspace/check-out.ts";
+import { runCommand } from "../../workspace/commands.ts";
+import { install, InstallFailure } from "../../workspace/installer.ts";
+import { notify, ScriptFailure } from "../../workspace/shell.ts";
+import type { Checkout } from "../../workspace/state.ts";
+import type { AttemptContext } from "../context.ts";
+import type { Taken, TakenRepo } from "./take-container.ts";
+
+/** A checkout that is ready for a turn. */
+export interface Workspace {
+  config: RepoConfig;
+  checkout: Checkout;
+  disk: DiskState;
+}
+
+/** Gives the hash of the install files that are now in the working folder. */
+async function fillCheckout(context: AttemptContext, container: AgentContainer, repo: TakenRepo): Promise<string> {
+  const { config, checkout } = repo;
+  context.limit(
+    config.setup_timeout_ms,
+    "workspace_error",
+    `${config.repo} was not checked out within workspace.setup_timeout_ms.`,
+  );
+  const { installHash, problems } = await checkOut(
+    { sandbox: container.sandbox, emit: context.emit },
+    config,
+    checkout,
+  );
+  if (problems.length > 0 && !repo.isResumed) notify(context, problems.join("\n"));
+  return installHash;
+}
+
+/** On the run's own disk, which no other session ever sees. Says whether it succeeded. */
+async function installHere(context: AttemptContext, { disk }: AgentContainer, repo: TakenRepo): Promise<boolean> {
+  const { config, installer } = repo;
+  if (!disk) return false;
+  // The install's container keeps the time, and this only backs it up.
+  context.limit(
+    2 * config.setup_timeout_ms,
+    "workspace_error",
+    "workspace.install did not finish within workspace.setup_timeout_ms.",
+  );
+  try {
+    await install(installer, disk, context);
+    return true;
+  } catch (error) {
+    // What broke it may be the very thing that the agent is asked to repair: its own edit, or a pull request's.
+    if (!(error instanceof InstallFailure)) throw error;
+    notify(context, [error.message.slice(0, 800), error.hint].filter(Boolean).join("\n"));
+    return false;
+  }
+}
+
+/** Once the agent has changed files, a failure may be its own doing, and only it can put that right. */
+async function setUp(context: AttemptContext, { container, repo }: Taken): Promise<void> {
+  const { setup, setup_timeout_ms = 0 } = repo?.config ?? container.blueprint.agent.workspace ?? {};
+  if (!setup) return;
+  context.limit(
+    setup_timeout_ms,
+    "workspace_error",
+    "workspace.setup did not finish within workspace.setup_timeout_ms.",
+  );
+  context.emit({ type: "status", message: "Setting up the workspace" });
+  try {
+    await runCommand({ sandbox: container.sandbox, emit: context.emit }, repo?.config, "setup", setup);
+  } catch (error) {
+    if (!(error instanceof ScriptFailure)) throw error;
+    const message = `workspace.setup failed: ${messageOf(error).slice(-900)}`;
+    if (repo ? repo.isResumed : context.job.session?.saved) notify(context, message);
+    else throw new SallyportError("workspace_error", message, "Its output is in the run's transcript.");
+  }
+}
+
+/** Undefined where the working folder is no checkout. A live container is ready as it is. */
+export async function prepareWorkspace(context: AttemptContext, taken: Taken): Promise<Workspace | undefined> {
+  const { container, repo, holdsSession } = taken;
+  if (container.hasServed) return repo;
+  if (!repo) return setUp(context, taken).then(() => undefined);
+
+  const wanted = holdsSession ? repo.disk.session?.installHash : await fillCheckout(context, container, repo);
+  const needsInstall = repo.config.install && wanted !== repo.disk.installed;
+  const installed = needsInstall && !(await installHere(context, container, repo)) ? undefined : wanted;
+  await container.introduce(repo.checkout);
+  await setUp(context, taken);
+  return { ...repo, disk: { ...repo.disk, installed } };
+}

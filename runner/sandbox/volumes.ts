@@ -1,0 +1,220 @@
+/**
+ * Workspaces on the engine's disk. They are plain volumes, which every engine has. The engine can neither copy nor cap
+ * one, so containers of our own, which no agent can reach, do the copying and measuring.
+ */
+import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import type Docker from "dockerode";
+import type { Logger } from "pino";
+import { messageOf } from "#protocol/errors.ts";
+import { PATHS } from "#protocol/shim.ts";
+import { type Containers, RUNNER_LABEL } from "./containers.ts";
+import { ignoreMissing } from "./engine.ts";
+import { AGENT_ID, type Disk, volumeMounts } from "./restrictions.ts";
+import { attach } from "./stdio.ts";
+
+/** A file that is deleted while open is not seen by du, so the disk's own free space is watched too. */
+const MIN_FREE_MB = 256;
+/** A turn that ends sooner is spared the start of a container to measure it. */
+const WATCH_AFTER_MS = 500;
+const REMOVAL_PAUSES_MS = [100, 500, 2000, 5000];
+/** A quarter of an agent's share, since most of this work is done ahead of demand. */
+const CPU_SHARES = 256;
+
+/** In these scripts the disk is under /disk, and the one that it is copied from under /source. */
+const COPY = `
+for folder; do
+  if [ -d "/source$folder" ]; then cp -a --reflink=auto "/source$folder/." "/disk$folder" & jobs+=($!); fi
+  chown ${AGENT_ID}:${AGENT_ID} "/disk$folder"
+done
+for job in "\${jobs[@]}"; do wait "$job"; done`;
+
+const USED = "du -sm /disk 2>/dev/null | cut -f1";
+
+/** Reads the secrets to look for, one on each line. */
+const SETTLE = `
+if [ "$1" = search ] && grep -rqsaF -D skip -f - /disk; then exec echo secret; fi
+sync -f /disk${PATHS.workspace}
+${USED}`;
+
+/** It rests three times as long as it measured, and ends when its stdin closes, as it does when the runner dies. */
+const WATCH = `
+set +e
+while :; do
+  SECONDS=0
+  [ "$(${USED})" -le "$1" ] || exec echo over
+  [ "$(df -m --output=avail /disk${PATHS.workspace} | tail -1)" -ge ${MIN_FREE_MB} ] || exec echo full
+  read -rt "$((SECONDS * 3)).5"
+  [ $? -gt 128 ] || exit
+done`;
+
+interface Chore {
+  script: string;
+  args: string[];
+  disk: Disk;
+  source?: Disk;
+  input?: string;
+  signal?: AbortSignal;
+}
+
+export class Volumes {
+  readonly #docker: Docker;
+  readonly #containers: Containers;
+  readonly #runnerId: string;
+  readonly #baseImage: () => Promise<{ id: string }>;
+  readonly #logger: Logger;
+  /** By name, which is chosen before creation, so that a volume never exists without being listed here. */
+  readonly #inUse = new Set<string>();
+  readonly #removals = new Set<Promise<unknown>>();
+
+  constructor(
+    docker: Docker,
+    containers: Containers,
+    options: { runnerId: string; baseImage: () => Promise<{ id: string }>; logger: Logger },
+  ) {
+    this.#docker = docker;
+    this.#containers = containers;
+    this.#runnerId = options.runnerId;
+    this.#baseImage = options.baseImage;
+    this.#logger = options.logger;
+  }
+
+  /** A volume for each folder, which the agent owns: empty, or a copy of the same folder of `source`. */
+  async create(folders: string[], source?: Disk, signal?: AbortSignal): Promise<Disk> {
+    const disk = Object.fromEntries(folders.map((folder) => [folder, randomBytes(32).toString("hex")]));
+    const Labels = { [RUNNER_LABEL]: this.#runnerId };
+    this.adopt(disk);
+    try {
+      await Promise.all(Object.values(disk).map((Name) => this.#docker.createVolume({ Name, Labels })));
+      await this.#run({ script: COPY, args: folders, disk, source, signal });
+      return disk;
+    } catch (error) {
+      await this.remove(disk);
+      throw new Error(`The workspace's volume could not be made: ${messageOf(error)}`, { cause: error });
+    }
+  }
+
+  /** Spares a disk from `removeLeftovers`. */
+  adopt(disk: Disk): void {
+    for (const name of Object.values(disk)) this.#inUse.add(name);
+  }
+
+  /** Ask before mounting a disk that has lain unused: the engine would put an empty volume in place of a pruned one. */
+  async exists(disk: Disk): Promise<boolean> {
+    const inspect = (name: string): Promise<unknown> => this.#docker.getVolume(name).inspect().catch(ignoreMissing);
+    return (await Promise.all(Object.values(disk).map(inspect))).every(Boolean);
+  }
+
+  /** Flushes a disk, so that it would outlast a power cut, and gives its size in MB, or nothing if it holds a secret. */
+  async settle(disk: Disk, secrets: string[] = [], signal?: AbortSignal): Promise<number | undefined> {
+    const longestLine = (text: string): string => text.split("\n").toSorted((a, b) => b.length - a.length)[0] ?? "";
+    const input = secrets
+      .map((secret) => longestLine(secret).trim())
+      .filter(Boolean)
+      .join("\n");
+    const said = await this.#run({ script: SETTLE, args: input ? ["search"] : [], disk, input, signal });
+    return said === "secret" ? undefined : Number(said);
+  }
+
+  /** Measures a disk until `signal` aborts, and calls `onEnd` with the reason if its container must end. */
+  watch(disk: Disk, megabytes: number, signal: AbortSignal, onEnd: (why: string) => void): void {
+    const verdicts: Record<string, string> = {
+      over: `The workspace grew past its ${megabytes} MB (workspace.disk_mb).`,
+      full: `The disk that holds the workspace has under ${MIN_FREE_MB} MB free.`,
+    };
+    void sleep(WATCH_AFTER_MS, undefined, { signal })
+      .then(() => this.#run({ script: WATCH, args: [String(megabytes)], disk, signal }))
+      .catch(() => "")
+      .then((said) => signal.aborted || onEnd(verdicts[said] ?? "The workspace could no longer be measured."));
+  }
+
+  /** Never rejects. What cannot be removed now is left to `removeLeftovers`. */
+  async remove(disk: Disk, after?: Promise<unknown>): Promise<void> {
+    await this.#removeAll(Object.values(disk), after);
+  }
+
+  /** Removes what an earlier life of this runner, or an outage of the engine, left half made or unlisted. */
+  async removeLeftovers(): Promise<void> {
+    const { Volumes: listed } = await this.#docker.listVolumes({
+      filters: { label: [`${RUNNER_LABEL}=${this.#runnerId}`] },
+    });
+    await this.#removeAll((listed ?? []).map(({ Name }) => Name).filter((name) => !this.#inUse.has(name)));
+  }
+
+  async removalsDone(): Promise<void> {
+    await Promise.all(this.#removals);
+  }
+
+  #removeAll(names: string[], after: Promise<unknown> = Promise.resolve()): Promise<unknown> {
+    const removal = after
+      .then(() => Promise.all(names.map((name) => this.#remove(name))))
+      .finally(() => this.#removals.delete(removal));
+    this.#removals.add(removal);
+    return removal;
+  }
+
+  /** The engine refuses for as long as a container that is on its way out still has the volume. */
+  async #remove(name: string): Promise<void> {
+    for (const pause of [...REMOVAL_PAUSES_MS, undefined]) {
+      try {
+        await this.#docker.getVolume(name).remove().catch(ignoreMissing);
+        break;
+      } catch (error) {
+        if (pause) await sleep(pause);
+        else this.#logger.warn({ volume: name }, `A volume could not be removed yet: ${messageOf(error)}`);
+      }
+    }
+    this.#inUse.delete(name);
+  }
+
+  /** Gives what the script printed. Its stdin stays open unless there is `input`. */
+  async #run({ script, args, disk, source, input, signal }: Chore): Promise<string> {
+    const container = await this.#containers.create({
+      Image: (await this.#baseImage()).id,
+      User: "0:0",
+      Entrypoint: ["bash", "-ec", script, "bash", ...args],
+      Cmd: [],
+      OpenStdin: true,
+      StdinOnce: true,
+      AttachStdin: true,
+      AttachStdout: true,
+      AttachStderr: true,
+      HostConfig: {
+        NetworkMode: "none",
+        ReadonlyRootfs: true,
+        CapDrop: ["ALL"],
+        CapAdd: script === COPY ? ["CHOWN", "DAC_OVERRIDE", "FOWNER"] : ["DAC_READ_SEARCH"],
+        SecurityOpt: ["no-new-privileges"],
+        CpuShares: CPU_SHARES,
+        Mounts: [
+          ...volumeMounts(disk, { under: "/disk", readOnly: script !== COPY }),
+          ...volumeMounts(source ?? {}, { under: "/source", readOnly: true }),
+        ],
+        LogConfig: { Type: "none", Config: {} },
+      },
+    });
+    try {
+      let [said, errors] = ["", ""];
+      const stdio = await attach(container, (bytes) => (errors = (errors + bytes.toString()).slice(-1000)));
+      const closed = new Promise((resolve) => stdio.once("close", resolve));
+      const hangUp = (): void => void stdio.destroy();
+      signal?.addEventListener("abort", hangUp);
+      try {
+        signal?.throwIfAborted();
+        stdio.on("data", (bytes: Buffer) => (said += bytes.toString()));
+        await container.start();
+        if (input) stdio.end(input);
+        await closed;
+      } finally {
+        signal?.removeEventListener("abort", hangUp);
+        hangUp();
+      }
+      signal?.throwIfAborted();
+      const { StatusCode } = (await container.wait()) as { StatusCode: number };
+      if (StatusCode !== 0) throw new Error(errors.trim() || `status ${StatusCode}`);
+      return said.trim();
+    } finally {
+      void this.#containers.remove(container.id);
+    }
+  }
+}

@@ -1,0 +1,137 @@
+/** Takes stock of a checkout after the agent: its changes as a patch, and as commits to save and to push. */
+import { z } from "zod";
+import type { RepoConfig } from "#protocol/config/workspace.ts";
+import { repoVariables } from "./fetch.ts";
+import { EMPTY_TREE, LFS_FOLDER, OWN_FOLDER, PACK_FILE, runScript, SAVED_FOLDER, type Shell } from "./shell.ts";
+import { OWN_GIT } from "./snapshot-script.ts";
+import { changesSchema, type Checkout, objectIdIfAny } from "./state.ts";
+
+export const PATCH_FILE = `${OWN_FOLDER}/changes.patch`;
+
+/** No Git LFS pointer is longer. */
+const POINTER_BYTES = 1024;
+
+/**
+ * Reads a commit message. Prints the base commit, the tree, the tip, the agent's HEAD, its branch, the hash of the
+ * install files, and then each submodule that has edits.
+ */
+const CAPTURE = `${OWN_GIT}
+export GIT_AUTHOR_NAME=Sallyport GIT_AUTHOR_EMAIL=sallyport@localhost
+export GIT_COMMITTER_NAME=Sallyport GIT_COMMITTER_EMAIL=sallyport@localhost
+# A git that was killed in the middle would stand in the next turn's way.
+[ -n "$is_live" ] || rm -f .git/*.lock
+precedes() { [ -z "$1" ] || [ "$1" = "$2" ] || git merge-base --is-ancestor "$1" "$2" 2>/dev/null; }
+tree_of() { git rev-parse "\${1:-${EMPTY_TREE}}^{tree}"; }
+
+snapshot ${OWN_FOLDER}/index
+tree=$(git write-tree --missing-ok)
+
+# After a rebase or a merge the patch starts from the newer commit of the host's, so that it holds none of the host's.
+if [ -n "$head" ] && [ "$head" != "$commit" ]; then
+  for upstream in \${base:+refs/sallyport/base "refs/remotes/origin/$base"} \${branch:+"refs/remotes/origin/$branch"}; do
+    shared=$(git merge-base "$(agents_ref "$upstream")" "$head" 2>/dev/null) || continue
+    if precedes "$shared" "$commit"; then continue; fi
+    if precedes "$commit" "$shared" || ! precedes "$commit" "$head"; then commit=$shared; fi
+  done
+fi
+
+# The commit that uncommitted changes go on top of. The pushed branch only grows, unless the agent rewrote its history.
+find_parent() {
+  parent=$commit
+  if [ -n "$head" ] && precedes "$commit" "$head"; then parent=$head; fi
+  has_commit "$pushed" && precedes "$commit" "$pushed" && ! precedes "$pushed" "$head" || return 0
+  precedes "$pushed_head" "$head" || return 0
+  parent=$pushed
+  [ -n "$head" ] || return 0
+  for own in $(git rev-list --reverse --first-parent "$head" \${pushed_head:+"^$pushed_head"}); do
+    [ "$(tree_of "$own")" = "$(tree_of "$parent")" ] || parent=$(
+      git cat-file commit "$own" | sed -e '1,/^$/{/^parent /d;}' -e "1a\\\\\${newline}parent $parent" |
+        git hash-object -t commit -w --stdin
+    )
+  done
+}
+
+# The session's own large files go where they are saved with it, and uploaded from.
+keep_large_files() {
+  rm -rf ${LFS_FOLDER}.new; mkdir ${LFS_FOLDER}.new
+  git rev-list --objects --no-object-names --missing=allow-any $tip $head \${commit:+"^$commit"} | git cat-file --batch-check |
+    awk '$2 == "blob" && $3 <= ${POINTER_BYTES} { print $1 }' | git cat-file --batch |
+    sed -nE 's|^oid sha256:(([0-9a-f]{2})([0-9a-f]{2})[0-9a-f]{60})$|.git/lfs/objects/\\2/\\3/\\1|p' | while read -r file; do
+      [ -f "$file" ] || continue
+      [ -f "${LFS_FOLDER}/\${file##*/}" ] || { mkdir -p ${LFS_FOLDER}; ln "$file" ${LFS_FOLDER}/; }
+      : > "${LFS_FOLDER}.new/\${file##*/}"
+    done
+  for file in ${LFS_FOLDER}/*; do [ -e "${LFS_FOLDER}.new/\${file##*/}" ] || rm -f "$file"; done
+  rm -r ${LFS_FOLDER}.new
+}
+
+tip=$(sed -n "s/^$commit $tree $head //p" ${SAVED_FOLDER}/packed 2>/dev/null || true)
+if [ -z "$tip" ]; then
+  rm -f ${PATCH_FILE}
+  find_parent
+  if [ "$(tree_of "$parent")" = "$tree" ]; then tip=$parent; else tip=$(git commit-tree \${parent:+-p "$parent"} "$tree"); fi
+  if [ "$tip" = "$commit" ] && [ "$head" = "$commit" ]; then
+    rm -rf ${SAVED_FOLDER}
+  else
+    mkdir -p ${SAVED_FOLDER}
+    printf '%s\\n' $tip $head \${commit:+"^$commit"} | git pack-objects -q --revs --stdout --missing=allow-any > ${OWN_FOLDER}/new
+    mv ${OWN_FOLDER}/new ${PACK_FILE}
+    [ ! -d .git/lfs/objects ] || keep_large_files
+    # The commit of an unfinished turn is made again by the turn that finishes it, under that one's message.
+    if [ -n "$is_finished" ]; then echo "$commit $tree $head $tip"; fi > ${SAVED_FOLDER}/packed
+  fi
+fi
+if [ ! -f ${PATCH_FILE} ]; then
+  git diff-tree -r --patch --binary --full-index "\${commit:-${EMPTY_TREE}}" "$tree" > ${OWN_FOLDER}/new
+  mv ${OWN_FOLDER}/new ${PATCH_FILE}
+fi
+printf '%s\\n' "$commit" "$tree" "$tip" "$head" "\${head_branch#refs/heads/}" "$(install_hash "$tree")"
+
+[ ! -f .gitmodules ] || git ls-files --stage | sed -n 's/^160000 .*\t//p' | while IFS= read -r path; do
+  index=$PWD/$path/$(sed -n 's/^gitdir: //p' "./$path/.git" 2>/dev/null)/index || continue
+  [ -f "$index" ] || continue
+  edits=$(cd "./$path" && GIT_WORK_TREE=$PWD GIT_INDEX_FILE=$index git ls-files --modified --others --exclude-standard) || true
+  [ -z "$edits" ] || echo "$path"
+done
+`;
+
+export interface Captured {
+  checkout: Checkout;
+  installHash: string;
+  /** Their edits are in neither the patch nor the commits. */
+  editedSubmodules: string[];
+}
+
+/** `message` is absent if the turn did not finish. `isLive`: the agent's processes have not been stopped. */
+export async function capture(
+  shell: Shell,
+  config: RepoConfig,
+  checkout: Checkout,
+  { message, isLive }: { message?: string; isLive: boolean },
+): Promise<Captured> {
+  const { pushed } = checkout;
+  const [commit, tree, tip, head, branch, installHash, ...submodules] = await runScript(shell, {
+    script: CAPTURE,
+    input: `${message ?? "Unfinished work"}\n`,
+    variables: {
+      ...repoVariables(config),
+      commit: checkout.commit,
+      branch: checkout.branch,
+      base: checkout.base,
+      pushed: pushed?.commit,
+      // A session that was saved without it last pushed at the end of its last turn.
+      pushed_head: pushed?.head ?? checkout.changes?.head,
+      is_live: isLive,
+      is_finished: message !== undefined,
+    },
+  });
+  return {
+    checkout: {
+      ...checkout,
+      commit: objectIdIfAny.parse(commit),
+      changes: changesSchema.parse({ tree, tip, head, branch }),
+    },
+    installHash: z.string().max(40).parse(installHash),
+    editedSubmodules: submodules.filter(Boolean),
+  };
+}

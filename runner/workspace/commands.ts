@@ -1,0 +1,62 @@
+/** The operator's `install` and `setup`. What they leave in a checkout is not the agent's work, and stays out of its patch. */
+import type { RepoConfig } from "#protocol/config/workspace.ts";
+import { AUTO_INSTALL } from "./auto-install.ts";
+import { repoVariables } from "./fetch.ts";
+import { OWN_FOLDER, runScript, ScriptFailure, type Shell } from "./shell.ts";
+import { OWN_GIT, SETUP_TREES } from "./snapshot-script.ts";
+
+const INDEX = `${OWN_FOLDER}/index-before`;
+/** Past this many new files, whole new folders are ignored, since git tries every rule on every file. */
+const MAX_FILE_RULES = 500;
+
+const BEFORE = `${OWN_GIT}
+snapshot ${INDEX}
+`;
+
+/** New files become ignored. Changes to tracked files are undone after `install`, and noted after `setup`. */
+const AFTER = `${OWN_GIT}
+export GIT_INDEX_FILE=${INDEX}
+new_files() { git -c core.quotePath=false ls-files --others --exclude-standard "$@" | sed '/^"/d; s/[][\\\\*? ]/\\\\&/g; s|^|/|'; }
+new_files > "$GIT_DIR/new"
+[ "$(wc -l < "$GIT_DIR/new")" -le ${MAX_FILE_RULES} ] || new_files --directory --no-empty-directory > "$GIT_DIR/new"
+mkdir -p .git/info
+tee -a .git/info/exclude < "$GIT_DIR/new" >> "$GIT_DIR/info/exclude"
+
+rm -f ${SETUP_TREES}
+git ls-files -z --modified > "$GIT_DIR/changed"
+[ -s "$GIT_DIR/changed" ] || exit 0
+if [ -n "$undo" ]; then
+  git checkout-index -f -z --stdin < "$GIT_DIR/changed"
+else
+  before=$(git write-tree --missing-ok)
+  update_index
+  echo "$before $(git write-tree --missing-ok)" > ${SETUP_TREES}
+fi
+`;
+
+/** A `ScriptFailure` is the command's own. `config` is absent where the workspace is no checkout. */
+export async function runCommand(
+  shell: Shell,
+  config: RepoConfig | undefined,
+  name: "install" | "setup",
+  command: string,
+): Promise<void> {
+  const script = name === "install" && command === "auto" ? AUTO_INSTALL : command;
+  // A failure of ours is passed over: an agent that has broken its .git must still get the turn in which to repair it.
+  async function step(ours: string): Promise<boolean> {
+    if (!config) return false;
+    try {
+      await runScript(shell, { script: ours, variables: { ...repoVariables(config), undo: name === "install" } });
+      return true;
+    } catch (error) {
+      if (error instanceof ScriptFailure) return false;
+      throw error;
+    }
+  }
+  const watched = await step(BEFORE);
+  try {
+    await runScript(shell, { script, chatty: true });
+  } finally {
+    if (watched) await step(AFTER);
+  }
+}

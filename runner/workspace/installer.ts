@@ -1,0 +1,112 @@
+/**
+ * The container in which a workspace is fetched and `install` runs. No agent ever runs in it. It has the agent's image
+ * and limits, the install's own network, no brokers, and no secret's real value.
+ */
+import type { EgressConfig } from "#protocol/config/egress.ts";
+import type { RepoConfig, WorkspaceConfig } from "#protocol/config/workspace.ts";
+import { messageOf, SallyportError } from "#protocol/errors.ts";
+import { formatDestination } from "#protocol/hosts.ts";
+import type { EgressPlan } from "../egress/egress.ts";
+import type { Containers } from "../sandbox/containers.ts";
+import type { ContainerSpec, Disk } from "../sandbox/restrictions.ts";
+import { ShimClient } from "../sandbox/shim-client.ts";
+import type { Volumes } from "../sandbox/volumes.ts";
+import { runCommand } from "./commands.ts";
+import { ScriptFailure, type Shell } from "./shell.ts";
+
+export interface Installer {
+  config: RepoConfig;
+  containers: Containers;
+  volumes: Volumes;
+  spec: ContainerSpec & { diskMb: number };
+  egress: EgressPlan;
+  env: Record<string, string>;
+}
+
+/** Who hears of the work, and can stop it. */
+export interface Audience extends Pick<Shell, "emit"> {
+  signal: AbortSignal;
+}
+
+/** `install` itself failed. The repository could be fetched. */
+export class InstallFailure extends SallyportError {}
+
+/** One preparation serves many runs, so there is nobody to ask about a host. */
+export function installerEgress(
+  agent: EgressConfig & { workspace?: WorkspaceConfig },
+  config: RepoConfig,
+): EgressConfig & { workspace?: WorkspaceConfig } {
+  return {
+    network: { ...(config.install_network ?? agent.network), unlisted: "deny" },
+    secrets: Object.fromEntries(Object.entries(agent.secrets).filter(([, { expose }]) => !expose)),
+    brokers: {},
+    workspace: agent.workspace,
+  };
+}
+
+/** Gives `work` such a container on `disk`, for at most `setup_timeout_ms`. It is gone when this settles. */
+export async function inInstaller<Result>(
+  { config, containers, volumes, spec, egress: plan, env }: Installer,
+  disk: Disk,
+  { emit, signal }: Audience,
+  work: (shell: Shell) => Promise<Result>,
+): Promise<Result> {
+  signal.throwIfAborted();
+  const container = await containers.start({ ...spec, disk });
+  const { shim } = container;
+  const egress = plan.open({ emit });
+  const stop = (): void => shim.end("it was stopped.");
+  const tooSlow = setTimeout(
+    () => shim.end("it did not finish within workspace.setup_timeout_ms."),
+    config.setup_timeout_ms,
+  );
+  signal.addEventListener("abort", stop);
+  try {
+    signal.throwIfAborted();
+    volumes.watch(disk, spec.diskMb, shim.ended, (why) => shim.end(why));
+    const sandbox = new ShimClient(shim, { env, outputFilter: plan.maskStream });
+    await Promise.all([
+      sandbox.listen(plan.ports, (port, connection) => egress.accept(port, connection)),
+      ...plan.files.map(({ path, content }) => sandbox.writeFile(path, content)),
+    ]);
+    return await work({ sandbox, emit });
+  } catch (error) {
+    signal.throwIfAborted();
+    const ended = shim.ended.aborted ? messageOf(shim.ended.reason) : undefined;
+    const outOfMemory = await container.ranOutOfMemory();
+    if (!ended && !outOfMemory) throw error;
+    const cause = outOfMemory
+      ? `it used more than its ${spec.limits.memory_mb} MB of memory (limits.memory_mb).`
+      : ended;
+    throw new SallyportError("workspace_error", `The workspace of ${config.repo} could not be prepared: ${cause}`);
+  } finally {
+    clearTimeout(tooSlow);
+    signal.removeEventListener("abort", stop);
+    await Promise.all([egress.close(), container.remove()]);
+  }
+}
+
+/** Runs the repository's `install` on a disk that holds its checkout. Throws an `InstallFailure` with the end of its output. */
+export async function install(installer: Installer, disk: Disk, { emit, signal }: Audience): Promise<void> {
+  const { config } = installer;
+  const { install: command } = config;
+  if (!command) return;
+  const refused = new Set<string>();
+  const audience: Audience = {
+    signal,
+    emit(event) {
+      if (event.type === "egress" && !event.allowed) refused.add(formatDestination(event));
+      emit(event);
+    },
+  };
+  emit({ type: "status", message: `Installing the dependencies of ${config.repo}` });
+  try {
+    await inInstaller(installer, disk, audience, (shell) => runCommand(shell, config, "install", command));
+  } catch (error) {
+    signal.throwIfAborted();
+    const message = error instanceof ScriptFailure ? `workspace.install failed: ${error.message}` : messageOf(error);
+    const key = config.install_network ? "workspace.install_network" : "workspace.install_network or network";
+    const hint = `It was refused ${[...refused].slice(0, 5).join(", ")}, which an operator can allow in ${key}.`;
+    throw new InstallFailure("workspace_error", message, refused.size > 0 ? hint : undefined);
+  }
+}

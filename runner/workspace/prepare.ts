@@ -1,0 +1,120 @@
+/**
+ * Makes the workspace that a repository's new sessions are copied from: clone, check out, install. This is the only
+ * code that writes a shared disk. It takes nothing from a run, and follows only the default branch or the config's `ref`.
+ */
+import { PATHS } from "#protocol/shim.ts";
+import type { Disk } from "../sandbox/restrictions.ts";
+import { type CacheEntry, cacheKey, type WorkspaceCache } from "./cache.ts";
+import { checkOut } from "./check-out.ts";
+import { fetchCommit, type Fetched } from "./fetch.ts";
+import { type Audience, inInstaller, install, type Installer } from "./installer.ts";
+
+export const DISK_FOLDERS = [PATHS.workspace, PATHS.home];
+
+export interface Preparation extends Installer {
+  cache: WorkspaceCache;
+  agentId: string;
+  /** A hash of all that could make one agent's install differ from another's, the repository's files aside. */
+  settings: string;
+  /** Every repository that the agent may fetch. They decide which submodules are checked out. */
+  listed: string[];
+}
+
+export function cloneKey({ config }: Preparation): string {
+  return cacheKey("clone", config.repo, config.token_env, config.depth, config.sparse.length > 0);
+}
+
+/** The prepared workspace that was last found to be up to date. */
+export function newestPrepared({ cache, settings, listed }: Preparation): CacheEntry | undefined {
+  const usable = [cacheKey(settings), cacheKey(settings, listed)];
+  return cache.entries
+    .filter((entry) => entry.kind === "prepared" && usable.includes(entry.settings))
+    .sort((a, b) => b.checkedAt - a.checkedAt)[0];
+}
+
+/** Lists a new disk once `fill` has made it whole, and removes it if that fails. */
+async function makeDisk<Found>(
+  { volumes }: Preparation,
+  folders: string[],
+  source: Disk | undefined,
+  { signal }: Audience,
+  fill: (disk: Disk) => Promise<Found>,
+): Promise<{ disk: Disk; megabytes: number; found: Found }> {
+  const disk = await volumes.create(folders, source, signal);
+  try {
+    const found = await fill(disk);
+    return { disk, found, megabytes: (await volumes.settle(disk, [], signal)) ?? 0 };
+  } catch (error) {
+    await volumes.remove(disk);
+    throw error;
+  }
+}
+
+/** The clone has no working files, and nothing but git has run on it. A fetch that is cut short leaves it as it was. */
+async function updateClone(
+  preparation: Preparation,
+  audience: Audience,
+): Promise<{ clone: CacheEntry; fetched: Fetched }> {
+  const { cache, config, volumes } = preparation;
+  const key = cloneKey(preparation);
+  const fetch = (disk: Disk): Promise<Fetched> =>
+    inInstaller(preparation, disk, audience, (shell) => fetchCommit(shell, config, { ref: config.ref, isClone: true }));
+  const known = await cache.get(key);
+  if (known) {
+    const fetched = await fetch(known.disk);
+    const { commit, branch } = fetched;
+    const megabytes = commit === known.commit ? known.megabytes : await volumes.settle(known.disk, [], audience.signal);
+    await cache.save(known, { commit, branch, megabytes: megabytes ?? 0, checkedAt: Date.now() });
+    return { clone: known, fetched };
+  }
+  audience.emit({ type: "status", message: `Cloning ${config.repo}` });
+  const { disk, megabytes, found } = await makeDisk(preparation, [PATHS.workspace], undefined, audience, fetch);
+  const { commit, branch } = found;
+  const agent = preparation.agentId;
+  const clone = cache.add({
+    key,
+    kind: "clone",
+    repo: config.repo,
+    agent,
+    settings: key,
+    disk,
+    megabytes,
+    commit,
+    branch,
+  });
+  await cache.save(clone);
+  return { clone, fetched: found };
+}
+
+/** `install` runs only if no workspace has been prepared with the same install files. Call it with the repository pinned. */
+export function prepare(preparation: Preparation, audience: Audience): Promise<CacheEntry> {
+  const { cache, config } = preparation;
+  return cache.locked(cloneKey(preparation), async () => {
+    const { clone, fetched } = await updateClone(preparation, audience);
+    const { commit, branch, installHash, hasSubmodules } = fetched;
+    const settings = hasSubmodules
+      ? cacheKey(preparation.settings, preparation.listed)
+      : cacheKey(preparation.settings);
+    const key = cacheKey("prepared", settings, installHash);
+    const installed = await cache.get(key);
+    if (installed && installed.commit === commit && installed.branch === branch) {
+      await cache.save(installed, { checkedAt: Date.now() });
+      return installed;
+    }
+
+    // A copy is changed, never the original, which runs may be copying meanwhile.
+    const source = (installed ?? clone).disk;
+    const { disk, megabytes } = await makeDisk(preparation, DISK_FOLDERS, source, audience, async (copy) => {
+      await inInstaller(preparation, copy, audience, async (shell) => {
+        if (installed) await fetchCommit(shell, config, { ref: config.ref });
+        await fetchCommit(shell, config, { pinned: fetched });
+        await checkOut(shell, config, fetched);
+      });
+      if (!installed && commit) await install(preparation, copy, audience);
+    });
+    const made = { key, repo: config.repo, agent: preparation.agentId, settings, disk, megabytes, commit, branch };
+    const entry = cache.add({ ...made, kind: "prepared", installed: installHash });
+    await cache.save(entry, installed && { usedAt: installed.usedAt });
+    return entry;
+  });
+}
