@@ -25,6 +25,8 @@ function order(fields: object) {
 export const say = (text: string) => order({ text });
 /** `tool` is the end of the tool's name. The model then says what the tool gave. */
 export const call = (tool: string, input: object) => order({ tool, input });
+/** One tool after another, each given as its name and input, and then `text`. */
+export const plan = (steps: [string, object][], text: string) => order({ steps, text });
 export const fail = (status: number) => order({ status });
 
 function textOf({ content }: ChatCompletionRequest["messages"][number]) {
@@ -37,8 +39,10 @@ function respond({ messages, tools = [] }: ChatCompletionRequest) {
   );
   const at = orders.findLastIndex(Boolean);
   if (at < 0) return { content: "No order.", usage };
-  const { text, tool, input, status } = JSON.parse(Buffer.from(orders[at]!.at(-1)!, "hex").toString());
+  const { text, tool, input, status, steps = [] } = JSON.parse(Buffer.from(orders[at]!.at(-1)!, "hex").toString());
   if (status) return { error: { message: `Scripted failure ${status}`, type: "api_error" }, status, retryAfter: 0 };
+  const step = steps[messages.slice(at).filter(({ role }) => role === "assistant").length];
+  if (step) return { toolCalls: [{ name: step[0], arguments: JSON.stringify(step[1]) }], usage };
   if (text) return { content: text, reasoning: "Thinking it over.", usage };
   const result = messages.slice(at).findLast(({ role }) => role === "tool");
   if (result) return { content: `The tool said: ${textOf(result)}`, usage };

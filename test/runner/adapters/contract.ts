@@ -45,13 +45,14 @@ export function describeContract(program: Program, stage: Stage = useStage(progr
       expect(telegram.refusals).toEqual([]);
     });
 
-    test("a cancel stops a running command, closes its call and removes the container", async () => {
+    test("a cancel stops a running command, closes its call and removes the container, and the session goes on", async () => {
+      const session = randomUUID();
       const running = () =>
         containersOf(stage.stack.runner.id)
           .map(topOf)
           .filter((list) => /^\d+ +sleep 987/m.test(list));
       let processes = "";
-      const done = await run("coder", program.shell("touch started && sleep 987"), {}, async (event, id) => {
+      const done = await run("coder", program.shell("touch started && sleep 987"), { session }, async (event, id) => {
         await allowing()(event, id);
         if (event.type !== "session") return;
         void vi
@@ -63,6 +64,10 @@ export function describeContract(program: Program, stage: Stage = useStage(progr
       expect(done.calls.filter((each) => !/completed|failed/.test(each.status))).toEqual([]);
       expect(running()).toEqual([]);
       expect(processes, "no process list shows the prompt").not.toContain("order:");
+
+      const look = program.shell("ls started | tr a-z A-Z");
+      expect((await run("coder", look, { session }, allowing())).text).toContain("STARTED");
+      expect(JSON.stringify(stage.model.heard(look))).toContain(program.shell("touch started && sleep 987"));
     });
 
     test("a bad key fails the run without a round of retries, and names the variable", async () => {

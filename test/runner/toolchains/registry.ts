@@ -49,10 +49,11 @@ const wheel = zip({
   "greeting-1.0.0.dist-info/RECORD": "",
 });
 const GO_MOD = "module example.com/greeting\n";
-const goModule = zip({
+const goFiles = {
   "example.com/greeting@v1.0.0/go.mod": GO_MOD,
   "example.com/greeting@v1.0.0/greeting.go": 'package greeting\n\nconst Text = "hello from go"\n',
-});
+};
+const goModule = zip(goFiles);
 const crate = await tarball({
   "greeting-1.0.0/Cargo.toml": '[package]\nname = "greeting"\nversion = "1.0.0"\n',
   "greeting-1.0.0/src/lib.rs": 'pub const TEXT: &str = "hello from cargo";\n',
@@ -95,3 +96,23 @@ for (const [url, answer] of Object.entries({
 })) {
   answers.set(url, answer);
 }
+
+/** Go's hash of a module: that of a list of its files' hashes. */
+function goHash(files: Files) {
+  const lines = Object.entries(files).map(
+    ([name, text]) => `${digest("sha256", Buffer.from(text)).toString("hex")}  ${name}\n`,
+  );
+  return `h1:${digest("sha256", Buffer.from(lines.join(""))).toString("base64")}`;
+}
+
+/** For a repository that depends on `greeting` 1.0.0. */
+export const LOCKFILES = {
+  npm: JSON.stringify({
+    lockfileVersion: 3,
+    packages: {
+      "": { dependencies: { greeting: "1.0.0" } },
+      "node_modules/greeting": { version: "1.0.0", resolved: dist.tarball, integrity: dist.integrity },
+    },
+  }),
+  go: `example.com/greeting v1.0.0 ${goHash(goFiles)}\nexample.com/greeting v1.0.0/go.mod ${goHash({ "go.mod": GO_MOD })}\n`,
+};
