@@ -22,6 +22,7 @@ import { addRuns } from "./commands/runs.ts";
 import { addSchedules } from "./commands/schedules.ts";
 import { addTokens } from "./commands/tokens.ts";
 import { addUp } from "./commands/up.ts";
+import { addWorkspaces } from "./commands/workspaces.ts";
 import { EXIT, reportFailure } from "./terminal/failure.ts";
 
 const COMMANDS = [
@@ -33,6 +34,7 @@ const COMMANDS = [
   addRun,
   addRuns,
   addRunners,
+  addWorkspaces,
   addAgents,
   addAdapters,
   addRecipes,

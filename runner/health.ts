@@ -47,6 +47,12 @@ export class Health {
     return (this.#verifying ??= this.#record(this.#checkAll()).finally(() => (this.#verifying = undefined)));
   }
 
+  /** Resolves once every container and volume that is on its way out is gone. */
+  async removalsDone(): Promise<void> {
+    await this.volumes.removalsDone();
+    await this.containers.removalsDone();
+  }
+
   async settled(): Promise<void> {
     await this.#verifying;
   }

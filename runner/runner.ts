@@ -101,6 +101,7 @@ class RunnerProcess implements Runner {
       onWarm: () => this.#tellWarm(),
     });
     this.workspaces = new Workspaces(this.#cache, this.#agents, this.#health.volumes);
+    this.workspaces.serve(control);
     this.#link = new Link({
       url: this.#gateway.url,
       agent: this.#gateway.agent,
@@ -182,8 +183,7 @@ class RunnerProcess implements Runner {
     this.#stopping.abort();
     await Promise.all([this.#attempts.done(), this.#agents.close(), this.#health.settled()]);
     await Promise.all([this.#link.close(), this.#relay.close(), this.#cache.idle()]);
-    await this.#health.volumes.removalsDone();
-    await this.#health.containers.removalsDone();
+    await this.#health.removalsDone();
     this.#gateway.agent.destroy();
     await this.#control.close();
     if (this.#refusal) this.#closed.reject(this.#refusal);

@@ -1,17 +1,27 @@
 /** What an operator can do with a runner's cached workspaces, through `sallyport workspaces`. */
+import { z } from "zod";
+import type { Config } from "#protocol/config/config.ts";
 import { messageOf, SallyportError } from "#protocol/errors.ts";
 import { namedRepos, repoConfig } from "#protocol/config/workspace.ts";
 import { listedRepo } from "#protocol/repos.ts";
 import type { AgentPool } from "./agents/agent-pool.ts";
-import type { AgentPools } from "./agents/agent-pools.ts";
+import { AgentPools } from "./agents/agent-pools.ts";
+import { callRunner, type Control } from "./control.ts";
+import { Egress } from "./egress/egress.ts";
+import { Health } from "./health.ts";
+import type { Host } from "./host.ts";
+import { findEngine } from "./sandbox/engine.ts";
 import type { Volumes } from "./sandbox/volumes.ts";
-import { type CacheEntry, sparesOf, type WorkspaceCache } from "./workspace/cache.ts";
+import { openState } from "./state.ts";
+import { type CacheEntry, sparesOf, WorkspaceCache } from "./workspace/cache.ts";
 
-export interface WorkspaceFilter {
-  agent?: string;
-  repo?: string;
-  kind?: CacheEntry["kind"];
-}
+const filterSchema = z
+  .object({ agent: z.string(), repo: z.string(), kind: z.enum(["clone", "prepared", "session"]) })
+  .partial();
+export type WorkspaceFilter = z.infer<typeof filterSchema>;
+
+const REQUESTS = ["list", "prepare", "clear"] as const;
+type Request = (typeof REQUESTS)[number];
 
 export interface WorkspaceInfo extends Pick<CacheEntry, "kind" | "repo" | "agent" | "branch" | "commit" | "megabytes"> {
   session?: string;
@@ -48,6 +58,11 @@ export class Workspaces {
     this.#cache = cache;
     this.#agents = agents;
     this.#volumes = volumes;
+  }
+
+  /** Answers the commands of other processes. */
+  serve(control: Control): void {
+    for (const name of REQUESTS) control.serve(`workspaces.${name}`, (body) => this[name](filterSchema.parse(body)));
   }
 
   /** Most recently used first. */
@@ -92,7 +107,7 @@ export class Workspaces {
 
 async function prepareAgent(pool: AgentPool, wanted: string | undefined): Promise<Prepared[]> {
   const { id: agent, workspace } = pool.agent;
-  await pool.idle();
+  await pool.prepare();
   const results: Prepared[] = [];
   for (const config of wanted ? [repoConfig(workspace, wanted) ?? []].flat() : namedRepos(workspace)) {
     try {
@@ -105,4 +120,60 @@ async function prepareAgent(pool: AgentPool, wanted: string | undefined): Promis
     }
   }
   return results;
+}
+
+/** With no runner on the state folder, this process does the work: it starts no agent, and dials no gateway. */
+async function withOwnRunner<Result>(
+  options: Omit<Host, "signal">,
+  config: Config,
+  startsContainers: boolean,
+  use: (workspaces: Workspaces) => Promise<Result>,
+): Promise<Result> {
+  const stopping = new AbortController();
+  const host = { ...options, signal: stopping.signal };
+  const engine = await findEngine(host);
+  const { id, control } = await openState(host.stateDir);
+  const nothing = (): void => {};
+  const health = new Health(host, engine, id, nothing);
+  const cache = new WorkspaceCache(host.stateDir, health.volumes, host.logger, nothing);
+  const agents = new AgentPools({
+    host,
+    health,
+    cache,
+    egress: new Egress(host),
+    onOffering: nothing,
+    onWarm: nothing,
+    onDemand: true,
+  });
+  try {
+    await cache.loaded;
+    cache.limitMb = config.runner.cache_mb;
+    if (startsContainers) {
+      health.runtime = config.runner.runtime;
+      if (!(await health.verify())) throw new SallyportError("sandbox_error", health.problem ?? "The engine failed.");
+      await health.volumes.removeLeftovers();
+      agents.update(config);
+    }
+    return await use(new Workspaces(cache, agents, health.volumes));
+  } finally {
+    stopping.abort();
+    await agents.close();
+    await cache.idle();
+    await health.removalsDone();
+    await control.close();
+  }
+}
+
+/** Asks the runner that uses the state folder, or stands in for it. */
+export async function askWorkspaces<Name extends Request>(
+  host: Omit<Host, "signal">,
+  config: Config,
+  name: Name,
+  filter: WorkspaceFilter,
+): Promise<Awaited<ReturnType<Workspaces[Name]>>> {
+  const answer = await callRunner(host.stateDir, `workspaces.${name}`, filter).catch((error: unknown) => {
+    if (!(error instanceof SallyportError) || error.code !== "no_runner") throw error;
+    return withOwnRunner<unknown>(host, config, name === "prepare", (workspaces) => workspaces[name](filter));
+  });
+  return answer as Awaited<ReturnType<Workspaces[Name]>>;
 }

@@ -48,10 +48,16 @@ function workspaceDoubts({ agents }: Config): string[] {
     const workspace = "workspace" in agent ? agent.workspace : undefined;
     if (!workspace?.repos.length) return [];
     const key = `agents[${at}].workspace`;
-    const tables = workspace.repos.map((entry, index) => [`${key}.repos[${index}]`, typeof entry === "object" && entry.setup] as const);
+    const tables = workspace.repos.map(
+      (entry, index) => [`${key}.repos[${index}]`, typeof entry === "object" && entry.setup] as const,
+    );
     const slowSetups = [[key, workspace.setup] as const, ...tables].flatMap(([path, setup]) => {
       const command = INSTALL_COMMAND.exec(setup || "")?.[1];
-      return command ? [`${path}.setup runs \`${command}\` before every turn. As \`install\`, it would run once, and its result be reused.`] : [];
+      return command
+        ? [
+            `${path}.setup runs \`${command}\` before every turn. As \`install\`, it would run once, and its result be reused.`,
+          ]
+        : [];
     });
     const noDefault = `${key}.repos has only wildcards, so a run that names no repository fails. List one by name, too.`;
     return namedRepos(workspace).length > 0 ? slowSetups : [...slowSetups, noDefault];

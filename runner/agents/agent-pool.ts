@@ -22,6 +22,8 @@ export interface AgentPoolContext {
   health: Health;
   egress: Egress;
   cache: WorkspaceCache;
+  /** No run will come, so nothing is prepared or started until it is asked for. */
+  onDemand?: boolean;
   onOffering(): void;
   onWarm(): void;
 }
@@ -125,6 +127,7 @@ export class AgentPool {
     if (this.#closed) return;
     const { plain: pool, repos } = this.#stockFor({ agent, adapter, egress, spec, runtime: runtimeName });
     const warm = agent.workspace?.repos.length ? 0 : agent.warm;
+    if (this.#context.onDemand) return;
     if ("probe" in agent && agent.probe && this.#probed !== pool) {
       const answer = await probe(await pool.take());
       if (answer.state === "unreachable") throw new Error(answer.detail);
@@ -142,7 +145,7 @@ export class AgentPool {
   }
 
   #stockFor(blueprint: Blueprint): Stock {
-    const { health, egress, cache, host } = this.#context;
+    const { health, egress, cache, host, onDemand } = this.#context;
     if (this.#stock && isDeepStrictEqual(this.#stock.blueprint, blueprint)) return this.#stock;
     void this.#stock?.plain.empty();
     void this.#stock?.repos.close();
@@ -155,7 +158,7 @@ export class AgentPool {
       onChange: onWarm,
       onFailure: (error) => void this.#recover(error),
     });
-    const repos = new RepoPools(blueprint, { health, egress, cache, logger: host.logger, onWarm });
+    const repos = new RepoPools(blueprint, { health, egress, cache, logger: host.logger, onDemand, onWarm });
     return (this.#stock = { blueprint, plain, repos });
   }
 

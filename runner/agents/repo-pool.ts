@@ -23,6 +23,8 @@ export interface RepoPoolContext {
   egress: Egress;
   cache: WorkspaceCache;
   logger: Logger;
+  /** No copy is made ahead of a run. */
+  onDemand?: boolean;
   onWarm(): void;
 }
 
@@ -149,7 +151,7 @@ export class RepoPool {
 
   /** Whether the agent's `warm` containers are kept for this repository. */
   keepWarm(wanted: boolean): void {
-    if (wanted === this.#keepsWarm) return;
+    if (wanted === this.#keepsWarm || this.#context.onDemand) return;
     this.#keepsWarm = wanted;
     this.#stockUp();
   }

@@ -89,7 +89,7 @@ export async function startGitServer() {
     if (request.headers.authorization !== `Basic ${btoa(`x-access-token:${token}`)}`) {
       return response.writeHead(401, { "www-authenticate": 'Basic realm="git"' }).end("Bad credentials");
     }
-    const [, name, rest] = /^\/(.+?)\.git(\/.*)$/.exec(pathname) ?? [];
+    const [, name = "", rest] = /^\/(.+?)\.git(\/.*)$/.exec(pathname) ?? [];
     if (renamed.has(name))
       return response.writeHead(301, { location: `${url}/${renamed.get(name)}.git${rest}${search}` }).end();
     if (rest === "/info/lfs/objects/batch") return serveLfsBatch(request, response);

@@ -24,7 +24,9 @@ const IGNORED_FILES = 10_000;
 
 /** The machine's own way to its package registry. */
 const NETWORK_ENV = Object.fromEntries(
-  Object.entries(process.env).flatMap(([name, value]) => (/^(NODE_EXTRA_CA_CERTS|(https?|no)_proxy)$/i.test(name) && value ? [[name, value]] : [])),
+  Object.entries(process.env).flatMap(([name, value]) =>
+    /^(NODE_EXTRA_CA_CERTS|(https?|no)_proxy)$/i.test(name) && value ? [[name, value]] : [],
+  ),
 );
 
 /** Waits until `warm` containers are ready and the runner has stopped copying, measuring and removing. */
@@ -32,7 +34,10 @@ async function quiet({ client }: Bench, warm: number): Promise<void> {
   const deadline = Date.now() + QUIET_WITHIN_MS;
   for (let last = ""; Date.now() < deadline; await sleep(QUIET_MS)) {
     const [runner] = await client.listRunners();
-    const now = runner && runner.active === 0 && runner.warm >= warm ? [containersOf(runner.id), volumesOf(runner.id)].join() : "";
+    const now =
+      runner && runner.active === 0 && runner.warm >= warm
+        ? [containersOf(runner.id), volumesOf(runner.id)].join()
+        : "";
     if (now !== "" && now === last) return;
     last = now;
   }
@@ -40,12 +45,19 @@ async function quiet({ client }: Bench, warm: number): Promise<void> {
 }
 
 /** Times a whole turn, and then checks that it did its work and was saved. */
-async function timeTurn({ client }: Bench, agent: string, session: string, script: string, patches = 0): Promise<number> {
+async function timeTurn(
+  { client }: Bench,
+  agent: string,
+  session: string,
+  script: string,
+  patches = 0,
+): Promise<number> {
   const start = performance.now();
   const run = await client.createRun({ agent, session, message: `${script} && echo ok`, wait: true });
   const ms = performance.now() - start;
   assert.deepEqual([run.text, run.artifacts.length], ["ok", patches], run.error?.message);
-  for await (const event of client.events(run.id)) assert.ok(event.type !== "status" || !event.notice, JSON.stringify(event));
+  for await (const event of client.events(run.id))
+    assert.ok(event.type !== "status" || !event.notice, JSON.stringify(event));
   return ms;
 }
 
@@ -80,7 +92,9 @@ async function measureTurns(bench: Bench, runPeer: () => Promise<unknown>): Prom
     await record(fresh, () => turn(session));
     await record(next, () => turn(session));
     await record(rushed, () => turn(session), false);
-    await record(together, async () => Math.max(...(await Promise.all(Array.from({ length: AT_ONCE }, () => turn(randomUUID()))))));
+    await record(together, async () =>
+      Math.max(...(await Promise.all(Array.from({ length: AT_ONCE }, () => turn(randomUUID()))))),
+    );
     await record(peer, () => millisecondsFor(runPeer));
   }
   return [
@@ -131,7 +145,13 @@ export const saving: Row = {
         const files = Object.fromEntries(names.map((name) => [name, name.repeat(100)]));
         const { url } = git.createRepo(`bench/times-${times}`, { ...files, ".gitignore": "deps/\n" });
         const install = `mkdir deps && cd deps && seq ${times * IGNORED_FILES} | xargs touch`;
-        return { id: `times-${times}`, kind: "cli", command: "sh", warm: 0, workspace: { repos: [url], token_env: "GIT_TOKEN", install } };
+        return {
+          id: `times-${times}`,
+          kind: "cli",
+          command: "sh",
+          warm: 0,
+          workspace: { repos: [url], token_env: "GIT_TOKEN", install },
+        };
       });
       return withBench({ config: stringify({ agents }), env: { GIT_TOKEN: git.token } }, async (bench) => {
         const side = (times: number): Parameters<typeof inTurn>[2] => ({

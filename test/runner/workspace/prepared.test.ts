@@ -290,3 +290,29 @@ test("a runner that is killed during an install leaves nothing half made, and on
   expect(await say("ls deps")).toBe("own\nversion\nwhole");
   expect(installsOf("killed")).toEqual(["1", "1"]);
 });
+
+test("`sallyport workspaces` prepares, lists and clears, with a runner and without one", async () => {
+  const folder = makeFolder();
+  onTestFinished(() => folder.remove());
+  const good = git.createRepo("acme/listed", filesOf("listed"));
+  const bad = git.createRepo("acme/failing", filesOf("failing", "echo No such package; false"));
+  folder.write("sallyport.toml", shellAgent("coder", workspaceOf(`"${good.url}", "${bad.url}"`)));
+  folder.write(".env", `GIT_TOKEN=${git.token}`);
+  const kinds = async (...args: string[]) =>
+    (await folder.json(["workspaces", "list", ...args])).workspaces.map(({ kind }) => kind).sort();
+
+  const prepared = await folder.run(["workspaces", "prepare"]);
+  expect(prepared.stdout).toContain(`coder: ${good.url} is ready at ${good.git("rev-parse", "--short=12", "main")}.`);
+  expect(prepared).toMatchObject({ code: 1, stdout: expect.stringContaining("No such package") });
+  expect((await folder.run(["workspaces", "prepare", "--repo", "acme/other"])).code).toBe(2);
+  expect(await kinds("--repo", good.url)).toEqual(["clone", "prepared"]);
+
+  const up = await folder.serve(["up"]);
+  expect((await folder.json(["run", "coder", "cat deps/version", "--session", "s"])).text).toBe("1");
+  expect(installsOf("listed")).toEqual(["1"]);
+  expect((await folder.run(["workspaces", "clear", "--kind", "session"])).stdout).toMatch(/^Removed 1 /);
+  expect(await kinds("--repo", good.url)).toEqual(["clone", "prepared"]);
+  await up.stop();
+  await folder.run(["workspaces", "clear"]);
+  expect(volumesOf(readFileSync(folder.path(".sallyport/runner-id"), "utf8").trim())).toEqual([]);
+});
