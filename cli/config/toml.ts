@@ -14,7 +14,8 @@ const CAUSES: [RegExp, string][] = [
 /** Chat platforms' ids can pass 2^53. The faulty line is not quoted, since it may hold a pasted secret. */
 export function parseToml(text: string, file: string): Table {
   try {
-    return parse(text, { integersAsBigInt: "asNeeded" });
+    // The parser keeps CRLF inside a string of several lines, where a shell would take the CR for part of a word.
+    return parse(text.replaceAll("\r\n", "\n"), { integersAsBigInt: "asNeeded" });
   } catch (error) {
     if (!(error instanceof TomlError)) throw error;
     const fault = error.message.split("\n")[0]?.replace("Invalid TOML document: ", "") ?? "";

@@ -146,6 +146,11 @@ describe("as people save it", () => {
     expect(saved(text)).toEqual(parse(CLEAN));
   });
 
+  test("a command of several lines has no CR, however the file was saved", () => {
+    const text = `${CAT}workspace.setup = """\necho one\necho two"""`.replaceAll("\n", "\r\n");
+    expect(saved(text).agents[0]).toMatchObject({ workspace: { setup: "echo one\necho two" } });
+  });
+
   test("an id past 2^53 keeps every digit", () => {
     expect(saved(CLEAN.replace('"7"', "1234567890123456789")).identities[0]?.aliases[0]?.id).toBe(
       "1234567890123456789",
