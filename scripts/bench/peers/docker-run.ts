@@ -23,6 +23,7 @@ const FLAGS: Flags = {
   Memory: flag("memory"),
   MemorySwap: flag("memory-swap"),
   PidsLimit: flag("pids-limit"),
+  ExtraHosts: flag("add-host"),
   AutoRemove: () => [],
   NanoCpus: (nanos) => [`--cpus=${nanos / 1e9}`],
   Ulimits: (limits) => limits.map(({ Name, Soft, Hard }) => `--ulimit=${Name}=${Soft}:${Hard}`),
