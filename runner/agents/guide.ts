@@ -25,7 +25,7 @@ function describeCheckout({ install, push }: RepoConfig, { repo, ref, base, bran
     install && "Its dependencies are installed, and are installed again before your next turn if you change them.",
     install === "auto" && "Python's are in `.venv`.",
     `Your changes, committed or not, ${fate} to the user as a patch.`,
-    "Ignored files and edits inside submodules do not, and may be gone by your next turn.",
+    "Ignored files, other branches and edits inside submodules do not. Ignored files may be gone by your next turn.",
     "You can fetch from `origin` and rebase on it, but not push.",
   ]
     .filter(Boolean)

@@ -41,6 +41,7 @@ export interface Copy {
 
 export class RepoPool {
   readonly config: RepoConfig;
+  readonly #onUnusable: () => void;
   readonly #base: Blueprint;
   readonly #context: RepoPoolContext;
   /** Aborts the preparations and copies under way. */
@@ -55,7 +56,9 @@ export class RepoPool {
   #wasPrepared = false;
   #retired = false;
 
-  constructor(base: Blueprint, config: RepoConfig, context: RepoPoolContext) {
+  /** `onUnusable` is called when a preparation fails, and none has succeeded before. */
+  constructor(base: Blueprint, config: RepoConfig, context: RepoPoolContext, onUnusable: () => void) {
+    this.#onUnusable = onUnusable;
     this.config = config;
     this.#base = base;
     this.#context = context;
@@ -126,6 +129,7 @@ export class RepoPool {
       })
       .finally(() => {
         this.#refreshing = undefined;
+        if (!this.#wasPrepared) this.#onUnusable();
         this.refreshIn(this.config.refresh_ms);
       }));
   }

@@ -1,5 +1,5 @@
 /** The repositories of one agent. Those that its config names are prepared ahead, and those under a wildcard once used. */
-import { namedRepos, type RepoConfig } from "#protocol/config/workspace.ts";
+import { namedRepos, type RepoConfig, repoUrls } from "#protocol/config/workspace.ts";
 import type { Blueprint } from "./blueprint.ts";
 import { RepoPool, type RepoPoolContext } from "./repo-pool.ts";
 
@@ -23,12 +23,14 @@ export class RepoPools {
   }
 
   use(config: RepoConfig): RepoPool {
-    const pool = this.#pools.get(config.repo) ?? new RepoPool(this.#blueprint, config, this.#context);
+    const pool =
+      this.#pools.get(config.repo) ??
+      new RepoPool(this.#blueprint, config, this.#context, () => this.#forget(config.repo));
     this.#pools.delete(config.repo);
     this.#pools.set(config.repo, pool);
     // A run that began before the config changed may still ask.
     if (this.#closed) void pool.retire();
-    for (const [age, each] of [...this.#pools.values()].reverse().entries()) each.keepWarm(age < MAX_WARM_REPOS);
+    this.#shareOutWarm();
     return pool;
   }
 
@@ -44,6 +46,18 @@ export class RepoPools {
 
   refill(): void {
     for (const pool of this.#pools.values()) pool.refill();
+  }
+
+  #shareOutWarm(): void {
+    for (const [age, pool] of [...this.#pools.values()].reverse().entries()) pool.keepWarm(age < MAX_WARM_REPOS);
+  }
+
+  /** Under a wildcard, a repository that cannot be prepared may be no more than a mistyped name. */
+  #forget(repo: string): void {
+    if (repoUrls(this.#blueprint.agent.workspace).includes(repo)) return;
+    void this.#pools.get(repo)?.retire();
+    this.#pools.delete(repo);
+    this.#shareOutWarm();
   }
 
   async close(): Promise<void> {

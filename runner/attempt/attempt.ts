@@ -8,15 +8,17 @@
 import { messageOf, type SallyportError } from "#protocol/errors.ts";
 import type { Outcome } from "#protocol/job.ts";
 import { checkModel } from "#protocol/policy/models.ts";
+import type { AgentContainer } from "../agents/agent-container.ts";
 import type { Lease } from "../agents/lease.ts";
 import { recall, turnOf } from "../sessions/memory.ts";
 import { isStop } from "./context.ts";
 import { explain, factsOf, NOTHING, spent, unlessEnded } from "./outcome.ts";
-import { prepareWorkspace } from "./stages/prepare-workspace.ts";
+import { rescuePatch } from "./patch.ts";
+import { NeedsCleanDisk, prepareWorkspace, type Workspace } from "./stages/prepare-workspace.ts";
 import { publish } from "./stages/publish.ts";
 import { restoreSession } from "./stages/restore-session.ts";
 import { runTurn } from "./stages/run-turn.ts";
-import { rescuePatch, save } from "./stages/save.ts";
+import { save } from "./stages/save.ts";
 import { takeContainer } from "./stages/take-container.ts";
 import type { Started, Supervisor } from "./supervisor.ts";
 import { cutReply } from "./transcript.ts";
@@ -56,10 +58,17 @@ async function runStages(started: Started, lease: Lease, { logger }: Supervisor)
   checkModel(lease.blueprint.agent, job.model);
   const memory = recall(job);
 
-  const taken = await unlessEnded(takeContainer(working, lease, egress, memory), working);
-  const { container } = taken;
-  await unlessEnded(restoreSession(working, taken, memory), working, container);
-  const workspace = await unlessEnded(prepareWorkspace(working, taken), working, container);
+  async function getReady(): Promise<{ container: AgentContainer; workspace?: Workspace }> {
+    const taken = await unlessEnded(takeContainer(working, lease, egress, memory), working);
+    const { container } = taken;
+    await unlessEnded(restoreSession(working, taken, memory), working, container);
+    return { container, workspace: await unlessEnded(prepareWorkspace(working, taken), working, container) };
+  }
+  // The session's disk has left the cache by then, so the second try is on a copy of the prepared workspace.
+  const { container, workspace } = await getReady().catch((error: unknown) => {
+    if (error instanceof NeedsCleanDisk) return getReady();
+    throw error;
+  });
 
   const turn = await runTurn(started, container, memory.resume);
   if (turn.failure && !isStop(turn.failure)) {
@@ -73,7 +82,7 @@ async function runStages(started: Started, lease: Lease, { logger }: Supervisor)
   });
   // A cancel that came while the turn was being saved is still in time to stop the push.
   const stop = turn.failure ?? (working.signal.aborted ? (working.signal.reason as SallyportError) : undefined);
-  const pushed = stop ? undefined : await publish(saving, container, saved.checkout, turn.text);
+  const pushed = stop ? undefined : await publish(saving, container, saved.deliverable, turn.text);
 
   const error = stop && (await explain(stop, started, lease, logger));
   if (job.session) lease.keep({ key: job.session.key, turn: turnOf(job) }, turn.isLive, saved.disk);

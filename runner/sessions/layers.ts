@@ -55,11 +55,15 @@ async function addLayer({ transfer, spool, snapshots }: LayerContext, onto: Stac
   return { layers, bytes: onto.bytes + bytes };
 }
 
-/** `saved` says how much fitted under the cap. What did not stays as the last turn that fitted left it. */
+/**
+ * `saved` says how much fitted under the cap. What did not stays as the last turn that fitted left it, as the workspace
+ * does with `stateOnly`.
+ */
 export async function saveLayer(
   context: LayerContext,
   { state, workspace, guide }: SessionFolders,
   before: Stack,
+  stateOnly: boolean,
 ): Promise<Stack & { saved: "all" | "state" | "nothing" }> {
   const { snapshots } = context;
   const cap = context.transfer.job.limits.session_bytes;
@@ -68,14 +72,17 @@ export async function saveLayer(
     changed === 0 || (before.bytes + changed <= cap && before.layers.length < maxLayers);
 
   const { total, changed } = await snapshots.survey({ roots, guide, afresh: false });
-  if (snapshots.inStep && fits(changed, FOLD_AT_LAYERS)) {
+  if (!stateOnly && snapshots.inStep && fits(changed, FOLD_AT_LAYERS)) {
     return { ...(await addLayer(context, before, changed)), saved: "all" };
   }
-  if (total <= cap) {
+  if (!stateOnly && total <= cap) {
     const whole = await snapshots.survey({ roots, guide, afresh: true });
     return { ...(await addLayer(context, { layers: [], bytes: 0 }, whole.changed)), saved: "all" };
   }
-  const alone = await snapshots.survey({ roots: state, guide, afresh: false });
-  if (!snapshots.inStep || !fits(alone.changed, MAX_LAYERS)) return { ...before, saved: "nothing" };
-  return { ...(await addLayer(context, before, alone.changed)), saved: "state" };
+  const { inStep } = snapshots;
+  const alone = await snapshots.survey({ roots: state, guide, afresh: !inStep });
+  if (!fits(alone.changed, MAX_LAYERS)) return { ...before, saved: "nothing" };
+  const stack = await addLayer(context, before, alone.changed);
+  snapshots.inStep = inStep;
+  return { ...stack, saved: "state" };
 }

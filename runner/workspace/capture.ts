@@ -2,7 +2,17 @@
 import { z } from "zod";
 import type { RepoConfig } from "#protocol/config/workspace.ts";
 import { repoVariables } from "./fetch.ts";
-import { EMPTY_TREE, LFS_FOLDER, OWN_FOLDER, PACK_FILE, runScript, SAVED_FOLDER, type Shell } from "./shell.ts";
+import {
+  BRANCHES_FILE,
+  EMPTY_TREE,
+  LFS_FOLDER,
+  OWN_FOLDER,
+  PACK_FILE,
+  runScript,
+  SAVED_FOLDER,
+  type Shell,
+  STASHES_FILE,
+} from "./shell.ts";
 import { OWN_GIT } from "./snapshot-script.ts";
 import { changesSchema, type Checkout, objectIdIfAny } from "./state.ts";
 
@@ -13,7 +23,7 @@ const POINTER_BYTES = 1024;
 
 /**
  * Reads a commit message. Prints the base commit, the tree, the tip, the agent's HEAD, its branch, the hash of the
- * install files, and then each submodule that has edits.
+ * install files, "away" if the agent is only looking at another commit, and then each path whose changes are left out.
  */
 const CAPTURE = `${OWN_GIT}
 export GIT_AUTHOR_NAME=Sallyport GIT_AUTHOR_EMAIL=sallyport@localhost
@@ -26,8 +36,20 @@ tree_of() { git rev-parse "\${1:-${EMPTY_TREE}}^{tree}"; }
 snapshot ${OWN_FOLDER}/index
 tree=$(git write-tree --missing-ok)
 
+# Whether a commit is the host's, with nothing of the agent's before it. The branches that the runner pushes don't count.
+is_hosts() {
+  [ -z "$(agents_git for-each-ref --format='%(objectname) %(refname)' refs/remotes |
+    awk -v ours="refs/remotes/origin/$prefix" -v has="$prefix" '!has || index($2, ours) != 1 { print "^" $1 }' |
+    git rev-list -1 --stdin "$1" \${commit:+"^$commit"})" ]
+}
+
+# Looking at another commit or branch is no wish to turn the session's branch into it.
+away=
+if [ -n "$head" ] && [ "$head" != "$commit" ] && [ "$head_branch" != "refs/heads/$branch" ] &&
+  [ "$(tree_of "$head")" = "$tree" ] && is_hosts "$head"; then away=away; fi
+
 # After a rebase or a merge the patch starts from the newer commit of the host's, so that it holds none of the host's.
-if [ -n "$head" ] && [ "$head" != "$commit" ]; then
+if [ -n "$head" ] && [ "$head" != "$commit" ] && [ -z "$away" ]; then
   for upstream in \${base:+refs/sallyport/base "refs/remotes/origin/$base"} \${branch:+"refs/remotes/origin/$branch"}; do
     shared=$(git merge-base "$(agents_ref "$upstream")" "$head" 2>/dev/null) || continue
     if precedes "$shared" "$commit"; then continue; fi
@@ -37,6 +59,7 @@ fi
 
 # The commit that uncommitted changes go on top of. The pushed branch only grows, unless the agent rewrote its history.
 find_parent() {
+  if [ -n "$away" ]; then parent=$head; return; fi
   parent=$commit
   if [ -n "$head" ] && precedes "$commit" "$head"; then parent=$head; fi
   has_commit "$pushed" && precedes "$commit" "$pushed" && ! precedes "$pushed" "$head" || return 0
@@ -54,7 +77,7 @@ find_parent() {
 # The session's own large files go where they are saved with it, and uploaded from.
 keep_large_files() {
   rm -rf ${LFS_FOLDER}.new; mkdir ${LFS_FOLDER}.new
-  git rev-list --objects --no-object-names --missing=allow-any $tip $head \${commit:+"^$commit"} | git cat-file --batch-check |
+  git rev-list --objects --no-object-names --missing=allow-any $tip $head $aside \${commit:+"^$commit"} | git cat-file --batch-check |
     awk '$2 == "blob" && $3 <= ${POINTER_BYTES} { print $1 }' | git cat-file --batch |
     sed -nE 's|^oid sha256:(([0-9a-f]{2})([0-9a-f]{2})[0-9a-f]{60})$|.git/lfs/objects/\\2/\\3/\\1|p' | while read -r file; do
       [ -f "$file" ] || continue
@@ -65,27 +88,40 @@ keep_large_files() {
   rm -r ${LFS_FOLDER}.new
 }
 
-tip=$(sed -n "s/^$commit $tree $head //p" ${SAVED_FOLDER}/packed 2>/dev/null || true)
+# Work that the agent has put aside is saved too: its other branches, and its stashes.
+branches=$(agents_git for-each-ref --format='%(objectname) %(refname)' refs/heads | while read -r id ref; do
+  [ "$ref" = "$head_branch" ] || is_hosts "$id" || echo "$id $ref"
+done)
+aside=$({ echo "$branches" | cut -d ' ' -f 1; cut -d ' ' -f 2 .git/logs/refs/stash 2>/dev/null || true; } | while read -r id; do
+  if has_commit "$id"; then echo "$id"; fi
+done)
+state="$commit $tree $head $away\${aside:+$(echo "$branches $aside" | git hash-object --stdin)}"
+
+tip=$(sed -n "s/^$state //p" ${SAVED_FOLDER}/packed 2>/dev/null || true)
 if [ -z "$tip" ]; then
   rm -f ${PATCH_FILE}
   find_parent
   if [ "$(tree_of "$parent")" = "$tree" ]; then tip=$parent; else tip=$(git commit-tree \${parent:+-p "$parent"} "$tree"); fi
-  if [ "$tip" = "$commit" ] && [ "$head" = "$commit" ]; then
+  if [ "$tip" = "$commit" ] && [ "$head" = "$commit" ] && [ -z "$aside" ]; then
     rm -rf ${SAVED_FOLDER}
   else
     mkdir -p ${SAVED_FOLDER}
-    printf '%s\\n' $tip $head \${commit:+"^$commit"} | git pack-objects -q --revs --stdout --missing=allow-any > ${OWN_FOLDER}/new
+    if has_commit "$pushed"; then aside="$aside $pushed"; fi
+    echo "$branches" > ${BRANCHES_FILE}
+    cat .git/logs/refs/stash > ${STASHES_FILE} 2>/dev/null || true
+    printf '%s\\n' $tip $head $aside \${commit:+"^$commit"} | git pack-objects -q --revs --stdout --missing=allow-any > ${OWN_FOLDER}/new
     mv ${OWN_FOLDER}/new ${PACK_FILE}
     [ ! -d .git/lfs/objects ] || keep_large_files
     # The commit of an unfinished turn is made again by the turn that finishes it, under that one's message.
-    if [ -n "$is_finished" ]; then echo "$commit $tree $head $tip"; fi > ${SAVED_FOLDER}/packed
+    if [ -n "$is_finished" ]; then echo "$state $tip"; fi > ${SAVED_FOLDER}/packed
   fi
 fi
 if [ ! -f ${PATCH_FILE} ]; then
   git diff-tree -r --patch --binary --full-index "\${commit:-${EMPTY_TREE}}" "$tree" > ${OWN_FOLDER}/new
   mv ${OWN_FOLDER}/new ${PATCH_FILE}
 fi
-printf '%s\\n' "$commit" "$tree" "$tip" "$head" "\${head_branch#refs/heads/}" "$(install_hash "$tree")"
+printf '%s\\n' "$commit" "$tree" "$tip" "$head" "\${head_branch#refs/heads/}" "$(install_hash "$tree")" "$away"
+head -n 20 "$GIT_DIR/left-out"
 
 [ ! -f .gitmodules ] || git ls-files --stage | sed -n 's/^160000 .*\t//p' | while IFS= read -r path; do
   index=$PWD/$path/$(sed -n 's/^gitdir: //p' "./$path/.git" 2>/dev/null)/index || continue
@@ -98,8 +134,10 @@ done
 export interface Captured {
   checkout: Checkout;
   installHash: string;
-  /** Their edits are in neither the patch nor the commits. */
-  editedSubmodules: string[];
+  /** The agent has checked out another of the host's commits, and changed nothing there. That is no change to deliver. */
+  isAway: boolean;
+  /** Edited submodules, nested repositories and unreadable files. They are in neither the patch nor the commits. */
+  leftOut: string[];
 }
 
 /** `message` is absent if the turn did not finish. `isLive`: the agent's processes have not been stopped. */
@@ -110,7 +148,7 @@ export async function capture(
   { message, isLive }: { message?: string; isLive: boolean },
 ): Promise<Captured> {
   const { pushed } = checkout;
-  const [commit, tree, tip, head, branch, installHash, ...submodules] = await runScript(shell, {
+  const [commit, tree, tip, head, branch, installHash, away, ...leftOut] = await runScript(shell, {
     script: CAPTURE,
     input: `${message ?? "Unfinished work"}\n`,
     variables: {
@@ -118,6 +156,7 @@ export async function capture(
       commit: checkout.commit,
       branch: checkout.branch,
       base: checkout.base,
+      prefix: config.push?.prefix,
       pushed: pushed?.commit,
       // A session that was saved without it last pushed at the end of its last turn.
       pushed_head: pushed?.head ?? checkout.changes?.head,
@@ -132,6 +171,7 @@ export async function capture(
       changes: changesSchema.parse({ tree, tip, head, branch }),
     },
     installHash: z.string().max(40).parse(installHash),
-    editedSubmodules: submodules.filter(Boolean),
+    isAway: away === "away",
+    leftOut: leftOut.filter(Boolean),
   };
 }

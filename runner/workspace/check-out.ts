@@ -4,6 +4,7 @@ import { SallyportError } from "#protocol/errors.ts";
 import { GIT_PROXY_URL, withRealUrls } from "../egress/git/access.ts";
 import { repoVariables } from "./fetch.ts";
 import {
+  BRANCHES_FILE,
   EMPTY_TREE,
   GIT_PRELUDE,
   LFS_FOLDER,
@@ -13,6 +14,7 @@ import {
   SAVED_FOLDER,
   ScriptFailure,
   type Shell,
+  STASHES_FILE,
 } from "./shell.ts";
 import type { Checkout } from "./state.ts";
 
@@ -60,6 +62,9 @@ submodules() {
 within=
 target=\${tip:-$commit}
 if [ -n "$tip" ] && [ -f ${PACK_FILE} ]; then git index-pack --stdin < ${PACK_FILE} >/dev/null; else rm -rf ${SAVED_FOLDER}; fi
+# The agent may have gone further back in history than this checkout reaches.
+is_whole() { git rev-list --quiet --objects \${sparse:+--missing=allow-promisor} $tip $head --not --all 2>/dev/null; }
+if [ -n "$tip" ] && [ -s .git/shallow ] && ! is_whole; then git fetch -q --no-recurse-submodules --unshallow origin; fi
 for file in ${LFS_FOLDER}/*; do
   [ -f "$file" ] || break
   folder=.git/lfs/objects/$(echo "\${file##*/}" | sed -E 's|(..)(..).*|\\1/\\2|')
@@ -78,6 +83,8 @@ elif [ "$(git rev-parse -q --verify HEAD)" != "$target" ] || [ -s $problems ]; t
     git checkout-index -f -z --stdin --ignore-skip-worktree-bits
   large_files
   submodules
+  # This commit may not ignore all that the install left.
+  untracked_rules >> .git/info/exclude
 fi
 
 if [ -z "$tip" ]; then
@@ -99,6 +106,15 @@ else
 fi
 # The branch of the prepared workspace would lag behind the host's, and mislead.
 [ -z "$was_on" ] || [ "$was_on" = "refs/heads/$head_branch" ] || git update-ref -d "$was_on"
+if [ -n "$branch" ]; then
+  git config "branch.$branch.remote" origin
+  git config "branch.$branch.merge" "refs/heads/$branch"
+fi
+[ ! -f ${BRANCHES_FILE} ] || while read -r id ref; do git update-ref "$ref" "$id" 2>/dev/null || true; done < ${BRANCHES_FILE}
+if [ -s ${STASHES_FILE} ] && git update-ref refs/stash "$(tail -n 1 ${STASHES_FILE} | cut -d ' ' -f 2)" 2>/dev/null; then
+  mkdir -p .git/logs/refs
+  cp ${STASHES_FILE} .git/logs/refs/stash
+fi
 
 printf '%s\\n' "$(install_hash "$target")"
 [ ! -f $problems ] || cut -c 1-400 $problems

@@ -2,12 +2,10 @@
 import type { RepoConfig } from "#protocol/config/workspace.ts";
 import { AUTO_INSTALL } from "./auto-install.ts";
 import { repoVariables } from "./fetch.ts";
-import { OWN_FOLDER, runScript, ScriptFailure, type Shell } from "./shell.ts";
-import { OWN_GIT, SETUP_TREES } from "./snapshot-script.ts";
+import { MAX_FILE_RULES, OWN_FOLDER, runScript, ScriptFailure, type Shell } from "./shell.ts";
+import { INSTALLED_FILES, OWN_GIT, SETUP_TREES } from "./snapshot-script.ts";
 
 const INDEX = `${OWN_FOLDER}/index-before`;
-/** Past this many new files, whole new folders are ignored, since git tries every rule on every file. */
-const MAX_FILE_RULES = 500;
 
 const BEFORE = `${OWN_GIT}
 snapshot ${INDEX}
@@ -16,11 +14,16 @@ snapshot ${INDEX}
 /** New files become ignored. Changes to tracked files are undone after `install`, and noted after `setup`. */
 const AFTER = `${OWN_GIT}
 export GIT_INDEX_FILE=${INDEX}
-new_files() { git -c core.quotePath=false ls-files --others --exclude-standard "$@" | sed '/^"/d; s/[][\\\\*? ]/\\\\&/g; s|^|/|'; }
-new_files > "$GIT_DIR/new"
-[ "$(wc -l < "$GIT_DIR/new")" -le ${MAX_FILE_RULES} ] || new_files --directory --no-empty-directory > "$GIT_DIR/new"
+if [ -n "$undo" ]; then
+  # The install's own files are noted as it leaves them, unless the agent has made one its own.
+  git ls-files -z --others --exclude-standard > "$GIT_DIR/made"
+  [ "$(tr -cd '\\0' < "$GIT_DIR/made" | wc -c)" -le ${MAX_FILE_RULES} ] || : > "$GIT_DIR/made"
+  GIT_INDEX_FILE=${INSTALLED_FILES} git ls-files -z --modified | xargs -0 -r sh -c '
+    for path; do [ -n "$(git --literal-pathspecs ls-files -- "$path")" ] || printf "%s\\0" "$path"; done' sh >> "$GIT_DIR/made"
+  GIT_INDEX_FILE=${INSTALLED_FILES} git update-index -z --add --remove --replace --info-only --stdin < "$GIT_DIR/made" || true
+fi
 mkdir -p .git/info
-tee -a .git/info/exclude < "$GIT_DIR/new" >> "$GIT_DIR/info/exclude"
+untracked_rules | tee -a .git/info/exclude >> "$GIT_DIR/info/exclude"
 
 rm -f ${SETUP_TREES}
 git ls-files -z --modified > "$GIT_DIR/changed"

@@ -7,7 +7,7 @@ import { DEFAULT_INSTALL_FILES } from "./auto-install.ts";
 import { GIT_PRELUDE, runScript, ScriptFailure, type Shell } from "./shell.ts";
 import { branchIfAny, type Checkout, objectIdIfAny } from "./state.ts";
 
-/** Prints the commit, its branch, the hash of its install files, and "submodules" if it has any. */
+/** Prints the commit, its branch, and the hash of its install files. */
 const FETCH = `${GIT_PRELUDE}
 if [ ! -f .git/sallyport/configured ]; then
   git init -q --template=
@@ -81,14 +81,12 @@ if [ -n "$commit" ] && [ -n "$shortened" ]; then
 fi
 
 printf '%s\\n' "$commit" "$branch" "$(install_hash "$commit")"
-[ -z "$commit" ] || [ -z "$(git ls-tree "$commit" .gitmodules)" ] || echo submodules
 `;
 
 const fetchedSchema = z.object({
   commit: objectIdIfAny,
   branch: branchIfAny,
   installHash: z.string().max(40),
-  hasSubmodules: z.boolean(),
 });
 export type Fetched = z.infer<typeof fetchedSchema>;
 
@@ -122,8 +120,8 @@ export async function fetchCommit(shell: Shell, config: RepoConfig, wanted: Want
     is_clone: isClone,
   };
   try {
-    const [commit, branch, installHash, submodules] = await runScript(shell, { script: FETCH, variables });
-    return fetchedSchema.parse({ commit, branch, installHash, hasSubmodules: submodules === "submodules" });
+    const [commit, branch, installHash] = await runScript(shell, { script: FETCH, variables });
+    return fetchedSchema.parse({ commit, branch, installHash });
   } catch (error) {
     if (!(error instanceof ScriptFailure)) throw error;
     const hint = "Check the ref, and that `workspace.token_env` names a token that may read the repository.";

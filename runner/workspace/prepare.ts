@@ -16,7 +16,7 @@ export interface Preparation extends Installer {
   agentId: string;
   /** A hash of all that could make one agent's install differ from another's, the repository's files aside. */
   settings: string;
-  /** Every repository that the agent may fetch. They decide which submodules are checked out. */
+  /** Every repository that the agent may fetch. Submodules and the install may have brought in any of them. */
   listed: string[];
 }
 
@@ -26,9 +26,9 @@ export function cloneKey({ config }: Preparation): string {
 
 /** The prepared workspace that was last found to be up to date. */
 export function newestPrepared({ cache, settings, listed }: Preparation): CacheEntry | undefined {
-  const usable = [cacheKey(settings), cacheKey(settings, listed)];
+  const usable = cacheKey(settings, listed);
   return cache.entries
-    .filter((entry) => entry.kind === "prepared" && usable.includes(entry.settings))
+    .filter((entry) => entry.kind === "prepared" && entry.settings === usable)
     .sort((a, b) => b.checkedAt - a.checkedAt)[0];
 }
 
@@ -91,10 +91,8 @@ export function prepare(preparation: Preparation, audience: Audience): Promise<C
   const { cache, config } = preparation;
   return cache.locked(cloneKey(preparation), async () => {
     const { clone, fetched } = await updateClone(preparation, audience);
-    const { commit, branch, installHash, hasSubmodules } = fetched;
-    const settings = hasSubmodules
-      ? cacheKey(preparation.settings, preparation.listed)
-      : cacheKey(preparation.settings);
+    const { commit, branch, installHash } = fetched;
+    const settings = cacheKey(preparation.settings, preparation.listed);
     const key = cacheKey("prepared", settings, installHash);
     const installed = await cache.get(key);
     if (installed && installed.commit === commit && installed.branch === branch) {

@@ -159,7 +159,15 @@ export async function pushCheckout(
   const { repo, commit, changes } = checkout;
   let { pushed } = checkout;
   const tip = changes?.tip;
-  if (!push || !tip || tip === commit || tip === (pushed?.undone ?? pushed?.commit)) return pushed;
+  if (!push || !tip || tip === (pushed?.undone ?? pushed?.commit)) return pushed;
+  if (tip === commit) {
+    if (pushed)
+      notify(
+        context,
+        `The checkout has no changes now. What was pushed is still on the branch ${push.prefix}${pushed.suffix}.`,
+      );
+    return pushed;
+  }
   let failure = "The changes could not be pushed";
   try {
     pushed = await pushChanges(context, push.prefix, checkout, tip);

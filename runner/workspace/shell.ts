@@ -9,12 +9,18 @@ import { withRealUrls } from "../egress/git/access.ts";
 const KEPT_CHARS = 8000;
 const QUOTED_CHARS = 1200;
 
+/** Past this many untracked files, whole folders are ignored, since git tries every rule on every file. */
+export const MAX_FILE_RULES = 500;
+
 /** The runner's own files in a checkout. */
 export const OWN_FOLDER = `${PATHS.workspace}/.git/sallyport`;
 /** All of a checkout that goes into a session's layers: the commits and large files that its host lacks. */
 export const SAVED_FOLDER = `${OWN_FOLDER}/saved`;
 export const PACK_FILE = `${SAVED_FOLDER}/changes.pack`;
 export const LFS_FOLDER = `${SAVED_FOLDER}/lfs`;
+/** The agent's other branches, one on each line, and the log of its stashes. */
+export const BRANCHES_FILE = `${SAVED_FOLDER}/branches`;
+export const STASHES_FILE = `${SAVED_FOLDER}/stashes`;
 /** Git knows this tree in every repository. */
 export const EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
 
@@ -41,6 +47,14 @@ install_hash() (
   set -f; IFS=$newline
   git diff-tree -r ${EMPTY_TREE} "\${1:-${EMPTY_TREE}}" -- $install_files | git hash-object --stdin
 )
+
+# Prints ignore rules for the files that are neither tracked nor ignored.
+untracked_rules() {
+  untracked() { git -c core.quotePath=false ls-files --others --exclude-standard "$@" | sed '/^"/d; s/[][\\*? ]/\\&/g; s|^|/|'; }
+  rules=$(untracked)
+  [ "$(printf '%s\\n' "$rules" | wc -l)" -le ${MAX_FILE_RULES} ] || rules=$(untracked --directory --no-empty-directory)
+  [ -z "$rules" ] || printf '%s\\n' "$rules"
+}
 `;
 
 /** A container to run scripts in, and the transcript that hears of them. */

@@ -6,6 +6,8 @@ import { GIT_PRELUDE, OWN_FOLDER } from "./shell.ts";
 export const PLACED_GUIDE = `${OWN_FOLDER}/guide.md`;
 /** The ignore rules that hide the guide, and the links to a recipe's files, from the agent's own git. */
 export const PLACED_RULES = `${OWN_FOLDER}/placed`;
+/** An index of the untracked files that `install` made. They are ignored for as long as they are unchanged. */
+export const INSTALLED_FILES = `${OWN_FOLDER}/index-installed`;
 /** The trees before and after `setup`, if it changed tracked files. */
 export const SETUP_TREES = `${OWN_FOLDER}/setup-trees`;
 
@@ -15,9 +17,10 @@ export const SETUP_TREES = `${OWN_FOLDER}/setup-trees`;
  */
 export const OWN_GIT = `${GIT_PRELUDE}
 [ -d .git/objects ] || { echo "the .git folder is gone" >&2; exit 1; }
-agents_ref() { (unset GIT_DIR; git --git-dir=.git rev-parse -q --verify "$1^{commit}" 2>/dev/null || true); }
+agents_git() { git --git-dir=.git "$@" 2>/dev/null || true; }
+agents_ref() { agents_git rev-parse -q --verify "$1^{commit}"; }
 head=$(agents_ref HEAD)
-head_branch=$(git --git-dir=.git symbolic-ref -q HEAD 2>/dev/null || true)
+head_branch=$(agents_git symbolic-ref -q HEAD)
 
 export GIT_DIR=${OWN_FOLDER}/git GIT_OBJECT_DIRECTORY="$PWD/.git/objects" GIT_WORK_TREE="$PWD"
 rm -rf "$GIT_DIR"
@@ -40,10 +43,37 @@ echo "ref: refs/heads/none" > "$GIT_DIR/HEAD"
   done
 } > "$GIT_DIR/info/exclude" 2>/dev/null
 
-# Brings $GIT_INDEX_FILE up to the working folder. \`git add\` would run a nested repository's commands.
+list_changes() { git ls-files -z --modified --others --exclude-standard > "$GIT_DIR/paths"; }
+
+# Git calls a file modified if it was committed against its attributes, with CRLF or outside Git LFS. One that is just
+# as git checks it out is not.
+pass_over_unconverted() {
+  {
+    git ls-files -z --modified --eol | xargs -0 -r sh -c '
+      for line; do case $line in i/crlf* | i/mixed*) printf "%s\\0" "\${line#*\t}" ;; esac; done' sh
+    git ls-files -z --modified ':(attr:filter=lfs)'
+  } | xargs -0 -r sh -c '
+    for path; do
+      if git cat-file --filters ":0:$path" 2>/dev/null | cmp -s - "./$path" &&
+        [ -z "$(git --literal-pathspecs diff-files --summary -- "$path")" ]; then printf "%s\\0" "$path"; fi
+    done' sh | git update-index -z --assume-unchanged --stdin
+}
+
+# Brings $GIT_INDEX_FILE up to the working folder. \`git add\` would run a nested repository's commands. Those, and files
+# that cannot be read, are named in $GIT_DIR/left-out.
 update_index() {
-  git ls-files -z --modified --others --exclude-standard > "$GIT_DIR/paths"
-  [ ! -s "$GIT_DIR/paths" ] || git update-index -z --add --remove --replace --stdin < "$GIT_DIR/paths"
+  : > "$GIT_DIR/left-out"
+  list_changes
+  if [ -s "$GIT_DIR/paths" ] && [ -n "$(git check-attr -z --all --stdin < "$GIT_DIR/paths" | head -c 1)" ]; then
+    pass_over_unconverted
+    list_changes
+  fi
+  [ ! -f ${INSTALLED_FILES} ] || GIT_INDEX_FILE=${INSTALLED_FILES} git ls-files -z --modified >> "$GIT_DIR/paths"
+  [ ! -s "$GIT_DIR/paths" ] || xargs -0 sh -c '
+    for path; do
+      if [ "\${path%/}" != "$path" ] || { [ -f "$path" ] && [ ! -L "$path" ] && [ ! -r "$path" ]; }
+      then printf "%s\\n" "$path" >> "$GIT_DIR/left-out"; else printf "%s\\0" "$path"; fi
+    done' sh < "$GIT_DIR/paths" | git update-index -z --add --remove --replace --stdin
 }
 
 # Makes the index $1 hold the agent's work: the working folder, less what \`setup\` did to tracked files that the agent

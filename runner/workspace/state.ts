@@ -30,6 +30,8 @@ const pushedSchema = z.object({
   head: objectIdIfAny,
   /** Where the branch is instead, after `!undo` has gone back behind a push. */
   undone: objectIdIfAny,
+  /** The session's layers lack `commit`, so only the disk that pushed it can add to this branch. */
+  isUnsaved: z.boolean().optional(),
   pullRequest: z.string().max(512).optional(),
 });
 export type Pushed = z.infer<typeof pushedSchema>;

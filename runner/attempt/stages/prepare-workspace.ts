@@ -18,6 +18,9 @@ export interface Workspace {
   disk: DiskState;
 }
 
+/** `setup` has failed on the session's own disk, perhaps over what it left there the last time. */
+export class NeedsCleanDisk extends Error {}
+
 /** Gives the hash of the install files that are now in the working folder. */
 async function fillCheckout(context: AttemptContext, container: AgentContainer, repo: TakenRepo): Promise<string> {
   const { config, checkout } = repo;
@@ -57,7 +60,7 @@ async function installHere(context: AttemptContext, { disk }: AgentContainer, re
 }
 
 /** Once the agent has changed files, a failure may be its own doing, and only it can put that right. */
-async function setUp(context: AttemptContext, { container, repo }: Taken): Promise<void> {
+async function setUp(context: AttemptContext, { container, repo, holdsSession }: Taken): Promise<void> {
   const { setup, setup_timeout_ms = 0 } = repo?.config ?? container.blueprint.agent.workspace ?? {};
   if (!setup) return;
   context.limit(
@@ -70,6 +73,7 @@ async function setUp(context: AttemptContext, { container, repo }: Taken): Promi
     await runCommand({ sandbox: container.sandbox, emit: context.emit }, repo?.config, "setup", setup);
   } catch (error) {
     if (!(error instanceof ScriptFailure)) throw error;
+    if (holdsSession && repo?.disk.session?.isSaved) throw new NeedsCleanDisk();
     const message = `workspace.setup failed: ${messageOf(error).slice(-900)}`;
     if (repo ? repo.isResumed : context.job.session?.saved) notify(context, message);
     else throw new SallyportError("workspace_error", message, "Its output is in the run's transcript.");

@@ -71,8 +71,10 @@ async function takeResumed(
   const { container, disk } = kept ?? (await lease.takeCopy(config, context, { orUninstalled: true }));
   container.open(egress);
   const shell = { sandbox: container.sandbox, emit: context.emit };
-  if (!kept) await fetchCommit(shell, config, { base: checkout.base, pinned: checkout });
-  return { container, holdsSession: kept !== undefined, disk, checkout };
+  if (kept) return { container, holdsSession: true, disk, checkout };
+  await fetchCommit(shell, config, { base: checkout.base, pinned: checkout });
+  const pushed = checkout.pushed?.isUnsaved ? undefined : checkout.pushed;
+  return { container, holdsSession: false, disk, checkout: { ...checkout, pushed } };
 }
 
 export async function takeContainer(

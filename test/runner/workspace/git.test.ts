@@ -1,4 +1,5 @@
 /** Git as people use it, with real git and Git LFS in the container and a real git server. */
+import { writeFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { type GitServer, lfsPointer, startGitServer, type TestRepo } from "#test/support/git-server.ts";
 import { type Stack, startStack } from "#test/support/stack.ts";
@@ -226,6 +227,19 @@ describe("what set-up leaves is not the agent's work", () => {
     expect((await appliedTo(repo, await say("mkdir -p out; echo mine > out/mine"))).changed).toEqual(["A\tout/mine"]);
   });
 
+  test("a file that the install made is the agent's once it edits it", async () => {
+    const repo = git.createRepo("acme/unlocked", { "package.json": files["package.json"] });
+    const run = await sessionOn(repo, {}, "installer")("echo >> package-lock.json");
+    expect((await appliedTo(repo, run)).changed).toEqual(["A\tpackage-lock.json"]);
+  });
+
+  test("nor is it on a ref that does not ignore it", async () => {
+    const repo = git.createRepo("acme/unignored", files);
+    const ref = repo.git("rev-parse", "main");
+    repo.commit({ ".gitignore": "out/\n" });
+    expect(await sessionOn(repo, { ref }, "installer")("cat out/made")).toMatchObject({ text: "x", artifacts: [] });
+  });
+
   test("the agent sees what setup did, and a file that it then edits or commits is its own", async () => {
     const repo = git.createRepo("acme/owned", files);
     const run = await sessionOn(
@@ -237,6 +251,60 @@ describe("what set-up leaves is not the agent's work", () => {
     expect(run.text).toBe("1");
     expect((await appliedTo(repo, run)).changed).toEqual(["M\tnotes", "M\tpackage-lock.json"]);
   });
+});
+
+test("files that were committed against their attributes are no change, until the agent edits one", async () => {
+  const files = { "a.bat": "crlf\r\n", "b.bat": "mixed\r\nends\n", "whole.bin": "whole\n" };
+  const repo = git.createRepo("acme/unconverted", files);
+  const copy = repo.clone();
+  writeFileSync(`${copy.dir}/.gitattributes`, "*.bat text eol=crlf\n*.bin filter=lfs -text\n");
+  copy.git("add", ".gitattributes");
+  copy.git("commit", "--message", "Attributes");
+  copy.git("push", "origin", "HEAD:main");
+  const say = sessionOn(repo);
+  expect(await say("touch *")).toMatchObject({ artifacts: [], notices: [] });
+  await say("echo more >> a.bat");
+  expect(repo.git("diff", "--name-only", "main", branchesOf(repo)[0])).toBe("a.bat");
+});
+
+test("branches and stashes that are put aside come back on another disk, and `git pull` works", async () => {
+  const repo = git.createRepo("acme/aside", { "a.txt": "a\n" });
+  const say = sessionOn(repo);
+  await say(`git switch -qc fix; echo fix > a.txt; git commit -qam Fix; git switch -q main
+    for word in one two; do echo $word > a.txt; git stash -q; done`);
+  await forgetWorkspaces(stack);
+  repo.commit({ theirs: "theirs\n" });
+  const run = await say("git show fix:a.txt stash@{1}:a.txt stash@{0}:a.txt; git pull -q --rebase; cat theirs");
+  expect(run).toMatchObject({ text: "fix\none\ntwo\ntheirs", artifacts: [] });
+  expect(branchesOf(repo)).toEqual([]);
+});
+
+test("looking at an old commit pushes nothing, and can be gone on from, however far back it is", async () => {
+  const repo = git.createRepo("acme/looking", { "a.txt": "a\n" });
+  addCommits(repo, 60);
+  repo.commit({ newest: "n\n" });
+  const say = sessionOn(repo);
+  await say("echo mine > mine; git add mine; git commit -qm Mine");
+  const refs = repo.git("for-each-ref");
+  expect(await say("git fetch -q --unshallow; git checkout -q HEAD~56")).toMatchObject({ artifacts: [], notices: [] });
+  await forgetWorkspaces(stack);
+  expect((await say("git log -1 --format=%s; git switch -q main; cat mine")).text).toBe("Filler 5\nmine");
+  expect(repo.git("for-each-ref")).toBe(refs);
+  expect((await say("git reset -q --hard origin/main")).notices).toEqual([
+    expect.stringContaining("still on the branch"),
+  ]);
+});
+
+test("what cannot be read is named and costs nothing else, and a lost .git loses no saved turn", async () => {
+  const repo = git.createRepo("acme/unreadable", { "a.txt": "a\n" });
+  const say = sessionOn(repo);
+  const first = await say("echo work > work; echo x > locked; chmod 0 locked; git init -q nested; echo x > nested/x");
+  expect((await appliedTo(repo, first)).changed).toEqual(["A\twork"]);
+  expect(first.notices[0]).toMatch(/leave out .*: locked, nested\/$/);
+  expect((await say("rm -rf .git; echo late > late")).notices).toEqual([expect.stringContaining("could not be read")]);
+  expect((await say("cat late")).text).toBe("late");
+  await forgetWorkspaces(stack);
+  expect((await say("cat work; git status --short")).text).toBe("work\n?? work");
 });
 
 test("a renamed repository is followed if its new name is listed, and named if it is not", async () => {

@@ -50,6 +50,7 @@ beforeAll(async () => {
     config: [
       shellAgent("coder", wild),
       shellAgent("twin", wild),
+      shellAgent("wider", workspaceOf(`"${git.url}/acme/*", "${git.url}/private/*"`)),
       shellAgent("trusted", secrets + wild),
       shellAgent("live", `lifetime = "session"\n${wild}`),
       shellAgent("ahead", workspaceOf(table, 'setup = "echo shared > /tmp/setup"')).replace("warm = 0", "warm = 1"),
@@ -154,6 +155,14 @@ describe("a cache never carries one run into another", () => {
     await stack.runner.workspaces.prepare({ agent: "coder", repo: repo.url });
     expect((await on(repo)(look)).text).toBe("1\n1\nversion\nmain");
     expect(installsOf("apart")).toEqual(["1", "pr", "edited"]);
+  });
+
+  test("nor a repository that only another agent may fetch", async () => {
+    git.createRepo("private/lib", { "secret.txt": "private\n" });
+    const fetchLib = 'git clone -q "$(git remote get-url origin | sed s,acme/lender,private/lib,)" deps/lib || true';
+    const repo = git.createRepo("acme/lender", filesOf("lender", fetchLib));
+    expect((await on(repo, { agent: "wider" })("cat deps/lib/secret.txt")).text).toBe("private");
+    expect((await on(repo)("ls deps")).text).toBe("version");
   });
 
   test("nor a secret: an install never has a value, and a session's disk that holds one is not kept", async () => {

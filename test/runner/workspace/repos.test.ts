@@ -24,7 +24,7 @@ beforeAll(async () => {
       shellAgent("coder", workspace("")),
       shellAgent(
         "large",
-        workspace(`, depth = 1, sparse = ["./src/"], setup = "mkdir build; cat src/x > build/ready"`),
+        workspace(`, depth = 1, sparse = ["./src/"], setup = "mkdir build && cat src/x > build/ready"`),
       ),
       shellAgent("pusher", workspace(`, push = { prefix = "agent/" }`), "artifact-cli"),
       shellAgent("locked-out", `workspace = { token_env = "WRONG_TOKEN", repos = ["${app.url}"] }`),
@@ -122,9 +122,10 @@ test("depth, sparse and setup suit a large repository, and changes outside the s
   );
   expect(first.text).toBe("1\nx\n2");
   expect(first.notices).toEqual([]);
-  await forgetWorkspaces(stack);
+  // Its `setup` fails on a disk that it has run on before, so this turn starts from the saved layers.
   const second = await turn(stack, "large", "cat build/ready docs/y docs/new; echo w > src/w", session);
   expect(second.text).toBe("edited\noutside\nnew");
+  expect(second.notices).toEqual([]);
   expect((await applied(second)).changed).toEqual(["A\tdocs/new", "M\tdocs/y", "A\tsrc/w", "M\tsrc/x"]);
 });
 

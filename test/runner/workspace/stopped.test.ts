@@ -19,6 +19,7 @@ beforeAll(async () => {
     env: telegram.env,
     runnerEnv: { GIT_TOKEN: git.token },
     config: [
+      "limits = { session_bytes = 1_000_000 }\n",
       `identities = [{ id = "ada", aliases = [{ channel = "telegram", id = "${ADA}" }] }]\n`,
       'routing = [{ identity = "ada", default_agent = "keeper" }]\n',
       shellAgent("keeper", `on_stop = "keep"\n${workspace}`, "artifact-cli"),
@@ -102,6 +103,21 @@ test.each([
   expect((await appliedTo(repo, run)).changed).toEqual(["A\tmore", "A\tnote"]);
   expect(repo.git("for-each-ref")).toBe(pushed);
   expect((await turn(stack, "keeper", "cat note; test ! -e more", { session })).text).toBe("good");
+});
+
+test("work past the session's cap stays on its runner, and its push is not overwritten once that has gone", async () => {
+  const before = branchesOf(repo);
+  const say = (script: string) => turn(stack, "keeper", script, { session: "over" });
+  const pushed = () => branchesOf(repo).filter((name) => !before.includes(name));
+  await say("echo small > small");
+  const large = "echo '*.bin filter=lfs' > .gitattributes; head -c 1500000 /dev/urandom > large.bin";
+  expect((await say(large)).notices[0]).toContain("still on this runner");
+  expect((await say("wc -c < large.bin")).text).toBe("1500000");
+  const [branch] = pushed();
+  await forgetWorkspaces(stack);
+  expect((await say("test ! -e large.bin; cat small; echo other > other")).text).toBe("small");
+  expect(pushed()).toHaveLength(2);
+  expect(repo.git("ls-tree", "--name-only", branch)).toContain("large.bin");
 });
 
 test("!undo takes a turn back, on the pushed branch too, and !diff sends what is left", async () => {

@@ -1,0 +1,102 @@
+/** Takes a checkout's patch out of its container, after a turn that finished, was stopped or crashed. */
+import { z } from "zod";
+import { messageOf } from "#protocol/errors.ts";
+import { type Outcome, PATCH_NAME, type SavedSession } from "#protocol/job.ts";
+import type { AgentContainer } from "../agents/agent-container.ts";
+import type { Collected, SpooledArtifact } from "../files/artifacts.ts";
+import { Uploads } from "../files/transfers.ts";
+import { capture, type Captured, PATCH_FILE } from "../workspace/capture.ts";
+import { notify, ScriptFailure } from "../workspace/shell.ts";
+import type { AttemptContext } from "./context.ts";
+import { unlessEnded } from "./outcome.ts";
+import type { Workspace } from "./stages/prepare-workspace.ts";
+
+export const COLLECT_WITHIN_MS = 120_000;
+
+export type Files = Pick<Outcome, "artifacts" | "rejected_artifacts">;
+
+/** A checkout's changes, and its patch as a file of the run's. */
+export interface Changes extends Partial<Captured> {
+  /** Null if there are no changes. Undefined if it was not needed, or could not be had. */
+  patch?: SpooledArtifact | null;
+  collected: Collected;
+}
+
+/** The patch holds all of the session's changes. It is sent by a turn that altered them, and by one that was stopped. */
+export async function takeChanges(
+  context: AttemptContext,
+  container: AgentContainer,
+  { config, checkout: before }: Workspace,
+  { message, isLive = false, alwaysSend = false }: { message?: string; isLive?: boolean; alwaysSend?: boolean },
+): Promise<Changes> {
+  const { job, spool, emit } = context;
+  const changes: Changes = { collected: { artifacts: [], rejected: [] } };
+  const { sandbox } = container;
+  // A sparse checkout may have to fetch the old content of a file that the patch changes.
+  const egress = container.blueprint.egress.open({ emit, gitOnly: true });
+  container.open(egress);
+  try {
+    const { checkout, leftOut, isAway } = Object.assign(
+      changes,
+      await capture({ sandbox, emit }, config, before, { message, isLive }),
+    );
+    if (leftOut.length > 0) {
+      const kinds = "edits inside a submodule or a nested repository, and unreadable files";
+      notify(context, `The patch and the push leave out ${kinds}: ${leftOut.join(", ")}`);
+    }
+    if (isAway) return changes;
+    const isNew = checkout.changes?.tree !== before.changes?.tree || checkout.commit !== before.commit;
+    const isSent = isNew || alwaysSend;
+    if (!isSent && job.session?.saved?.patch !== undefined) return changes;
+
+    const size = (await sandbox.list(PATCH_FILE, 1)).entries[0]?.size;
+    if (!size) return { ...changes, patch: null };
+    const sendable = Math.min(job.limits.file_bytes, job.limits.total_file_bytes);
+    if (size <= Math.max(sendable, job.limits.session_bytes)) {
+      const { start: _, ...file } = await spool.add(await sandbox.readFile(PATCH_FILE), size);
+      changes.patch = { ...file, name: PATCH_NAME, type: "text/x-diff" };
+    }
+    if (isSent && size > sendable) throw new Error(`it is larger than the limit of ${sendable} bytes for a file`);
+    if (isSent && changes.patch) changes.collected.artifacts.push(changes.patch);
+  } catch (error) {
+    if (error instanceof ScriptFailure) {
+      const wayOut = "They are on this runner only. Ask the agent to repair the checkout, or undo the turn.";
+      notify(context, `This turn's changes could not be read: ${error.message.slice(-500)}\n${wayOut}`);
+    }
+    changes.collected.rejected.push({ name: PATCH_NAME, reason: messageOf(error) });
+  } finally {
+    await egress.close();
+  }
+  return changes;
+}
+
+/** A copy of the patch that lasts as long as the session, for `!diff`. */
+export async function storePatch(
+  { gateway, job, signal }: AttemptContext,
+  changes: Changes | undefined,
+): Promise<SavedSession["patch"]> {
+  if (!changes) return undefined;
+  const { patch, collected } = changes;
+  if (patch === null) return null;
+  if (!patch) return collected.rejected.length > 0 ? undefined : job.session?.saved?.patch;
+  const { name, type, size, sha256 } = patch;
+  const stored = await gateway.upload(job, "blobs/1", patch, signal).catch(() => undefined);
+  const blob = z.object({ id: z.string() }).safeParse(stored).data?.id;
+  return blob === undefined ? undefined : { name, type, size, sha256, blob };
+}
+
+/** After a crash the session stays as it was, and only the patch is taken, from a new container on the same disk. */
+export async function rescuePatch(
+  context: AttemptContext,
+  reopen: () => Promise<AgentContainer>,
+  workspace: Workspace,
+): Promise<Files | undefined> {
+  const rescue = async (): Promise<Files> => {
+    const { collected } = await takeChanges(context, await reopen(), workspace, {});
+    const uploads = new Uploads(context);
+    for (const patch of collected.artifacts) uploads.add(patch);
+    return uploads.finish(collected.rejected);
+  };
+  context.limit(COLLECT_WITHIN_MS, "sandbox_error", "The container did not hand over its files in time.");
+  return unlessEnded(rescue(), context).catch(() => undefined);
+}
