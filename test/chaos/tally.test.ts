@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { tallyChat, taskName } from "./tally.ts";
+import { isSessionWhole, tallyChat, taskName } from "./tally.ts";
 
 const answer = (turn: number, chat = "-1") => `answer ${taskName(chat, turn)}`;
 const succeeded = (turn: number, state = "sent") => ({ to: "", state, text: answer(turn), error: undefined });
@@ -22,4 +22,21 @@ test.each([
 ])("the tally, when %s", (_, claims, replies, broken) => {
   const counts = tallyChat({ id: "-1", messages: 2, claims, replies, started: [] });
   expect(counts).toMatchObject({ lost: 0, doubleRuns: 0, doubleReplies: 0, outOfOrder: 0, ...broken });
+});
+
+test("a request for approval that shows twice is a double reply", () => {
+  const chat = { id: "-1", messages: 2, claims: both, replies: [answer(0), answer(1)], started: [] };
+  expect(tallyChat({ ...chat, questions: ["May I?", "May I?"] }).doubleReplies).toBe(1);
+});
+
+test.each([
+  ["the turns that succeeded", [0, 2], true],
+  ["too few turns", [0], false],
+  ["a failed turn too", [0, 1, 2], false],
+  ["a turn twice", [0, 2, 2], false],
+  ["its turns in another order", [2, 0], false],
+  ["nothing that can be read", undefined, false],
+])("a session that holds %s", (_, turns, isWhole) => {
+  const held = turns?.map((turn) => taskName("-1", turn));
+  expect(isSessionWhole("-1", [succeeded(2), failed(), succeeded(0, "unknown")], held)).toBe(isWhole);
 });

@@ -1,42 +1,16 @@
 /** Compares what was sent with what the agent, the chat and the gateway each saw. */
-import type { SignedReceipt } from "#protocol/receipt.ts";
-import { hasEnded, type Run } from "#protocol/run.ts";
+import type { Claim } from "./claims.ts";
 import type { Cluster } from "./cluster.ts";
+import { isEnding, isQuestion } from "./telegram.ts";
 
 export const taskName = (chat: string, turn: number) => `chat${chat}_turn${turn}`;
-
-export async function allRuns({ gateway }: Cluster) {
-  const runs: Run[] = [];
-  for (let cursor: string | undefined; ;) {
-    const page = await gateway.client.listRuns({ limit: 200, cursor });
-    runs.push(...page.runs);
-    if (!page.next_cursor) return runs;
-    cursor = page.next_cursor;
-  }
-}
-
-/** The gateway's word on a run that has ended. */
-export interface Claim {
-  to: string | undefined;
-  state: string | undefined;
-  text: string;
-  error: string | undefined;
-}
-
-export async function claimsOf({ gateway }: Cluster, runs: Run[]) {
-  const claims: Claim[] = [];
-  for (const { id, text, error } of runs.filter(({ status }) => hasEnded(status))) {
-    const { receipt } = await gateway.client.request<SignedReceipt>("GET", `/api/runs/${id}/receipt`);
-    claims.push({ to: receipt.deliveries[0]?.to, state: receipt.deliveries[0]?.state, text, error: error?.code });
-  }
-  return claims;
-}
+export const turnOf = (text: string) => Number(/_turn(\d+)/.exec(text)?.[1]);
 
 const isAnswer = (text: string) => text.startsWith("answer ");
 const repeats = (tasks: string[]) => tasks.length - new Set(tasks).size;
 
 function stepsBack(tasks: string[]) {
-  const turns = tasks.map((task) => Number(/_turn(\d+)$/.exec(task)?.[1]));
+  const turns = tasks.map(turnOf);
   return turns.filter((turn, index) => index > 0 && turn < turns[index - 1]!).length;
 }
 
@@ -44,49 +18,71 @@ export interface Chat {
   id: string;
   /** How many were acknowledged. */
   messages: number;
-  claims: Claim[];
+  claims: Pick<Claim, "state" | "text" | "error">[];
   /** What the platform shows, and the tasks that the agent itself said it had started. */
   replies: string[];
   started: string[];
+  /** The requests for approval that the platform shows. */
+  questions?: string[];
 }
 
 /** No fault of a storm is lasting, so a delivery that the gateway gave up counts as lost. */
-export function tallyChat({ id, messages, claims, replies, started }: Chat) {
+export function tallyChat({ id, messages, claims, replies, started, questions = [] }: Chat) {
   const delivered = claims.filter(({ state }) => state === "sent" || state === "unknown");
   const sent = claims.filter(({ state }) => state === "sent");
   const [answers, notices] = [replies.filter(isAnswer), replies.filter((text) => !isAnswer(text))];
   const own = answers.filter((text) => text.startsWith(`answer chat${id}_`));
-  const unshown = sent.filter(({ error, text }) => !error && !own.includes(text)).length;
+  const [shown, claimed] = [new Set(own), new Set(claims.map(({ text }) => text))];
+  const unshown = sent.filter(({ error, text }) => !error && !shown.has(text)).length;
   const untold = Math.max(0, sent.filter(({ error }) => error).length - notices.length);
-  const unclaimed = own.filter((answer) => !claims.some(({ text }) => text === answer)).length;
+  const unclaimed = own.filter((answer) => !claimed.has(answer)).length;
   const surplusNotices = Math.max(0, notices.length - delivered.filter(({ error }) => error).length);
   return {
-    answered: new Set(own).size,
+    answered: shown.size,
     toldOfFailure: notices.length,
     lost: Math.max(0, messages - delivered.length) + unshown + untold,
     doubleRuns: repeats(started),
-    doubleReplies: repeats(own) + (answers.length - own.length) + unclaimed + surplusNotices,
+    doubleReplies: repeats(own) + (answers.length - own.length) + unclaimed + surplusNotices + repeats(questions),
     outOfOrder: stepsBack(started) + stepsBack(own),
     unknownDeliveries: delivered.length - sent.length,
+    answersNeverShown: delivered.filter(({ state, error, text }) => state === "unknown" && !error && !shown.has(text))
+      .length,
   };
 }
 
-/** `sent` has the number of acknowledged messages in each chat. */
-export function tally(cluster: Cluster, sent: Map<string, number>, claims: Claim[]) {
-  const chats = [...sent].map(([id, messages]) =>
-    tallyChat({
-      id,
-      messages,
-      claims: claims.filter(({ to }) => to === `telegram:${id}`),
-      replies: cluster.telegram
-        .in(id)
-        .map(({ text }) => text)
-        .filter((text) => !text.startsWith("No runner is online")),
-      started: cluster.started().filter((task) => task.startsWith(`chat${id}_`)),
-    }),
+/** Whether a session's file holds the turns that succeeded and no others, once each and in order. */
+export function isSessionWhole(id: string, claims: Chat["claims"], held: string[] | undefined) {
+  const turns = claims.filter(({ error }) => !error).map(({ text }) => turnOf(text));
+  return (
+    held?.join() ===
+    turns
+      .sort((a, b) => a - b)
+      .map((turn) => taskName(id, turn))
+      .join()
   );
-  return chats.reduce((sums, chat) => {
-    for (const name of Object.keys(sums)) sums[name] += chat[name];
-    return sums;
-  });
+}
+
+export function sumOf<Counts extends Record<string, number>>(all: Counts[]) {
+  const names = Object.keys(all[0]);
+  return Object.fromEntries(names.map((name) => [name, all.reduce((sum, one) => sum + one[name], 0)])) as Counts;
+}
+
+/** What a chat shows and its agent said, with the gateway's claims about it. */
+export function observeChats({ telegram, witness }: Cluster, plans: Pick<Chat, "id" | "messages">[], claims: Claim[]) {
+  const byChat = Map.groupBy(claims, ({ chat }) => chat);
+  return plans.map(({ id, messages }): Chat => ({
+    id,
+    messages,
+    claims: byChat.get(id) ?? [],
+    // A run's notices, such as the branch that it pushed, stand before its answer.
+    replies: telegram
+      .in(id)
+      .filter(isEnding)
+      .map(({ text }) => /^answer .*/ms.exec(text)?.[0] ?? text),
+    questions: telegram
+      .in(id)
+      .filter(isQuestion)
+      .map(({ text }) => text),
+    started: witness.startsIn(id).map(({ task }) => task),
+  }));
 }
