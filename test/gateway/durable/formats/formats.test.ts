@@ -40,10 +40,11 @@ function folderWith(state: Dump) {
 }
 
 async function open(stateDir: string) {
+  // Before the start, since the outbox may send as soon as the gateway is up.
+  telegram.messages = [];
   const gateway = await startGateway({ config: configFor(telegram), env: telegram.env, stateDir });
   onTestFinished(() => gateway.stop());
   telegram.gatewayUrl = gateway.url;
-  telegram.messages = [];
   return gateway;
 }
 
