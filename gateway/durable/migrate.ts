@@ -6,8 +6,11 @@ export function schemaVersion(db: Database): number {
   return db.first<{ version: number }>("SELECT version FROM schema_version")?.version ?? 0;
 }
 
+/** SQL, or a function for what SQL cannot do. */
+export type Migration = string | ((db: Database) => void);
+
 /** `migrations[n]` takes format n to format n + 1. A released entry is never edited. */
-export function migrate(db: Database, migrations: readonly string[]): void {
+export function migrate(db: Database, migrations: readonly Migration[]): void {
   const found = schemaVersion(db);
   if (found > migrations.length) {
     throw new SallyportError(
@@ -18,7 +21,10 @@ export function migrate(db: Database, migrations: readonly string[]): void {
   if (found === migrations.length) return;
   db.transaction(() => {
     if (found === 0) db.run("CREATE TABLE schema_version (version INTEGER); INSERT INTO schema_version VALUES (0)");
-    for (const migration of migrations.slice(found)) db.run(migration);
+    for (const migration of migrations.slice(found)) {
+      if (typeof migration === "string") db.run(migration);
+      else migration(db);
+    }
     db.run("UPDATE schema_version SET version = ?", migrations.length);
   });
 }
