@@ -1,5 +1,3 @@
-import type { Secrets } from "./channels/channel.ts";
-
 export interface Env {
   CONVERSATION: DurableObjectNamespace;
   POOL: DurableObjectNamespace;
@@ -18,3 +16,6 @@ export function secretsOf(env: Env): Secrets {
     return (typeof value === "string" && value.trim()) || undefined;
   };
 }
+
+/** Reads a secret by the name that config gives. An empty one counts as unset. */
+export type Secrets = (name: string) => string | undefined;

@@ -1,3 +1,5 @@
+import type { Delivery } from "#protocol/run.ts";
+
 const encoder = new TextEncoder();
 
 export function byteLength(text: string): number {
@@ -7,6 +9,11 @@ export function byteLength(text: string): number {
 /** At most `chars` UTF-16 units, with an ellipsis where text was left out. */
 export function clip(text: string, chars: number): string {
   return text.length <= chars ? text : `${text.slice(0, chars - 1).replace(/[\ud800-\udbff]$/, "")}…`;
+}
+
+/** The last `chars` UTF-16 units, or one fewer where a character would be cut in two. */
+export function tailOf(text: string, chars: number): string {
+  return text.slice(-chars).replace(/^[\udc00-\udfff]/, "");
 }
 
 /** The longest beginning of `text` that fits in `bytes` of UTF-8. */
@@ -37,4 +44,17 @@ export function codeBlock(text: string): string {
 export function duration(ms: number): string {
   if (ms < 120_000) return `${Math.round(ms / 1000)} s`;
   return ms < 7_200_000 ? `${Math.round(ms / 60_000)} min` : `${Math.round(ms / 3_600_000)} h`;
+}
+
+export const MIB = 1024 * 1024;
+
+export function sizeInWords(bytes: number): string {
+  if (bytes < 1024) return `${bytes} B`;
+  return bytes < MIB ? `${(bytes / 1024).toFixed(1)} KiB` : `${(bytes / MIB).toFixed(1)} MiB`;
+}
+
+/** Safe to show: a callback's path and query may hold a credential, and so may a chat's context. */
+export function describeDestination(destination: Delivery): string {
+  if ("url" in destination) return new URL(destination.url).origin;
+  return [destination.channel, destination.chat, destination.thread].filter(Boolean).join(":");
 }

@@ -1,10 +1,18 @@
 import "./zod-setup.ts";
 import { app } from "./api/app.ts";
+import { DirectoryObject } from "./directory/directory.ts";
+import type { ScheduleStore } from "./directory/schedules.ts";
 import type { Env } from "./env.ts";
+import { fireSchedule } from "./schedules/fire.ts";
 
-export { Conversation } from "./conversation/conversation.ts";
-export { Directory } from "./directory/directory.ts";
 export { Ledger } from "./ledger/ledger.ts";
+export { Conversation } from "./objects/conversation.ts";
 export { Pool } from "./pool/pool.ts";
+
+export class Directory extends DirectoryObject {
+  protected fireSchedule(store: ScheduleStore, id: string): Promise<number | undefined> {
+    return fireSchedule(this.env, store, id);
+  }
+}
 
 export default { fetch: app.fetch } satisfies ExportedHandler<Env>;

@@ -2,7 +2,7 @@ import type { OpenAPIHono } from "@hono/zod-openapi";
 import { SallyportError } from "#protocol/errors.ts";
 import { VERSION } from "#protocol/version.ts";
 import { currentDeployment } from "../directory/deployment.ts";
-import { scheduleRoutes } from "../schedules/routes.ts";
+import { scheduleRoutes } from "./schedules.ts";
 import { a2aRoutes } from "./a2a/routes.ts";
 import { approvalRoutes } from "./approvals.ts";
 import { authenticate } from "./auth.ts";

@@ -1,6 +1,7 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import { approvalListSchema, approvalSchema, decisionSchema } from "#protocol/approval.ts";
-import { conversationOf, ledgerOf } from "../objects.ts";
+import { ledgerOf } from "../ledger/stub.ts";
+import { conversationOf } from "../objects/stub.ts";
 import { json, jsonBody, refusals, router } from "./router.ts";
 
 export const approvalRoutes = router();

@@ -4,7 +4,7 @@ import { loopProblem } from "#protocol/config/endpoints.ts";
 import { configHistorySchema, storedConfigSchema } from "#protocol/directory.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { refreshDeployment } from "../directory/deployment.ts";
-import { directoryOf } from "../objects.ts";
+import { directoryOf } from "../directory/stub.ts";
 import { audit } from "./audit.ts";
 import { operatorOnly } from "./auth.ts";
 import { json, jsonBody, refusals, router } from "./router.ts";

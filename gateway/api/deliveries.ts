@@ -1,6 +1,7 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import { failedDeliveryListSchema } from "#protocol/delivery.ts";
-import { conversationOf, ledgerOf } from "../objects.ts";
+import { ledgerOf } from "../ledger/stub.ts";
+import { conversationOf } from "../objects/stub.ts";
 import { audit } from "./audit.ts";
 import { operatorOnly } from "./auth.ts";
 import { json, refusals, router } from "./router.ts";

@@ -10,10 +10,10 @@ import {
 import { findRoute, routeFor } from "#protocol/policy/routing.ts";
 import { runRequestSchema } from "#protocol/run.ts";
 import { VERSION } from "#protocol/version.ts";
+import { select } from "../admission/selection.ts";
 import { describeAgent } from "../diagnostics/agents.ts";
 import { checkAgent, checkChannel, checkSecrets } from "../diagnostics/checks.ts";
 import { secretsOf } from "../env.ts";
-import { select } from "../policy/selection.ts";
 import { operatorOnly } from "./auth.ts";
 import { json, jsonBody, originOf, refusals, router, type RequestContext } from "./router.ts";
 import { allRunners } from "./runners.ts";

@@ -5,8 +5,8 @@ import { uploadSchema } from "#protocol/run.ts";
 import { storeFile } from "../artifacts/intake.ts";
 import { expiryOf, infoOf } from "../artifacts/keys.ts";
 import { keyOfLink } from "../artifacts/links.ts";
-import { ledgerOf } from "../objects.ts";
-import type { UploadClaims } from "./request-files.ts";
+import { ledgerOf } from "../ledger/stub.ts";
+import type { UploadClaims } from "../submit.ts";
 import { json, refusals, router } from "./router.ts";
 
 /** Types that a browser shows without running anything. SVG, HTML, XML and PDF are not among them. */

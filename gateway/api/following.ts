@@ -1,8 +1,8 @@
 /** Follows a run from a Worker, across restarts of its conversation. */
 import { SallyportError } from "#protocol/errors.ts";
 import type { NumberedEvent } from "#protocol/events.ts";
-import type { RunView } from "../conversation/runs/view.ts";
-import { conversationOf } from "../objects.ts";
+import type { RunView } from "../model/run.ts";
+import { conversationOf } from "../objects/stub.ts";
 import { isStillAuthorised } from "./auth.ts";
 import type { RequestContext } from "./router.ts";
 

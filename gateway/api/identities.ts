@@ -10,7 +10,7 @@ import {
 } from "#protocol/directory.ts";
 import { callerOf } from "#protocol/policy/caller.ts";
 import { refreshDeployment } from "../directory/deployment.ts";
-import { directoryOf } from "../objects.ts";
+import { directoryOf } from "../directory/stub.ts";
 import { audit } from "./audit.ts";
 import { operatorOnly } from "./auth.ts";
 import { json, jsonBody, refusals, router } from "./router.ts";

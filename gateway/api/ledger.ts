@@ -1,6 +1,6 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import { auditListSchema, spendListSchema } from "#protocol/ledger.ts";
-import { ledgerOf } from "../objects.ts";
+import { ledgerOf } from "../ledger/stub.ts";
 import { operatorOnly } from "./auth.ts";
 import { json, refusals, router } from "./router.ts";
 import { pageQuery } from "./runs.ts";

@@ -1,9 +1,10 @@
 /** Prometheus' text format. The values come from the objects, since no isolate sees every request. */
 import { createRoute, z } from "@hono/zod-openapi";
 import type { RunnerInfo } from "#protocol/link.ts";
+import { ledgerOf } from "../ledger/stub.ts";
 import type { RunTotals, Totals } from "../ledger/totals.ts";
-import { ledgerOf, poolOf } from "../objects.ts";
 import type { Backlog } from "../pool/queue.ts";
+import { poolOf } from "../pool/stub.ts";
 import { operatorOnly } from "./auth.ts";
 import { refusals, router } from "./router.ts";
 import { poolNames } from "./runners.ts";

@@ -1,7 +1,7 @@
 import { createRoute } from "@hono/zod-openapi";
 import { CompactSign } from "jose";
 import { receiptKeySchema, signedReceiptSchema, type ReceiptKey } from "#protocol/receipt.ts";
-import { conversationOf } from "../objects.ts";
+import { conversationOf } from "../objects/stub.ts";
 import { json, refusals, router, type RequestContext } from "./router.ts";
 import { runParams } from "./runs.ts";
 

@@ -2,9 +2,10 @@
 import { OpenAPIHono, type z } from "@hono/zod-openapi";
 import type { Context } from "hono";
 import { errorBodySchema, SallyportError } from "#protocol/errors.ts";
+import type { Caller } from "#protocol/policy/caller.ts";
 import type { Deployment } from "../directory/deployment.ts";
 import type { Env } from "../env.ts";
-import type { Caller } from "#protocol/policy/caller.ts";
+import type { Entrance } from "../submit.ts";
 
 export interface App {
   Bindings: Env;
@@ -56,4 +57,10 @@ export async function readJson<Schema extends z.ZodType>(c: RequestContext, sche
   const parsed = schema.safeParse(body);
   if (!parsed.success) throw invalidRequest(parsed.error);
   return parsed.data;
+}
+
+export function entranceOf(c: RequestContext, source: string): Entrance {
+  const { deployment, caller } = c.var;
+  const idempotencyKey = c.req.header("idempotency-key") || undefined;
+  return { env: c.env, deployment, caller, source, origin: originOf(c), idempotencyKey };
 }

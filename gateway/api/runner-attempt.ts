@@ -5,7 +5,7 @@ import { MAX_REPORT_BYTES, reportSchema, SHA256_HEADER } from "#protocol/job.ts"
 import { mediaTypeOf } from "../artifacts/intake.ts";
 import { fileKey, sessionPrefix, uploadId } from "../artifacts/keys.ts";
 import type { Readable, StartedJob } from "../conversation/runs/attempts.ts";
-import { conversationOf } from "../objects.ts";
+import { conversationOf } from "../objects/stub.ts";
 import { bearerToken } from "./auth.ts";
 import { limitBody } from "./body-limits.ts";
 import { readJson, router, type RequestContext } from "./router.ts";

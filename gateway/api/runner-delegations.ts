@@ -1,10 +1,10 @@
 /** The routes of protocol/delegation.ts. */
 import { delegatedSchema, delegationRequestSchema } from "#protocol/delegation.ts";
 import { SallyportError } from "#protocol/errors.ts";
-import type { RunView } from "../conversation/runs/view.ts";
-import { conversationOf } from "../objects.ts";
+import type { RunView } from "../model/run.ts";
+import { conversationOf } from "../objects/stub.ts";
 import { limitBody } from "./body-limits.ts";
-import { readJson, type RequestContext, router } from "./router.ts";
+import { readJson, router, type RequestContext } from "./router.ts";
 import { claimsOf, get } from "./runner-attempt.ts";
 
 const PATH = "/runner/attempt/delegations";

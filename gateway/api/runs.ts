@@ -1,12 +1,14 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import { streamSSE } from "hono/streaming";
 import { runEventSchema } from "#protocol/events.ts";
-import { runListSchema, runRequestSchema, runSchema, runStatusSchema, type Run } from "#protocol/run.ts";
-import { withLinks, type RunView } from "../conversation/runs/view.ts";
-import { conversationOf, ledgerOf } from "../objects.ts";
+import { runListSchema, runRequestSchema, runSchema, runStatusSchema } from "#protocol/run.ts";
+import { withLinks } from "../conversation/runs/view.ts";
+import { ledgerOf } from "../ledger/stub.ts";
+import type { ApiRun, RunView } from "../model/run.ts";
+import { conversationOf } from "../objects/stub.ts";
+import { submitRun } from "../submit.ts";
 import { followRun, waitForEnd } from "./following.ts";
-import { json, jsonBody, originOf, refusals, router, type RequestContext } from "./router.ts";
-import { entranceOf, submitRun } from "./submission.ts";
+import { entranceOf, json, jsonBody, originOf, refusals, router, type RequestContext } from "./router.ts";
 
 export const runParams = z.object({ id: z.string() });
 
@@ -15,7 +17,7 @@ export const pageQuery = z.object({
   cursor: z.string().max(256).optional(),
 });
 
-export function shownRun(c: RequestContext, view: RunView): Promise<Run> {
+export function shownRun(c: RequestContext, view: RunView): Promise<ApiRun> {
   return withLinks(view, c.var.deployment.signer, originOf(c));
 }
 

@@ -5,8 +5,9 @@ import type { Caller } from "#protocol/policy/caller.ts";
 import type { InboundMessage } from "../channels/channel.ts";
 import { parseCommand } from "../conversation/commands/commands.ts";
 import { chatKey } from "../conversation/ids.ts";
+import { requireConfig } from "../directory/deployment.ts";
 import { settle } from "../durable/rpc.ts";
-import { conversationOf } from "../objects.ts";
+import { conversationOf } from "../objects/stub.ts";
 import { originOf, router, type RequestContext } from "./router.ts";
 import { acceptPairing, identifySender, meetStranger, tellChat } from "./senders.ts";
 
@@ -22,7 +23,7 @@ async function pairFromChat(c: RequestContext, caller: Caller, text: string): Pr
 }
 
 /** Gives whether the sender will hear from us. */
-async function admit(c: RequestContext, channel: string, message: InboundMessage): Promise<boolean> {
+async function takeMessage(c: RequestContext, channel: string, message: InboundMessage): Promise<boolean> {
   const chat = { channel, ...message.address };
   const caller = await identifySender(c, channel, message.sender);
   if (!caller) return message.album?.addressed !== false && meetStranger(c, chat, message.sender.id);
@@ -47,13 +48,12 @@ webhookRoutes.all("/channels/:id/*", async (c) => {
   const { deployment } = c.var;
   const id = c.req.param("id");
   const channel = deployment.channels.get(id);
-  // A platform tries a 503 again, so nothing is lost between a first deploy and its config.
-  if (deployment.configVersion === 0) throw new SallyportError("not_configured", "This gateway has no config yet.");
+  requireConfig(deployment);
   if (!channel) throw new SallyportError("not_found", "There is no such channel.");
   const { pathname, search } = new URL(c.req.url);
   const {
     messages,
-    bounces = [],
+    deliveryFailures = [],
     ack,
     ackIfIgnored,
   } = await channel.receive({
@@ -65,8 +65,9 @@ webhookRoutes.all("/channels/:id/*", async (c) => {
     body: new Uint8Array(await c.req.arrayBuffer()),
   });
   // A key that names no conversation is refused: another program may send from the same account.
-  for (const { key, reason } of bounces) await settle(() => conversationOf(c.env, key).bounce(id, key, reason));
+  for (const { key, reason } of deliveryFailures)
+    await settle(() => conversationOf(c.env, key).deliveryFailed(id, key, reason));
   let answered = false;
-  for (const message of messages) answered = (await admit(c, id, message)) || answered;
+  for (const message of messages) answered = (await takeMessage(c, id, message)) || answered;
   return answered ? ack : (ackIfIgnored ?? ack);
 });

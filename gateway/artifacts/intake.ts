@@ -3,8 +3,9 @@ import type { Limits } from "#protocol/config/limits.ts";
 import { messageOf, SallyportError } from "#protocol/errors.ts";
 import type { RejectedFile } from "#protocol/run.ts";
 import { hex, randomHex } from "../crypto.ts";
+import type { StoredFile } from "../model/file.ts";
 import { clip, clipBytes } from "../text.ts";
-import { fileKey, type StoredFile } from "./keys.ts";
+import { fileKey } from "./keys.ts";
 
 export interface IncomingFile {
   name: string;

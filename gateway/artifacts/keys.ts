@@ -6,10 +6,6 @@ import type { FileInfo } from "#protocol/run.ts";
 
 export const FILES_PREFIX = "files/";
 
-export interface StoredFile extends FileInfo {
-  key: string;
-}
-
 export function fileKey(expiresAt: number, id: string): string {
   return `${FILES_PREFIX}${String(expiresAt).padStart(14, "0")}-${id}`;
 }

@@ -1,7 +1,8 @@
 /** Signed, expiring links to stored files. */
 import { SallyportError } from "#protocol/errors.ts";
-import type { Signer } from "../directory/signer.ts";
-import { expiryOf, FILES_PREFIX, type StoredFile } from "./keys.ts";
+import type { StoredFile } from "../model/file.ts";
+import type { Signer } from "../signer.ts";
+import { expiryOf, FILES_PREFIX } from "./keys.ts";
 
 /** A chat keeps its links until the file expires. An API caller can read the run again, so theirs are shorter. */
 export const API_LINK_MS = 24 * 60 * 60_000;

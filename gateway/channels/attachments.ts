@@ -1,13 +1,9 @@
 import mime from "mime/lite";
 import { escapeMarkdown } from "../markdown/render.ts";
+import { MIB, sizeInWords } from "../text.ts";
 import type { Attachment } from "./channel.ts";
 
-export const MIB = 1024 * 1024;
-
-export function sizeInWords(bytes: number): string {
-  if (bytes < 1024) return `${bytes} B`;
-  return bytes < MIB ? `${(bytes / 1024).toFixed(1)} KiB` : `${(bytes / MIB).toFixed(1)} MiB`;
-}
+export { MIB };
 
 /** Markdown that stands for a file which cannot be attached. */
 export function fileLink({ name, type, size, url }: Attachment): string {

@@ -1,21 +1,11 @@
 /** What a chat platform must provide. It knows no agent and stores nothing: the inbox and outbox do that. */
-import type { Artifact, WorkspaceRequest } from "#protocol/run.ts";
+import type { WorkspaceRequest } from "#protocol/run.ts";
+import type { Secrets } from "../env.ts";
+import type { ChatAddress } from "../model/destination.ts";
+import type { RemoteFile } from "../model/file.ts";
+import type { Attachment, Reply, SendOutcome } from "../model/reply.ts";
 
-/** Where a reply goes. `chat` and `thread` name the conversation; the rest only shapes the reply. */
-export interface ChatAddress {
-  chat: string;
-  thread?: string;
-  /** Whatever else the channel needs in order to answer. It is stored, but never logged or shown. */
-  context?: Record<string, string>;
-}
-
-/** A file that is still on the platform. It is fetched after the ack. */
-export interface RemoteFile {
-  ref: string;
-  name: string;
-  type?: string;
-  size?: number;
-}
+export type { Attachment, ChatAddress, RemoteFile, Reply, Secrets, SendOutcome };
 
 /** A person's message. A click on a button arrives as a message whose text is the button's command. */
 export interface InboundMessage {
@@ -53,19 +43,7 @@ export interface Received {
   /** Sent instead if the sender is ignored, on platforms where `ack` promises an answer. */
   ackIfIgnored?: Response;
   /** Sends that the platform had accepted, each by its `SendContext.key`. */
-  bounces?: { key: string; reason: string }[];
-}
-
-export interface Attachment extends Artifact {
-  /** For `SendContext.open`. */
-  key: string;
-}
-
-export interface Reply {
-  markdown: string;
-  attachments: Attachment[];
-  /** The Markdown already says what to type, so a channel without buttons leaves them out. */
-  buttons?: { label: string; command: string }[];
+  deliveryFailures?: { key: string; reason: string }[];
 }
 
 export interface SendContext {
@@ -76,14 +54,6 @@ export interface SendContext {
   /** Nothing, if the file has expired. */
   open(key: string): Promise<Blob | undefined>;
 }
-
-export type SendOutcome =
-  | { kind: "sent"; messageId?: string }
-  /** The platform certainly did not take it. */
-  | { kind: "retry"; reason: string; afterMs?: number }
-  | { kind: "failed"; reason: string }
-  /** The request left, and no answer came. */
-  | { kind: "unknown"; reason: string };
 
 export interface EarlierMessage {
   author: string;
@@ -109,8 +79,8 @@ export interface Channel<Part = unknown> {
   readonly longReplyChars: number;
   /** Sending a part again with the same key cannot double it. */
   readonly idempotent: boolean;
-  /** A part that was accepted may come back among `Received.bounces`. */
-  readonly mayBounce?: boolean;
+  /** A part that was accepted may come back among `Received.deliveryFailures`. */
+  readonly reportsFailuresLater?: boolean;
   /** The least time between edits of a progress message. Absent if messages cannot be edited. */
   readonly editEveryMs?: number;
   readonly typing?: { everyMs: number; show(address: ChatAddress): Promise<void> };
@@ -118,6 +88,3 @@ export interface Channel<Part = unknown> {
   /** A harmless call that shows whether the platform answers and takes our credentials. */
   check(): Promise<{ ok: boolean; detail: string }>;
 }
-
-/** Reads a secret by the name that config gives. An empty one counts as unset. */
-export type Secrets = (name: string) => string | undefined;

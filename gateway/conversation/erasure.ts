@@ -1,6 +1,6 @@
 /** Every chat thread has a database of its own, so one whose rows have all expired is deleted with its tables. */
 import type { Database } from "../durable/database.ts";
-import type { Context } from "./context.ts";
+import type { ConversationStore } from "./schema.ts";
 
 const SOON_MS = 1000;
 const AGAIN_MS = 60_000;
@@ -13,14 +13,13 @@ function isEmpty(db: Database): boolean {
 }
 
 /** Call before each expiry, which may take the last row. */
-export function considerErasure(context: Context): void {
-  if (!context.db.first("SELECT 1 FROM runs LIMIT 1 OFFSET 1"))
-    context.effects.record("erase", "", context.now() + SOON_MS);
+export function considerErasure(store: ConversationStore): void {
+  if (!store.db.first("SELECT 1 FROM runs LIMIT 1 OFFSET 1")) store.effects.record("erase", "", store.now() + SOON_MS);
 }
 
 /** The effect only keeps an alarm coming. The alarm itself erases, since an effect has to outlive its handler. */
-export function awaitErasure(context: Context): number | undefined {
-  return isEmpty(context.db) ? context.now() + AGAIN_MS : undefined;
+export function awaitErasure(store: ConversationStore): number | undefined {
+  return isEmpty(store.db) ? store.now() + AGAIN_MS : undefined;
 }
 
 export function mayErase(db: Database): boolean {

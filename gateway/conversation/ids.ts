@@ -1,6 +1,6 @@
 /** Every id holds its conversation's key, so that no index is needed to find the object. */
 import { randomHex, sha256Hex } from "../crypto.ts";
-import type { ChatDestination } from "../policy/destinations.ts";
+import type { ChatDestination } from "../model/destination.ts";
 
 /**
  * Runs with no session hold up no other, so they can share objects, which spares each the making of a database.

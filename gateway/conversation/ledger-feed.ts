@@ -1,14 +1,15 @@
 /** Keeps the ledger up to date, in batches and after the fact. A newer entry replaces an unsent older one. */
 import type { SallyportError } from "#protocol/errors.ts";
 import type { AuditRecord } from "#protocol/ledger.ts";
+import type { Remote } from "../durable/rpc.ts";
 import { auditEntry, isAudited, type LedgerEntry } from "../ledger/entries.ts";
-import { ledgerOf } from "../objects.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { Run } from "../model/run.ts";
 import { clip } from "../text.ts";
 import { pendingApprovals, shownApproval } from "./approvals/store.ts";
-import type { Context } from "./context.ts";
-import type { RunRecord } from "./runs/record.ts";
-import { textOf } from "./runs/store.ts";
+import { waitOf } from "./runs/rules.ts";
 import { viewOf } from "./runs/view.ts";
+import type { ConversationStore } from "./schema.ts";
 
 const BATCH = 50;
 const LISTED_TEXT_CHARS = 500;
@@ -18,40 +19,43 @@ const GATHER_MS = 250;
 /** Nothing happens soon to a turn behind another, and a burst of them should cost the ledger one call. */
 const LINED_UP_MS = 5000;
 
-export function feed(context: Context, entry: LedgerEntry, delayMs = 0): void {
-  context.db.run("INSERT OR REPLACE INTO ledger_feed VALUES (?, ?)", entry.id, JSON.stringify(entry));
-  context.effects.recordBy("feed_ledger", "", context.now() + delayMs);
+export function feed(store: ConversationStore, entry: LedgerEntry, delayMs = 0): void {
+  store.db.run("INSERT OR REPLACE INTO ledger_feed VALUES (?, ?)", entry.id, JSON.stringify(entry));
+  store.effects.recordBy("feed_ledger", "", store.now() + delayMs);
 }
 
-export function feedAudit(context: Context, record: Omit<AuditRecord, "at">): void {
-  feed(context, auditEntry(record, context.now()));
+export function feedAudit(store: ConversationStore, record: Omit<AuditRecord, "at">): void {
+  feed(store, auditEntry(record, store.now()));
 }
 
-export function feedRefusal(context: Context, identity: string, refusal: SallyportError): void {
-  if (isAudited(refusal)) feedAudit(context, { identity, action: `refused.${refusal.code}`, detail: refusal.message });
+export function feedRefusal(store: ConversationStore, identity: string, refusal: SallyportError): void {
+  if (isAudited(refusal)) feedAudit(store, { identity, action: `refused.${refusal.code}`, detail: refusal.message });
 }
 
-export function feedRun(context: Context, run: RunRecord): void {
-  const waiting = run.waitingSince !== undefined;
+export function feedRun(store: ConversationStore, run: Run, reply: string): void {
+  const waiting = waitOf(run) !== undefined;
   const over = run.phase === "ended";
   const entry: LedgerEntry = {
     kind: "run",
     id: run.id,
-    view: viewOf(run, over ? clip(textOf(context, run.id, "reply"), LISTED_TEXT_CHARS) : ""),
-    approvals: waiting ? pendingApprovals(context, run).map(shownApproval) : [],
-    approvers: run.agent.approvers,
-    admission: run.admission,
-    forgetAt: over ? context.now() + run.limits.run_retention_ms : undefined,
-    filesExpireAt: run.createdAt + run.limits.file_retention_ms,
+    view: viewOf(run, clip(reply, LISTED_TEXT_CHARS)),
+    approvals: waiting ? pendingApprovals(store.db, run).map(shownApproval) : [],
+    approvers: run.turn.agent.approvers,
+    admission: run.budget?.key,
+    forgetAt: over ? store.now() + run.turn.limits.run_retention_ms : undefined,
+    filesExpireAt: run.createdAt + run.turn.limits.file_retention_ms,
   };
-  feed(context, entry, waiting || over ? 0 : run.phase === "lined_up" ? LINED_UP_MS : GATHER_MS);
+  feed(store, entry, waiting || over ? 0 : "deadline" in run ? GATHER_MS : LINED_UP_MS);
 }
 
-export async function feedLedger(context: Context): Promise<number | undefined> {
-  const rows = context.db.all<{ key: string; record: string }>("SELECT key, record FROM ledger_feed LIMIT ?", BATCH);
-  await ledgerOf(context.env).take(rows.map((row) => JSON.parse(row.record) as LedgerEntry));
-  context.transact(() => {
-    for (const row of rows) context.db.run("DELETE FROM ledger_feed WHERE key = ? AND record = ?", row.key, row.record);
+export async function feedLedger(
+  store: ConversationStore,
+  ledger: Pick<Remote<Ledger>, "take">,
+): Promise<number | undefined> {
+  const rows = store.db.all<{ key: string; record: string }>("SELECT key, record FROM ledger_feed LIMIT ?", BATCH);
+  await ledger.take(rows.map((row) => JSON.parse(row.record) as LedgerEntry));
+  store.transact(() => {
+    for (const row of rows) store.db.run("DELETE FROM ledger_feed WHERE key = ? AND record = ?", row.key, row.record);
   });
-  return rows.length === BATCH ? context.now() : undefined;
+  return rows.length === BATCH ? store.now() : undefined;
 }

@@ -1,4 +1,34 @@
 import { EFFECTS_TABLE_V1 } from "../durable/effects.ts";
+import type { Store } from "../durable/store.ts";
+import { toFormat2 } from "./format-2.ts";
+
+/** What a conversation may still have to do. objects/effects.ts has the handler of each kind. */
+export type EffectKind =
+  | "close_album"
+  | "prepare"
+  | "dispatch"
+  | "drive"
+  | "nudge"
+  | "withdraw"
+  | "deadline"
+  | "out_of_minutes"
+  | "stop_children"
+  | "expire_approvals"
+  | "progress"
+  | "deliver"
+  | "feed_ledger"
+  | "tidy_session"
+  | "forget_session"
+  | "forget_run"
+  | "forget_delivery"
+  | "forget_keys"
+  | "erase";
+
+/**
+ * A conversation's tables, effects and clock. A function that takes it and is not async runs inside its caller's
+ * transaction. An async one opens its own, and reads its state again after each await.
+ */
+export type ConversationStore = Store<EffectKind>;
 
 export const CONVERSATION_MIGRATIONS = [
   `${EFFECTS_TABLE_V1}
@@ -20,4 +50,5 @@ export const CONVERSATION_MIGRATIONS = [
    CREATE TABLE failed_deliveries (id TEXT PRIMARY KEY, record TEXT NOT NULL, markdown TEXT NOT NULL);
    CREATE TABLE sent_parts (id TEXT PRIMARY KEY, record TEXT NOT NULL);
    CREATE TABLE ledger_feed (key TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;`,
+  toFormat2,
 ];

@@ -1,14 +1,15 @@
 /** The directory as this isolate last saw it, so that the `Directory` object is not on every request's path. */
 import type { GatewayConfig } from "#protocol/config/config.ts";
+import { SallyportError } from "#protocol/errors.ts";
 import type { Channel } from "../channels/channel.ts";
 import { createChannel } from "../channels/registry.ts";
 import { secretsOf, type Env } from "../env.ts";
-import { directoryOf } from "../objects.ts";
-import type { Snapshot } from "./directory.ts";
+import { Signer } from "../signer.ts";
 import type { DeploymentKeys } from "./keys.ts";
 import { People } from "./people.ts";
 import { withRemoteAgents, type StoredRemoteAgent } from "./remote-agents.ts";
-import { Signer } from "./signer.ts";
+import { CACHE_MS, type Snapshot } from "./snapshot.ts";
+import { directoryOf } from "./stub.ts";
 
 export interface Deployment {
   revision: number;
@@ -22,9 +23,6 @@ export interface Deployment {
   signer: Signer;
   keys: DeploymentKeys;
 }
-
-/** A change to config or tokens reaches every isolate within this time. */
-export const CACHE_MS = 4000;
 
 // Only settled values are kept: a promise belongs to the request that made it.
 let cached: { deployment: Deployment; askedAt: number } | undefined;
@@ -61,4 +59,9 @@ export async function currentDeployment(env: Env, leastRevision = 0): Promise<De
     return cached.deployment;
   }
   return refreshDeployment(env);
+}
+
+/** A chat platform tries this refusal again, so nothing is lost between a first deploy and its config. */
+export function requireConfig({ configVersion }: Pick<Deployment, "configVersion">): void {
+  if (configVersion === 0) throw new SallyportError("not_configured", "This gateway has no config yet.");
 }

@@ -16,14 +16,12 @@ import type { Database } from "../durable/database.ts";
 import { settle, type Settled } from "../durable/rpc.ts";
 import { Store } from "../durable/store.ts";
 import type { Env } from "../env.ts";
-import { poolOf } from "../objects.ts";
-import type { ChatDestination } from "../policy/destinations.ts";
+import type { ChatDestination } from "../model/destination.ts";
+import { poolOf } from "../pool/stub.ts";
 import { fireSchedule } from "../schedules/fire.ts";
-import { adoptSchedules, allSchedules, noteRun, type ScheduleState } from "../schedules/store.ts";
 import { configHistory, configInForce, findConfig, storeConfig } from "./configs.ts";
-import { CACHE_MS } from "./deployment.ts";
 import { addIdentity, allIdentities, enrolIdentity, findIdentity, setDisabled } from "./identities.ts";
-import { deploymentKeys, type DeploymentKeys } from "./keys.ts";
+import { deploymentKeys } from "./keys.ts";
 import {
   livePairings,
   openPairing,
@@ -34,27 +32,23 @@ import {
 } from "./pairings.ts";
 import { findPass, storePass, takePass, type Pass, type PassKind } from "./passes.ts";
 import { allRemoteAgents, deleteRemoteAgent, storeRemoteAgent, type StoredRemoteAgent } from "./remote-agents.ts";
+import { adoptSchedules, allSchedules, noteRun, type ScheduleState, type ScheduleStore } from "./schedules.ts";
 import { DIRECTORY_MIGRATIONS } from "./schema.ts";
+import { CACHE_MS, type Snapshot } from "./snapshot.ts";
 import { allTokens, deleteToken, storeToken, type StoredToken } from "./tokens.ts";
-
-/** All that a Worker needs to judge a request without asking again. */
-export interface Snapshot extends Pick<StoredConfig, "version" | "config"> {
-  revision: number;
-  keys: DeploymentKeys;
-  identities: IdentityInfo[];
-  tokens: StoredToken[];
-  remoteAgents: StoredRemoteAgent[];
-}
 
 type EffectKind = "expire_token" | "expel_runners" | "fire_schedule";
 
 /** A deployment's config, keys, people and schedules. */
-export class Directory extends DurableObject<Env> {
+export abstract class DirectoryObject extends DurableObject<Env> {
   readonly #store: Store<EffectKind> = Store.of(this.ctx.storage, DIRECTORY_MIGRATIONS, {
     expire_token: (id) => void this.#revise((db) => this.#dropToken(db, id)),
-    fire_schedule: (id) => fireSchedule(this.env, this.#store, id),
+    fire_schedule: (id) => this.fireSchedule(this.#store, id),
     expel_runners: (subject) => this.#expelRunners(subject),
   });
+
+  /** A firing starts a run, as an entrance does, so worker.ts supplies it. */
+  protected abstract fireSchedule(store: ScheduleStore, id: string): Promise<number | undefined>;
 
   /** Nothing, if the caller's revision is still the latest. */
   snapshot(known: number | undefined): Settled<Snapshot | undefined> {

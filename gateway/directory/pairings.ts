@@ -3,7 +3,7 @@ import type { Pairing } from "#protocol/directory.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { randomHex } from "../crypto.ts";
 import { records, type Database } from "../durable/database.ts";
-import type { ChatDestination } from "../policy/destinations.ts";
+import type { ChatDestination } from "../model/destination.ts";
 
 export const PAIRING_MS = 15 * 60_000;
 

@@ -3,8 +3,8 @@ import type { IdentityInfo, TokenInfo } from "#protocol/directory.ts";
 import { ADMIN, callerOf, type Caller } from "#protocol/policy/caller.ts";
 import type { Secrets } from "../channels/channel.ts";
 import { sha256Hex } from "../crypto.ts";
-import type { Snapshot } from "./directory.ts";
 import { aliasKey } from "./identities.ts";
+import type { Snapshot } from "./snapshot.ts";
 
 /** `token` is set for one that an operator created. A runner's without it is good for every pool. */
 export type Bearer = ({ kind: "caller"; caller: Caller } | { kind: "runner" }) & { token?: TokenInfo };

@@ -57,3 +57,8 @@ export function remote<Target>(namespace: DurableObjectNamespace, name: string):
         call(namespace, name, method, args),
   });
 }
+
+/** The key of the conversation that an id names. Every run's, session's and delivery's id holds one. */
+export function conversationKeyIn(id: string): string {
+  return /[0-9a-f]{32}/.exec(id)?.[0] ?? "none";
+}

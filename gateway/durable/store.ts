@@ -1,20 +1,22 @@
 /** What each object with tables and effects is built on. */
 import { messageOf } from "#protocol/errors.ts";
 import { log } from "../log.ts";
+import { Changes } from "./changes.ts";
 import { databaseOf, type Database } from "./database.ts";
 import { Effects, type Clock, type EffectHandler } from "./effects.ts";
-import { migrate, schemaVersion } from "./migrate.ts";
+import { migrate, schemaVersion, type Migration } from "./migrate.ts";
 
 const UNREADABLE_RETRY_MS = 60_000;
 
 export class Store<Kind extends string> {
   readonly db: Database;
   readonly effects: Effects<Kind>;
+  readonly changes = new Changes();
   readonly #clock: Clock;
-  readonly #migrations: readonly string[];
+  readonly #migrations: readonly Migration[];
   #open = false;
 
-  constructor(db: Database, clock: Clock, migrations: readonly string[], handlers: Record<Kind, EffectHandler>) {
+  constructor(db: Database, clock: Clock, migrations: readonly Migration[], handlers: Record<Kind, EffectHandler>) {
     this.db = db;
     this.effects = new Effects(db, clock, handlers);
     this.#clock = clock;
@@ -23,7 +25,7 @@ export class Store<Kind extends string> {
 
   static of<Kind extends string>(
     storage: DurableObjectStorage,
-    migrations: readonly string[],
+    migrations: readonly Migration[],
     handlers: Record<Kind, EffectHandler>,
   ): Store<Kind> {
     const clock = { now: () => Date.now(), setAlarm: (at: number) => void storage.setAlarm(at) };

@@ -1,7 +1,7 @@
 /** Holds each run that a budget applies to against its caps and rates, before it starts. */
 import { SallyportError } from "#protocol/errors.ts";
 import type { Database } from "../durable/database.ts";
-import type { Allowance, Headroom } from "../policy/budgets.ts";
+import type { Allowance, Headroom } from "../model/budget.ts";
 import { recordAudit } from "./audit.ts";
 import { auditEntry } from "./entries.ts";
 import { DAY_MS, dayOf } from "./spend.ts";
@@ -99,7 +99,7 @@ function checkRates(db: Database, allowance: Allowance, now: number): void {
 }
 
 /** Throws the refusal, or gives any warnings. */
-export function admit(db: Database, admission: Admission, now: number): string[] {
+export function countRun(db: Database, admission: Admission, now: number): string[] {
   const { key, identity, agent, allowances, unrecordedMs = 0 } = admission;
   if (db.first("SELECT 1 FROM admissions WHERE key = ?", key)) return [];
   db.run(

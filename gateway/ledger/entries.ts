@@ -3,8 +3,8 @@ import type { Approval } from "#protocol/approval.ts";
 import type { FailedDelivery } from "#protocol/delivery.ts";
 import type { SallyportError } from "#protocol/errors.ts";
 import type { AuditRecord } from "#protocol/ledger.ts";
-import type { RunView } from "../conversation/runs/view.ts";
 import { randomHex } from "../crypto.ts";
+import type { RunView } from "../model/run.ts";
 import { clip } from "../text.ts";
 
 const AUDIT_RETENTION_MS = 400 * 86_400_000;

@@ -2,14 +2,15 @@ import { DurableObject } from "cloudflare:workers";
 import type { ApprovalList } from "#protocol/approval.ts";
 import type { FailedDelivery } from "#protocol/delivery.ts";
 import type { AuditRecord, SpendRow } from "#protocol/ledger.ts";
+import type { Caller } from "#protocol/policy/caller.ts";
+import { admit } from "../admission/admit.ts";
 import { sweepFiles } from "../artifacts/sweep.ts";
-import type { RunView } from "../conversation/runs/view.ts";
 import { settle, type Settled } from "../durable/rpc.ts";
 import { Store } from "../durable/store.ts";
 import type { Env } from "../env.ts";
-import type { Caller } from "#protocol/policy/caller.ts";
-import type { Headroom } from "../policy/budgets.ts";
-import { admit, headroomUnder, type Admission } from "./admissions.ts";
+import type { Headroom } from "../model/budget.ts";
+import type { RunView } from "../model/run.ts";
+import { countRun, headroomUnder, type Admission } from "./admissions.ts";
 import { recordAudit } from "./audit.ts";
 import { indexDelivery } from "./deliveries.ts";
 import type { LedgerEntry } from "./entries.ts";
@@ -67,7 +68,7 @@ export class Ledger extends DurableObject<Env> {
     return settle(() =>
       this.#store.transact(() => {
         const now = this.#store.now();
-        return { warnings: admit(db, admission, now), headroom: headroomUnder(db, admission.allowances, now) };
+        return { warnings: countRun(db, admission, now), headroom: headroomUnder(db, admission.allowances, now) };
       }),
     );
   }

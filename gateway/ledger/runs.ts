@@ -1,10 +1,10 @@
 /** The index of runs. */
 import type { ApprovalList } from "#protocol/approval.ts";
+import { mayApprove, ownsRun, type Caller } from "#protocol/policy/caller.ts";
 import type { RunStatus } from "#protocol/run.ts";
-import type { RunView } from "../conversation/runs/view.ts";
 import { records, type Database } from "../durable/database.ts";
 import { log } from "../log.ts";
-import { mayApprove, ownsRun, type Caller } from "#protocol/policy/caller.ts";
+import type { RunView } from "../model/run.ts";
 import { trackAdmission } from "./admissions.ts";
 import type { RunEntry } from "./entries.ts";
 import { pageOf, type Page, type PageRequest } from "./page.ts";

@@ -1,8 +1,8 @@
 /** What runs have used, by the UTC day on which they ended. */
 import type { SpendRow } from "#protocol/ledger.ts";
 import type { Caller } from "#protocol/policy/caller.ts";
-import type { RunView } from "../conversation/runs/view.ts";
 import type { Database } from "../durable/database.ts";
+import type { RunView } from "../model/run.ts";
 
 export const DAY_MS = 86_400_000;
 const KEPT_DAYS = 400;

@@ -1,7 +1,7 @@
 /** Sums over every run that has ended. They are never swept, so they only grow, as a counter must. */
 import type { RunStatus } from "#protocol/run.ts";
-import type { RunView } from "../conversation/runs/view.ts";
 import type { Database } from "../durable/database.ts";
+import type { RunView } from "../model/run.ts";
 import { ADD_USAGE } from "./spend.ts";
 
 export interface RunTotals {

@@ -1,8 +1,8 @@
 /** Matches jobs with runners. It only proposes: whenever it is in doubt about a job, it asks the job's conversation. */
 import { PING_EVERY_MS, type RunnerMessage } from "#protocol/link.ts";
-import type { Standing } from "../conversation/runs/attempts.ts";
 import { randomHex } from "../crypto.ts";
 import type { Store } from "../durable/store.ts";
+import type { Standing } from "../model/run.ts";
 import type { Fleet, Member } from "./fleet.ts";
 import { Loads } from "./loads.ts";
 import { place } from "./placement.ts";

@@ -12,11 +12,11 @@ import {
   type RunnerMessage,
 } from "#protocol/link.ts";
 import { VERSION } from "#protocol/version.ts";
-import { settle, type Settled } from "../durable/rpc.ts";
+import { conversationKeyIn, remote, settle, type Remote, type Settled } from "../durable/rpc.ts";
 import { Store } from "../durable/store.ts";
 import type { Env } from "../env.ts";
 import { log } from "../log.ts";
-import { conversationOf } from "../objects.ts";
+import type { RunnerNews, Standing } from "../model/run.ts";
 import { Dispatcher, type PoolEffect } from "./dispatcher.ts";
 import { Fleet, type Attachment, type Member } from "./fleet.ts";
 import { backlogOf, findJob, type Backlog, type Ticket } from "./queue.ts";
@@ -27,6 +27,16 @@ import { POOL_MIGRATIONS } from "./schema.ts";
 const greetingSchema = z.object({ type: z.literal("hello"), protocol: z.number() });
 
 const CLOSE_POLICY_VIOLATION = 1008;
+
+/** All that a pool asks of a job's conversation. */
+export interface RunOwner {
+  review(runId: string, disownedOffer: string | undefined): Settled<Standing>;
+  hear(runId: string, news: RunnerNews): Settled<void>;
+}
+
+function ownerOf(env: Env, runId: string): Remote<RunOwner> {
+  return remote(env.CONVERSATION, conversationKeyIn(runId));
+}
 
 /** The runners of one pool, and the jobs that wait for them. */
 export class Pool extends DurableObject<Env> {
@@ -187,13 +197,13 @@ export class Pool extends DurableObject<Env> {
   async #review(runId: string): Promise<number | undefined> {
     const job = findJob(this.#store.db, runId);
     if (!job?.offer) return undefined;
-    const standing = await conversationOf(this.env, runId).review(runId, job.disowned ? job.offer : undefined);
+    const standing = await ownerOf(this.env, runId).review(runId, job.disowned ? job.offer : undefined);
     return this.#dispatcher.change(() => this.#dispatcher.onReviewed(job, standing));
   }
 
   async #tell(runId: string): Promise<void> {
     const news = newsOf(this.#store.db, runId, (agent) => this.#dispatcher.serves(agent));
-    if (news) await conversationOf(this.env, runId).hear(runId, news);
+    if (news) await ownerOf(this.env, runId).hear(runId, news);
   }
 
   #opened(): Dispatcher {

@@ -3,9 +3,9 @@
  * wake the pool, so it has to look. It does so only while a job waits or lasts, and once after a runner comes or goes.
  */
 import { PING_EVERY_MS } from "#protocol/link.ts";
-import type { RunnerNews } from "../conversation/runs/runner-news.ts";
 import type { Database } from "../durable/database.ts";
 import type { Store } from "../durable/store.ts";
+import type { RunnerNews } from "../model/run.ts";
 import type { PoolEffect, Runners } from "./dispatcher.ts";
 import {
   findJob,

@@ -1,17 +1,20 @@
 /** One firing. Its due time is its idempotency key and moves on only afterwards, so a crash neither loses nor doubles it. */
+import type { Schedule } from "#protocol/config/schedules.ts";
 import { SallyportError } from "#protocol/errors.ts";
+import { ADMIN } from "#protocol/policy/caller.ts";
 import { findGrant, findRoute } from "#protocol/policy/routing.ts";
 import { hasEnded } from "#protocol/run.ts";
 import type { Firing } from "#protocol/schedule.ts";
-import type { Entrance } from "../api/submission.ts";
 import { chatKey } from "../conversation/ids.ts";
 import { refreshDeployment } from "../directory/deployment.ts";
+import { findSchedule, saveSchedule, type ScheduleState, type ScheduleStore } from "../directory/schedules.ts";
 import type { Env } from "../env.ts";
 import { auditEntry } from "../ledger/entries.ts";
-import { conversationOf, ledgerOf } from "../objects.ts";
+import { ledgerOf } from "../ledger/stub.ts";
+import type { RunView } from "../model/run.ts";
+import { conversationOf } from "../objects/stub.ts";
+import { submitRun, type Entrance } from "../submit.ts";
 import { inlineCode } from "../text.ts";
-import { lastRun, startScheduledRun } from "./runs.ts";
-import { findSchedule, saveSchedule, type ScheduleState, type ScheduleStore } from "./store.ts";
 import { dueAfter, isDropped } from "./timing.ts";
 
 type Result = Omit<Firing, "due_at"> & { runId?: string };
@@ -74,4 +77,20 @@ export async function fireSchedule(env: Env, store: ScheduleStore, id: string): 
     });
   });
   return undefined;
+}
+
+export function startScheduledRun(entrance: Omit<Entrance, "source">, schedule: Schedule): Promise<RunView> {
+  const { id, agent, message, session, deliver } = schedule;
+  return submitRun({ ...entrance, source: `schedule:${id}` }, { agent, message, session, deliver });
+}
+
+/** Nothing, once the run is no longer kept. */
+export async function lastRun(env: Env, runId: string | undefined): Promise<RunView | undefined> {
+  if (runId === undefined) return undefined;
+  return conversationOf(env, runId)
+    .read(ADMIN, runId)
+    .catch((error: unknown) => {
+      if (error instanceof SallyportError) return undefined;
+      throw error;
+    });
 }

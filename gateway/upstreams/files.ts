@@ -1,8 +1,9 @@
 /** Stores the files that an upstream returns. One that is refused is named, and the rest of the reply still arrives. */
 import type { Limits } from "#protocol/config/limits.ts";
+import { SallyportError } from "#protocol/errors.ts";
 import { MAX_REJECTED_ARTIFACTS } from "#protocol/job.ts";
 import { decodeFile, storeWhatFits, type OfferedFile } from "../artifacts/intake.ts";
-import type { StoredOutcome } from "../conversation/runs/attempts.ts";
+import type { StoredOutcome } from "../model/run.ts";
 import { expectOk } from "./responses.ts";
 import type { Connection, Result } from "./upstream.ts";
 
@@ -37,4 +38,8 @@ export async function outcomeOfResult(bucket: R2Bucket, result: Result, limits: 
     usage: result.usage,
     session: result.state && { state: result.state, blobs: [] },
   };
+}
+
+export function failedOutcome(error: SallyportError): StoredOutcome {
+  return { error: error.detail, text: "", artifacts: [], rejected_artifacts: [] };
 }

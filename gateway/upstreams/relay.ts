@@ -1,7 +1,7 @@
 import type { RelayRequest } from "#protocol/relay.ts";
 import { sha256Hex } from "../crypto.ts";
+import { conversationKeyIn } from "../durable/rpc.ts";
 import type { Env } from "../env.ts";
-import { conversationKeyIn } from "../objects.ts";
 import type { UpstreamRequest } from "./upstream.ts";
 
 /** Has a runner make the call. */

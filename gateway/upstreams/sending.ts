@@ -1,6 +1,6 @@
 /** What several kinds do to a turn on its way out. */
 import { messageOf, SallyportError } from "#protocol/errors.ts";
-import type { StoredFile } from "../artifacts/keys.ts";
+import type { StoredFile } from "../model/file.ts";
 import { upstreamError } from "./responses.ts";
 import type { Call } from "./upstream.ts";
 

@@ -4,7 +4,7 @@ import type { ApprovalAnswer, Job } from "#protocol/job.ts";
 import type { RelayRequest } from "#protocol/relay.ts";
 import type { RejectedFile, Usage } from "#protocol/run.ts";
 import type { OfferedFile } from "../artifacts/intake.ts";
-import type { StoredFile } from "../artifacts/keys.ts";
+import type { StoredFile } from "../model/file.ts";
 
 export interface UpstreamRequest {
   /** POST if there is a body, else GET. */

@@ -48,3 +48,8 @@ export function gatewayPartOfAgent(agent: Agent): GatewayAgent {
     orchestration: agent.kind === "orchestrator" ? agent : undefined,
   });
 }
+
+/** Set for an agent that hands its work to another system: how often to look at that work, and for how long. */
+export function pollingOf({ orchestration }: GatewayAgent): { everyMs: number; limitMs: number } | undefined {
+  return orchestration && { everyMs: orchestration.status_every_ms, limitMs: orchestration.work_timeout_ms };
+}

@@ -1,5 +1,6 @@
 /** How A2A 0.3 and 1.0 write the same things. */
-import type { Artifact, Run, RunStatus } from "#protocol/run.ts";
+import type { Artifact, RunStatus } from "#protocol/run.ts";
+import type { ApiRun } from "../../model/run.ts";
 
 /** A task's context is a session, under a prefix that keeps it apart from the caller's others. */
 export const SESSION_PREFIX = "a2a:";
@@ -47,17 +48,17 @@ const STATES: Record<RunStatus, string> = {
   cancelled: "canceled",
 };
 
-export function idsOf({ id, session }: Pick<Run, "id" | "session">): { taskId: string; contextId: string } {
+export function idsOf({ id, session }: Pick<ApiRun, "id" | "session">): { taskId: string; contextId: string } {
   return { taskId: id, contextId: session?.startsWith(SESSION_PREFIX) ? session.slice(SESSION_PREFIX.length) : id };
 }
 
-function remarkOn({ status, error, rejected_artifacts }: Run): string {
+function remarkOn({ status, error, rejected_artifacts }: ApiRun): string {
   if (status === "waiting") return "Waiting for an approval.";
   const rejected = rejected_artifacts.map(({ name, reason }) => `${name} was not sent: ${reason}`);
   return [...(error ? [`${error.code}: ${error.message}`] : []), error?.hint, ...rejected].filter(Boolean).join("\n");
 }
 
-export function statusOf(dialect: Dialect, run: Run, remark = remarkOn(run)): object {
+export function statusOf(dialect: Dialect, run: ApiRun, remark = remarkOn(run)): object {
   const message = {
     ...dialect.agentMessage,
     messageId: crypto.randomUUID(),
@@ -75,11 +76,11 @@ export function replyArtifact(dialect: Dialect, text: string): object {
   return { artifactId: "reply", name: "reply", parts: [dialect.text(text)] };
 }
 
-export function fileArtifacts(dialect: Dialect, { artifacts }: Run): object[] {
+export function fileArtifacts(dialect: Dialect, { artifacts }: ApiRun): object[] {
   return artifacts.map((file, at) => ({ artifactId: `file-${at}`, name: file.name, parts: [dialect.file(file)] }));
 }
 
-export function taskOf(dialect: Dialect, run: Run): object {
+export function taskOf(dialect: Dialect, run: ApiRun): object {
   const artifacts = [...(run.text ? [replyArtifact(dialect, run.text)] : []), ...fileArtifacts(dialect, run)];
   return { id: run.id, contextId: idsOf(run).contextId, status: statusOf(dialect, run), artifacts };
 }
@@ -91,7 +92,7 @@ const FLAT_STATUS: Partial<Record<RunStatus, string>> = {
 };
 
 /** CoWork's own dialect. It submits a task again if it reads `pending`, so a queued one is `running`. */
-export function flatTask(run: Run, result: string): object {
+export function flatTask(run: ApiRun, result: string): object {
   return {
     taskId: run.id,
     status: FLAT_STATUS[run.status] ?? "running",

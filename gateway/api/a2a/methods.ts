@@ -1,13 +1,13 @@
 /** The methods of A2A 0.3, A2A 1.0 and CoWork. A method's name, or else its params, tell which is spoken. */
 import { z } from "zod";
 import type { GatewayAgent } from "#protocol/config/agent.ts";
-import type { Run } from "#protocol/run.ts";
+import { replyWithFiles } from "../../artifacts/markdown.ts";
+import type { ApiRun } from "../../model/run.ts";
+import { submitRun } from "../../submit.ts";
 import { waitForEnd } from "../following.ts";
 import { keptOpen } from "../kept-open.ts";
-import { replyWithFiles } from "../openai/reply.ts";
-import type { RequestContext } from "../router.ts";
+import { entranceOf, type RequestContext } from "../router.ts";
 import { shownRun } from "../runs.ts";
-import { entranceOf, submitRun } from "../submission.ts";
 import { flatTask, taskOf, V03, V1, type Dialect } from "./dialects.ts";
 import { sendSchema } from "./message.ts";
 import { failure, paramsOf, RpcError, success, type Call } from "./rpc.ts";
@@ -25,19 +25,19 @@ const taskParamsSchema = z
 
 const flatSendSchema = z.object({ title: z.string().max(1024).optional(), prompt: z.string().min(1) });
 
-async function namedTask(c: RequestContext, agent: GatewayAgent, call: Call): Promise<{ task: Run; flat: boolean }> {
+async function namedTask(c: RequestContext, agent: GatewayAgent, call: Call): Promise<{ task: ApiRun; flat: boolean }> {
   const { id, taskId = "" } = paramsOf(call, taskParamsSchema);
   return { task: await findTask(c, agent, id ?? taskId), flat: id === undefined };
 }
 
-function shown(dialect: Dialect, task: Run, flat: boolean): object {
+function shown(dialect: Dialect, task: ApiRun, flat: boolean): object {
   return flat ? flatTask(task, replyWithFiles(task)) : dialect.task(taskOf(dialect, task));
 }
 
 const send: Method = async (c, agent, call, dialect) => {
   const { message, configuration } = paramsOf(call, sendSchema);
   const task = await startTask(c, agent, message);
-  const resultOf = (run: Run): object => dialect.event("task", taskOf(dialect, run));
+  const resultOf = (run: ApiRun): object => dialect.event("task", taskOf(dialect, run));
   if (configuration?.returnImmediately || configuration?.blocking === false) return resultOf(task);
   // A JSON-RPC failure needs no status of its own, so the headers need not wait.
   return keptOpen(c, JSON_HEADERS, { filler: "\n" }, async (write) => {

@@ -1,5 +1,6 @@
 import type { GatewayAgent } from "#protocol/config/agent.ts";
-import { hasEnded, type Run } from "#protocol/run.ts";
+import { hasEnded } from "#protocol/run.ts";
+import type { ApiRun } from "../../model/run.ts";
 import { followRun } from "../following.ts";
 import { EVENT_STREAM_HEADERS, keptOpen } from "../kept-open.ts";
 import { LiveReply } from "../live-reply.ts";
@@ -15,11 +16,11 @@ async function sendEvents(
   c: RequestContext,
   agent: GatewayAgent,
   dialect: Dialect,
-  task: Run,
+  task: ApiRun,
   send: Send,
 ): Promise<void> {
   const ids = idsOf(task);
-  const working: Run = { ...task, status: "running" };
+  const working: ApiRun = { ...task, status: "running" };
   const live = new LiveReply(agent, c.var.deployment.config.limits);
   let append = false;
   const sendReply = async (text: string, lastChunk: boolean): Promise<void> => {
@@ -44,7 +45,13 @@ async function sendEvents(
 }
 
 /** A task outlives its stream: the client may subscribe again. */
-export function streamTask(c: RequestContext, agent: GatewayAgent, dialect: Dialect, call: Call, task: Run): Response {
+export function streamTask(
+  c: RequestContext,
+  agent: GatewayAgent,
+  dialect: Dialect,
+  call: Call,
+  task: ApiRun,
+): Response {
   return keptOpen(c, EVENT_STREAM_HEADERS, { filler: ": keep-alive\n\n" }, async (write) => {
     const send: Send = (name, body, final) => write(`data: ${success(call.id, dialect.event(name, body, final))}\n\n`);
     await sendEvents(c, agent, dialect, task, send).catch((error: unknown) =>

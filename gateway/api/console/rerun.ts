@@ -2,11 +2,10 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import { askedSchema, runSchema } from "#protocol/run.ts";
 import { infoOf } from "../../artifacts/keys.ts";
-import { conversationOf } from "../../objects.ts";
-import type { UploadClaims } from "../request-files.ts";
-import { json, refusals, router } from "../router.ts";
+import { conversationOf } from "../../objects/stub.ts";
+import { submitRun, type UploadClaims } from "../../submit.ts";
+import { entranceOf, json, refusals, router } from "../router.ts";
 import { runParams, shownRun } from "../runs.ts";
-import { entranceOf, submitRun } from "../submission.ts";
 
 export const rerunRoutes = router();
 

@@ -2,7 +2,7 @@ import { createRoute } from "@hono/zod-openapi";
 import { signInLinkSchema, signInRequestSchema, signInSchema, type SignInRequest } from "#protocol/console.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { randomHex, sha256Hex } from "../../crypto.ts";
-import { directoryOf } from "../../objects.ts";
+import { directoryOf } from "../../directory/stub.ts";
 import { audit } from "../audit.ts";
 import { bearerToken } from "../auth.ts";
 import { limitBody } from "../body-limits.ts";

@@ -5,8 +5,8 @@
  */
 import { deleteCookie, getCookie, setCookie } from "hono/cookie";
 import { randomHex, sha256Hex } from "../../crypto.ts";
-import { CACHE_MS } from "../../directory/deployment.ts";
-import { directoryOf } from "../../objects.ts";
+import { CACHE_MS } from "../../directory/snapshot.ts";
+import { directoryOf } from "../../directory/stub.ts";
 import type { RequestContext } from "../router.ts";
 
 const SIGN_IN_MS = 7 * 24 * 60 * 60_000;

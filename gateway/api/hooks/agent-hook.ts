@@ -1,11 +1,12 @@
 /** `POST /hooks/agent`: starts a run for an automation. It takes the fields of OpenClaw's route of that name. */
 import { z } from "zod";
 import { SallyportError } from "#protocol/errors.ts";
-import { deliverySchema, platformIdSchema, runRequestSchema, type Delivery, type Run } from "#protocol/run.ts";
+import { deliverySchema, platformIdSchema, runRequestSchema, type Delivery } from "#protocol/run.ts";
+import type { ApiRun } from "../../model/run.ts";
+import { submitRun } from "../../submit.ts";
 import { waitForEnd } from "../following.ts";
-import { readJson, type RequestContext } from "../router.ts";
+import { entranceOf, readJson, type RequestContext } from "../router.ts";
 import { shownRun } from "../runs.ts";
-import { entranceOf, submitRun } from "../submission.ts";
 
 const ours = runRequestSchema.shape;
 
@@ -47,7 +48,7 @@ function sessionOf({ session, sessionKey = session, sessionMode }: HookRequest):
   return sessionMode === "isolated" ? undefined : sessionKey;
 }
 
-function completionOf({ status, text, artifacts }: Run): object {
+function completionOf({ status, text, artifacts }: ApiRun): object {
   return {
     status: status === "succeeded" ? "ok" : "error",
     replyDisposition: text || artifacts.length > 0 ? "visible" : "empty",

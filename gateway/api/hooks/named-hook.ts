@@ -2,10 +2,11 @@
 import type { Hook } from "#protocol/config/hooks.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { bodyText } from "../../channels/webhook.ts";
+import { requireConfig } from "../../directory/deployment.ts";
 import { secretsOf } from "../../env.ts";
+import { submitRun, type Entrance } from "../../submit.ts";
 import { clip } from "../../text.ts";
-import type { RequestContext } from "../router.ts";
-import { entranceOf, submitRun, type Entrance } from "../submission.ts";
+import { entranceOf, type RequestContext } from "../router.ts";
 import { answerWake } from "./paperclip.ts";
 import { fill, jsonTextOf, parsePayload, passes, valuesAt } from "./payload.ts";
 import { schemeOf } from "./verify.ts";
@@ -13,8 +14,8 @@ import { schemeOf } from "./verify.ts";
 const MAX_SESSION_CHARS = 256;
 
 function hookOf(c: RequestContext): Hook {
-  const { config, configVersion } = c.var.deployment;
-  if (configVersion === 0) throw new SallyportError("not_configured", "This gateway has no config yet.");
+  requireConfig(c.var.deployment);
+  const { config } = c.var.deployment;
   const hook = config.hooks.find(({ id }) => id === c.req.param("name")?.toLowerCase());
   if (!hook) throw new SallyportError("not_found", "There is no such hook.");
   return hook;

@@ -3,10 +3,12 @@ import { z } from "zod";
 import type { Hook, PaperclipPreset } from "#protocol/config/hooks.ts";
 import { messageOf } from "#protocol/errors.ts";
 import { hasEnded } from "#protocol/run.ts";
+import type { PaperclipDestination } from "../../exits/paperclip.ts";
+import { ledgerOf } from "../../ledger/stub.ts";
 import { log } from "../../log.ts";
-import { conversationOf, ledgerOf } from "../../objects.ts";
+import { conversationOf } from "../../objects/stub.ts";
+import { submitRun, type Entrance } from "../../submit.ts";
 import { invalidRequest, type RequestContext } from "../router.ts";
-import { submitRun, type Entrance } from "../submission.ts";
 import { issueCall, park, type IssueCall } from "./paperclip-parking.ts";
 import { fill } from "./payload.ts";
 
@@ -80,7 +82,7 @@ async function runFor(
     issueId,
     closes: ownsIssue(wake),
   };
-  const writeBack = { url: preset.url, secret_env: preset.api_key_env, paperclip };
+  const writeBack: PaperclipDestination = { url: preset.url, secret_env: preset.api_key_env, paperclip };
   const keyed = { ...entrance, writeBack, idempotencyKey: `${entrance.source}:${wake.runId}` };
   const metadata = paperclip.closes ? undefined : { mention: true };
   return (await submitRun(keyed, { agent: hook.agent, message, session, metadata, deliver: hook.deliver })).id;

@@ -2,10 +2,9 @@
 import { z } from "zod";
 import { SallyportError } from "#protocol/errors.ts";
 import { sameSecret } from "../../channels/webhook.ts";
-import { failedOutcome } from "../../conversation/runs/attempts.ts";
 import { secretsOf } from "../../env.ts";
-import { conversationOf } from "../../objects.ts";
-import { outcomeOfResult } from "../../upstreams/files.ts";
+import { conversationOf } from "../../objects/stub.ts";
+import { failedOutcome, outcomeOfResult } from "../../upstreams/files.ts";
 import { upstreamFor } from "../../upstreams/registry.ts";
 import { upstreamError } from "../../upstreams/responses.ts";
 import { idInSessionName } from "../../upstreams/sending.ts";

@@ -1,18 +1,20 @@
 /** Starts the run that answers a request, and follows it to its end. */
+import type { GatewayAgent } from "#protocol/config/agent.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { allowedAgent, routeFor } from "#protocol/policy/routing.ts";
-import type { GatewayAgent } from "#protocol/config/agent.ts";
-import type { Run, RunRequest, Usage } from "#protocol/run.ts";
+import type { RunRequest, Usage } from "#protocol/run.ts";
+import { replyWithFiles } from "../../artifacts/markdown.ts";
 import { randomHex } from "../../crypto.ts";
-import { conversationOf } from "../../objects.ts";
+import { requireConfig } from "../../directory/deployment.ts";
+import type { ApiRun } from "../../model/run.ts";
+import { conversationOf } from "../../objects/stub.ts";
+import { submitRun } from "../../submit.ts";
 import { byteLength } from "../../text.ts";
 import { followRun, waitForEnd } from "../following.ts";
 import { LiveReply, type Piece } from "../live-reply.ts";
-import type { RequestContext } from "../router.ts";
+import { entranceOf, type RequestContext } from "../router.ts";
 import { shownRun } from "../runs.ts";
-import { entranceOf, submitRun } from "../submission.ts";
 import { openingOf, type Prompt } from "./prompt.ts";
-import { replyWithFiles } from "./reply.ts";
 
 export interface Finished {
   text: string;
@@ -53,8 +55,8 @@ export interface Target {
 }
 
 export function targetOf(c: RequestContext, name: string | undefined): Target {
-  const { config, configVersion } = c.var.deployment;
-  if (configVersion === 0) throw new SallyportError("not_configured", "This gateway has no config yet.");
+  requireConfig(c.var.deployment);
+  const { config } = c.var.deployment;
   const route = routeFor(config, c.var.caller);
   const [agent, ...model] = (name ?? "").split("/");
   return {
@@ -63,7 +65,7 @@ export function targetOf(c: RequestContext, name: string | undefined): Target {
   };
 }
 
-function succeeded(run: Run): Run {
+function succeeded(run: ApiRun): ApiRun {
   if (run.status === "succeeded") return run;
   const { code, message, hint } = run.error ?? { code: "cancelled", message: "The client left before the end." };
   // An error has no place for files but its words.

@@ -1,6 +1,6 @@
 /** Finds what an earlier response said. Its id holds its run's, so nothing else is stored for it. */
 import { z } from "zod";
-import { conversationOf } from "../../objects.ts";
+import { conversationOf } from "../../objects/stub.ts";
 import type { RequestContext } from "../router.ts";
 import { textMessage, type Message } from "./messages.ts";
 import { quoted } from "./prompt.ts";

@@ -7,14 +7,16 @@ import type { GatewayAgent } from "#protocol/config/agent.ts";
 import { messageOf, SallyportError } from "#protocol/errors.ts";
 import type { AgentEvent } from "#protocol/events.ts";
 import { findRoute, isCalled } from "#protocol/policy/routing.ts";
+import { passBudgets } from "../../admission/budgets.ts";
 import { newId } from "../../conversation/ids.ts";
-import type { FinishedRun } from "../../conversation/runs/afterwards.ts";
+import type { AnsweredRun } from "../../conversation/inbox/submit.ts";
+import { ledgerOf } from "../../ledger/stub.ts";
+import { admitRequest } from "../../submit.ts";
 import { clipBytes, duration } from "../../text.ts";
 import { connectionTo } from "../../upstreams/connection.ts";
 import { isStream, readCompletion, type Piece } from "../../upstreams/openai-compat/completion.ts";
 import { expectOk, upstreamError } from "../../upstreams/responses.ts";
-import type { RequestContext } from "../router.ts";
-import { authorise, entranceOf } from "../submission.ts";
+import { entranceOf, type RequestContext } from "../router.ts";
 import { targetOf, type Answer, type Finished, type Target } from "./answer.ts";
 import { invalid } from "./errors.ts";
 import { recordAfterwards } from "./recording.ts";
@@ -83,9 +85,11 @@ async function begin(
     c.var.deployment.config.limits.message_bytes,
   );
   // A key would let a repeated request pass the budgets for nothing.
-  const entrance = { ...entranceOf(c, "openai"), idempotencyKey: undefined, recordedAfterwards: true };
-  const { turn } = await authorise(entrance, { agent: agent.id, model: target.model, message });
-  const run = { id: newId("run", turn.conversation), turn, message, startedAt: Date.now() };
+  const entrance = { ...entranceOf(c, "openai"), idempotencyKey: undefined };
+  const { turn, allowances } = await admitRequest(entrance, { agent: agent.id, model: target.model, message });
+  const id = newId("run", turn.conversation);
+  const pass = await passBudgets(ledgerOf(c.env), turn, allowances, id, agent.timeout_ms);
+  const run = { id, turn, pass, message, startedAt: Date.now() };
   c.header("x-sallyport-run-id", run.id);
   const stop = new AbortController();
   const events: AgentEvent[] = [];
@@ -112,7 +116,7 @@ async function begin(
     const late = (): void =>
       stop.abort(new SallyportError("timeout", `${agent.id} did not finish within ${duration(agent.timeout_ms)}.`));
     const timer = setTimeout(late, agent.timeout_ms);
-    let outcome: Pick<FinishedRun, "text" | "usage" | "error">;
+    let outcome: Pick<AnsweredRun, "text" | "usage" | "error">;
     try {
       outcome = await call();
     } catch (thrown) {

@@ -1,9 +1,9 @@
 /** Hands runs that are over to their conversations: at once while there are few, and in batches under load. */
 import { messageOf } from "#protocol/errors.ts";
-import type { FinishedRun } from "../../conversation/runs/afterwards.ts";
+import type { AnsweredRun } from "../../conversation/inbox/submit.ts";
 import type { Env } from "../../env.ts";
 import { log } from "../../log.ts";
-import { conversationOf } from "../../objects.ts";
+import { conversationOf } from "../../objects/stub.ts";
 import type { RequestContext } from "../router.ts";
 
 const GATHER_MS = 500;
@@ -12,13 +12,13 @@ const FEW = 5;
 const MAX_WAITING_CHARS = 4_000_000;
 
 // Only plain values are shared between requests: a promise belongs to the request that made it.
-let batch = { runs: [] as FinishedRun[], chars: 0, openedAt: 0 };
+let batch = { runs: [] as AnsweredRun[], chars: 0, openedAt: 0 };
 let lately = { count: 0, since: 0 };
 
-async function hand(env: Env, runs: FinishedRun[]): Promise<void> {
+async function hand(env: Env, runs: AnsweredRun[]): Promise<void> {
   const calls = [...Map.groupBy(runs, ({ turn }) => turn.conversation)].map(([key, own]) =>
     conversationOf(env, key)
-      .recordFinished(own)
+      .recordAnswered(own)
       .catch((error: unknown) =>
         log("error", "runs were answered but not recorded", { runs: own.length, error: messageOf(error) }),
       ),
@@ -32,11 +32,11 @@ function flush(env: Env): Promise<void> {
   return hand(env, runs);
 }
 
-export async function recordAfterwards(c: RequestContext, run: FinishedRun): Promise<void> {
+export async function recordAfterwards(c: RequestContext, run: AnsweredRun): Promise<void> {
   const now = Date.now();
   if (now - lately.since > GATHER_MS) lately = { count: 0, since: now };
   // A run under a budget is never kept waiting, since it holds a place there until it is recorded.
-  if ((++lately.count <= FEW && batch.runs.length === 0) || run.turn.admission) return hand(c.env, [run]);
+  if ((++lately.count <= FEW && batch.runs.length === 0) || run.pass) return hand(c.env, [run]);
   batch.chars += run.message.length + run.text.length;
   if (batch.runs.push(run) === 1) {
     batch.openedAt = now;

@@ -45,11 +45,11 @@ export function receive(body: string, phoneNumberId: string): Received {
   const values = notification.entry
     .flatMap((entry) => entry.changes.map((change) => change.value))
     .filter((value) => value.metadata?.phone_number_id === phoneNumberId);
-  const bounces = values.flatMap((value) => value.statuses).flatMap(fromStatus);
-  return { ...accepted(values.flatMap((value) => value.messages).flatMap(fromMessage)), bounces };
+  const deliveryFailures = values.flatMap((value) => value.statuses).flatMap(fromStatus);
+  return { ...accepted(values.flatMap((value) => value.messages).flatMap(fromMessage)), deliveryFailures };
 }
 
-function fromStatus(raw: unknown): NonNullable<Received["bounces"]> {
+function fromStatus(raw: unknown): NonNullable<Received["deliveryFailures"]> {
   const status = failedStatusSchema.safeParse(raw).data;
   if (!status) return [];
   const errors = status.errors.map(({ code, title = "" }) => ` ${title} (${code})`).join("");

@@ -26,7 +26,7 @@ export function whatsappChannel(config: ChannelConfigOf<"whatsapp">, secrets: Se
     send: (address, part, context) => outcomeOf(() => send(api, address, part, context)),
     longReplyChars: 16_000,
     idempotent: false,
-    mayBounce: true,
+    reportsFailuresLater: true,
     typing: {
       everyMs: 20_000,
       async show({ context }) {

@@ -1,10 +1,9 @@
 import type { Approval } from "#protocol/approval.ts";
 import type { ApprovalRequest, EventOf } from "#protocol/events.ts";
 import type { ApprovalAnswer } from "#protocol/job.ts";
-import { records } from "../../durable/database.ts";
-import { clip } from "../../text.ts";
-import type { Context } from "../context.ts";
-import type { RunRecord } from "../runs/record.ts";
+import { records, type Database } from "../../durable/database.ts";
+import type { Run } from "../../model/run.ts";
+import { shortened } from "../runs/events.ts";
 
 export interface ApprovalRecord extends ApprovalRequest, Pick<Approval, "code" | "state" | "scope" | "by"> {
   runId: string;
@@ -13,33 +12,23 @@ export interface ApprovalRecord extends ApprovalRequest, Pick<Approval, "code" |
   expiresAt: number;
 }
 
-export function saveApproval({ db }: Context, approval: ApprovalRecord): void {
+export function saveApproval(db: Database, approval: ApprovalRecord): void {
   db.run("INSERT OR REPLACE INTO approvals VALUES (?, ?, ?)", approval.runId, approval.code, JSON.stringify(approval));
 }
 
-export function approvalsOf({ db }: Context, run: RunRecord): ApprovalRecord[] {
+export function approvalsOf(db: Database, run: Run): ApprovalRecord[] {
   return records(db, "SELECT record FROM approvals WHERE run_id = ? ORDER BY record ->> 'askedAt'", run.id);
 }
 
-export function pendingApprovals(context: Context, run: RunRecord): ApprovalRecord[] {
-  return approvalsOf(context, run).filter(({ state }) => state === "pending");
+export function pendingApprovals(db: Database, run: Run): ApprovalRecord[] {
+  return approvalsOf(db, run).filter(({ state }) => state === "pending");
 }
 
-export function shownApproval({
-  code,
-  runId,
-  kind,
-  subject,
-  title,
-  state,
-  scope,
-  by,
-  expiresAt,
-}: ApprovalRecord): Approval {
+export function shownApproval(approval: ApprovalRecord): Approval {
+  const { code, runId, kind, subject, title, state, scope, by, expiresAt } = approval;
   return { code, run_id: runId, kind, subject, title, state, scope, by, expires_at: new Date(expiresAt).toISOString() };
 }
 
-/** The event that opens an approval has its whole subject. Those that close it need not repeat it all. */
 export function approvalEvent({
   id,
   kind,
@@ -50,21 +39,12 @@ export function approvalEvent({
   scope,
   by,
 }: ApprovalRecord): EventOf<"approval"> {
-  return {
-    type: "approval",
-    id,
-    kind,
-    subject: state === "pending" ? subject : clip(subject, 1000),
-    title,
-    state,
-    code,
-    scope,
-    by,
-  };
+  const event = { type: "approval", id, kind, subject, title, state, code, scope, by } as const;
+  return state === "pending" ? event : shortened(event);
 }
 
-export function answersFor(context: Context, run: RunRecord): ApprovalAnswer[] {
-  return approvalsOf(context, run)
+export function answersFor(db: Database, run: Run): ApprovalAnswer[] {
+  return approvalsOf(db, run)
     .filter(({ attempt, state }) => attempt === run.attempts && state !== "pending")
     .map(({ id, state, by }) => {
       if (state === "expired") return { id, allowed: false, reason: "Nobody approved it in time." };
@@ -73,11 +53,6 @@ export function answersFor(context: Context, run: RunRecord): ApprovalAnswer[] {
     });
 }
 
-/** For an attempt that is over. Gives the events that say so. */
-export function closePendingApprovals(context: Context, run: RunRecord): EventOf<"approval">[] {
-  return pendingApprovals(context, run).map((pending) => {
-    const expired: ApprovalRecord = { ...pending, state: "expired" };
-    saveApproval(context, expired);
-    return approvalEvent(expired);
-  });
+export function expirePending(db: Database, run: Run): void {
+  for (const pending of pendingApprovals(db, run)) saveApproval(db, { ...pending, state: "expired" });
 }

@@ -2,7 +2,7 @@
 import { requireOperator } from "#protocol/policy/caller.ts";
 import { COMMAND } from "../../channels/webhook.ts";
 import { inlineCode } from "../../text.ts";
-import type { Visit } from "../inbox/chat-turn.ts";
+import type { ChatRequest } from "../inbox/chat-turn.ts";
 import { agents, btw, defaultAgent, model, switchAgent } from "./agents.ts";
 import { diff, undo } from "./changes.ts";
 import { misuse, type Command } from "./command.ts";
@@ -61,8 +61,8 @@ export function parseCommand(text: string): Invocation | undefined {
   return match?.[1] ? { name: match[1].toLowerCase(), rest: text.slice(match[0].length).trim() } : undefined;
 }
 
-export function runCommand(visit: Visit, { name, rest }: Invocation): string | undefined {
+export function runCommand(request: ChatRequest, { name, rest }: Invocation): string | undefined {
   const command = COMMANDS.find(({ usage }) => usage.split(" ")[0] === name);
   if (!command) return `There is no command ${inlineCode(name)}. \`!help\` lists them.`;
-  return command.run(visit, rest ? rest.split(/\s+/, 8) : [], rest);
+  return command.run(request, rest ? rest.split(/\s+/, 8) : [], rest);
 }

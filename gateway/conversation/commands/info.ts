@@ -1,27 +1,27 @@
 /** Commands that only tell. */
-import type { Usage } from "#protocol/run.ts";
 import { findRoute } from "#protocol/policy/routing.ts";
+import type { Usage } from "#protocol/run.ts";
 import { duration, inlineCode } from "../../text.ts";
-import { chatOf, seatOf } from "../inbox/chat-turn.ts";
+import { chatOf, sessionKeyOf } from "../inbox/chat-turn.ts";
+import { statusOf } from "../runs/rules.ts";
 import { unfinishedRuns, usageOf } from "../runs/store.ts";
-import { statusOf } from "../runs/transitions.ts";
 import { currentSession } from "../sessions/sessions.ts";
 import type { Command } from "./command.ts";
 
 export const status: Command = {
   usage: "!status",
   summary: "Show your agent and what is running",
-  run(visit) {
-    const { context } = visit;
-    const seat = seatOf(visit);
-    const session = currentSession(context, seat);
-    const runs = unfinishedRuns(context);
-    const active = runs.filter((run) => run.phase !== "lined_up");
+  run(request) {
+    const { store } = request;
+    const sessionKey = sessionKeyOf(request);
+    const session = currentSession(store.db, sessionKey);
+    const runs = unfinishedRuns(store.db);
+    const active = runs.filter((run) => "deadline" in run);
     const lines = [
-      `Agent: ${inlineCode(seat.agent.id)}${session ? `, session ${inlineCode(session.name)}` : ""}`,
+      `Agent: ${inlineCode(sessionKey.agent.id)}${session ? `, session ${inlineCode(session.name)}` : ""}`,
       ...active.map((run) => {
-        const elapsed = duration(context.now() - (run.startedAt ?? run.createdAt));
-        return `${inlineCode(run.agent.id)} for ${inlineCode(run.identity)}: ${statusOf(run)}, ${elapsed}`;
+        const elapsed = duration(store.now() - (run.startedAt ?? run.createdAt));
+        return `${inlineCode(run.turn.agent.id)} for ${inlineCode(run.turn.identity)}: ${statusOf(run)}, ${elapsed}`;
       }),
       ...(runs.length === 0 ? ["Nothing is running."] : []),
       ...(runs.length > active.length ? [`Messages in line: ${runs.length - active.length}`] : []),
@@ -33,13 +33,13 @@ export const status: Command = {
 export const whoami: Command = {
   usage: "!whoami",
   summary: "Show who you are here",
-  run(visit) {
-    const { caller, deployment, message } = visit;
-    const rule = findRoute(deployment.config, caller, chatOf(visit))?.rule;
+  run(request) {
+    const { caller, deployment, message } = request;
+    const rule = findRoute(deployment.config, caller, chatOf(request))?.rule;
     return [
       `You are ${inlineCode(caller.id)} (${caller.role}).`,
       caller.groups.length > 0 && `Groups: ${caller.groups.map(inlineCode).join(", ")}.`,
-      `This is chat ${inlineCode(message.address.chat)} of ${inlineCode(visit.channel)}, where your id is ${inlineCode(message.sender.id)}.`,
+      `This is chat ${inlineCode(message.address.chat)} of ${inlineCode(request.channel)}, where your id is ${inlineCode(message.sender.id)}.`,
       rule ? `Routing rule ${rule} applies.` : "No routing rule matches you here.",
     ]
       .filter(Boolean)
@@ -55,8 +55,8 @@ function describeUsage({ input_tokens, output_tokens, cost_usd }: Usage): string
 export const cost: Command = {
   usage: "!cost",
   summary: "Show what your runs here have used",
-  run({ context, caller }) {
-    const { runs, ...usage } = usageOf(context, caller.id);
+  run({ store, caller }) {
+    const { runs, ...usage } = usageOf(store.db, caller.id);
     return `Your ${runs === 1 ? "1 run" : `${runs} runs`} in this conversation: ${describeUsage(usage)}.`;
   },
 };

@@ -1,21 +1,20 @@
 /** Makes a turn of what someone said in a chat. */
 import { SallyportError } from "#protocol/errors.ts";
+import type { Caller } from "#protocol/policy/caller.ts";
+import { routeFor, type Route } from "#protocol/policy/routing.ts";
+import { admit } from "../../admission/admit.ts";
 import type { InboundMessage } from "../../channels/channel.ts";
 import type { Deployment } from "../../directory/deployment.ts";
-import type { Caller } from "#protocol/policy/caller.ts";
-import { allowancesFor } from "../../policy/budgets.ts";
-import type { ChatDestination } from "../../policy/destinations.ts";
-import { routeFor, type Route } from "#protocol/policy/routing.ts";
-import { checkMessageSize, select } from "../../policy/selection.ts";
-import type { Context } from "../context.ts";
-import { createRun } from "../runs/lifecycle.ts";
-import type { RunRecord } from "../runs/record.ts";
+import type { Database } from "../../durable/database.ts";
+import type { ChatDestination } from "../../model/destination.ts";
+import type { Run } from "../../model/run.ts";
+import { createRun } from "../runs/advance.ts";
 import { lastPosition, runsBefore, textOf } from "../runs/store.ts";
-import { chosen } from "../sessions/choices.ts";
-import { isAgentCommand, type Seat } from "../sessions/sessions.ts";
+import type { ConversationStore } from "../schema.ts";
+import { chosen, isAgentCommand, type SessionKey } from "../sessions/sessions.ts";
 
 /** A verified message from a known sender. */
-export interface Arrival {
+export interface ChatMessage {
   conversation: string;
   channel: string;
   caller: Caller;
@@ -25,72 +24,62 @@ export interface Arrival {
   message: InboundMessage;
 }
 
-/** An arrival, in the conversation that it came to. */
-export interface Visit extends Arrival {
-  context: Context;
+/** A chat message, with the conversation that it came to and the config in force. */
+export interface ChatRequest extends ChatMessage {
+  store: ConversationStore;
   deployment: Deployment;
 }
 
-export function chatOf({ channel, message }: Arrival): ChatDestination {
+export function chatOf({ channel, message }: ChatMessage): ChatDestination {
   return { channel, ...message.address };
 }
 
-export function routeOf(visit: Visit): Route {
-  return routeFor(visit.deployment.config, visit.caller, chatOf(visit));
+export function routeOf(request: ChatRequest): Route {
+  return routeFor(request.deployment.config, request.caller, chatOf(request));
 }
 
 /** The agent that the sender has switched to, while they may still use it. Each person has their own. */
-export function switchedAgent(visit: Visit): Seat["agent"] | undefined {
-  const id = chosen(visit.context, ["agent", visit.caller.id]);
-  return routeOf(visit).agents.find((agent) => agent.id === id);
+export function switchedAgent(request: ChatRequest): SessionKey["agent"] | undefined {
+  const id = chosen(request.store.db, ["agent", request.caller.id]);
+  return routeOf(request).agents.find((agent) => agent.id === id);
 }
 
-export function seatOf(visit: Visit, agent = switchedAgent(visit) ?? routeOf(visit).defaultAgent): Seat {
-  return { conversation: visit.conversation, identity: visit.caller.id, agent, limits: visit.deployment.config.limits };
+export function sessionKeyOf(
+  request: ChatRequest,
+  agent = switchedAgent(request) ?? routeOf(request).defaultAgent,
+): SessionKey {
+  return {
+    conversation: request.conversation,
+    identity: request.caller.id,
+    agent,
+    limits: request.deployment.config.limits,
+  };
 }
 
 const FIRST_TURN_SEARCH = 10;
 
 /** An aside, a /command, and a turn that was lost or undone leave the thread's earlier text in no session. */
-function isFirstTurn(context: Context): boolean {
-  const last = lastPosition(context);
-  const leftNothing = ({ run }: { run: RunRecord }): boolean =>
-    run.aside ||
-    run.undone === true ||
-    (run.ending?.error !== undefined && run.ending.kept !== "session") ||
-    isAgentCommand(textOf(context, run.id, "message"));
-  return last < FIRST_TURN_SEARCH && runsBefore(context, last + 1, last).every(leftNothing);
+function isFirstTurn(db: Database): boolean {
+  const last = lastPosition(db);
+  const leftNothing = ({ run }: { run: Run }): boolean =>
+    run.turn.aside ||
+    (run.phase === "ended" &&
+      (run.undone === true || (run.ending.error !== undefined && run.ending.kept !== "session"))) ||
+    isAgentCommand(textOf(db, run.id, "message"));
+  return last < FIRST_TURN_SEARCH && runsBefore(db, last + 1, last).every(leftNothing);
 }
 
-export function startTurn(visit: Visit, text: string, aside?: { agent: string | undefined }): void {
-  const { context, deployment, message } = visit;
-  const { config } = deployment;
-  if (!text.trim() && message.files.length === 0)
+export function startTurn(request: ChatRequest, text: string, aside?: { agent: string | undefined }): void {
+  const { store, deployment, caller, conversation, origin } = request;
+  const { files } = request.message;
+  if (!text.trim() && files.length === 0)
     throw new SallyportError("invalid_request", "There was no text or file in that message.");
-  checkMessageSize(text, config.limits);
-  const route = routeOf(visit);
-  const named = aside?.agent ?? switchedAgent(visit)?.id;
-  const model = chosen(context, ["model", visit.caller.id, named ?? route.defaultAgent.id]);
-  const { agent, rule, reason } = select(config, route, { agent: named, model });
-  const allowances = allowancesFor(config, visit.caller, agent);
-  const channel = deployment.channels.get(visit.channel);
-  const mustFetch = message.files.length > 0 || channel?.earlier !== undefined || channel?.workspace !== undefined;
-  const turn = {
-    ...seatOf(visit, agent),
-    source: `channel:${visit.channel}`,
-    origin: visit.origin,
-    configVersion: deployment.configVersion,
-    rule,
-    selectionReason: reason,
-    aside: aside !== undefined,
-    model,
-    files: [],
-    unprepared:
-      mustFetch || allowances.length > 0
-        ? { allowances, files: message.files, first: isFirstTurn(context) }
-        : undefined,
-    chat: chatOf(visit),
-    deliver: [],
-  };
-  createRun(context, turn, text);
+  const agent = aside?.agent ?? switchedAgent(request)?.id;
+  const model = chosen(store.db, ["model", caller.id, agent ?? routeOf(request).defaultAgent.id]);
+  const from = { caller, conversation, origin, source: `channel:${request.channel}`, chat: chatOf(request) };
+  const { turn, allowances } = admit(deployment, { ...from, message: text, agent, model, aside: aside !== undefined });
+  const channel = deployment.channels.get(request.channel);
+  const mustFetch = files.length > 0 || channel?.earlier !== undefined || channel?.workspace !== undefined;
+  const todo = mustFetch || allowances.length > 0 ? { allowances, files, first: isFirstTurn(store.db) } : undefined;
+  createRun(store, { turn, message: text, todo });
 }

@@ -1,22 +1,23 @@
 /** Readies a chat's turn. It happens after the ack, while the turn keeps its place in line. */
-import { messageOf, SallyportError } from "#protocol/errors.ts";
+import { messageOf, SallyportError, type ErrorCode } from "#protocol/errors.ts";
 import { listedRepo } from "#protocol/repos.ts";
 import type { WorkspaceRequest } from "#protocol/run.ts";
+import { passBudgets } from "../../admission/budgets.ts";
 import { storeWhatFits, type Intake, type OfferedFile } from "../../artifacts/intake.ts";
 import type { Channel, EarlierMessage, RemoteFile } from "../../channels/channel.ts";
 import { PlatformError } from "../../channels/http.ts";
-import { settle } from "../../durable/rpc.ts";
+import type { Deployment } from "../../directory/deployment.ts";
+import { settle, type Remote } from "../../durable/rpc.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
 import { log } from "../../log.ts";
-import { ledgerOf } from "../../objects.ts";
-import type { Allowance } from "../../policy/budgets.ts";
+import type { PreparingRun, Run } from "../../model/run.ts";
 import { inlineCode } from "../../text.ts";
-import type { Context } from "../context.ts";
 import { feedRefusal } from "../ledger-feed.ts";
-import { postNotice } from "../outbox/post.ts";
-import { abandonRun, commitRun, dispatchIfDue, endRun } from "../runs/lifecycle.ts";
-import type { RunRecord } from "../runs/record.ts";
-import { findRun, saveRun, saveText, textOf } from "../runs/store.ts";
-import { addNotices } from "../runs/transcript.ts";
+import { authorOf, postNotice } from "../outbox/queue.ts";
+import { advance, advanceById } from "../runs/advance.ts";
+import type { RunInput } from "../runs/step.ts";
+import { findRun, nextInLine, saveText, textOf } from "../runs/store.ts";
+import type { ConversationStore } from "../schema.ts";
 import { quoteBlock } from "../sessions/prompt.ts";
 
 const EARLIER_MESSAGES = 20;
@@ -29,10 +30,10 @@ const FETCH_AGAIN_MS = 5000;
  */
 const MAX_FAILURES = 8;
 
-function whenToFetchAgain(context: Context, run: RunRecord, error: unknown): number | undefined {
+function whenToFetchAgain(run: Run, error: unknown, now: number): number | undefined {
   if (!(error instanceof PlatformError) || error.outcome.kind === "failed") return undefined;
   const asked = error.outcome.kind === "retry" ? error.outcome.afterMs : undefined;
-  const at = context.now() + Math.max(1000, asked ?? FETCH_AGAIN_MS);
+  const at = now + Math.max(1000, asked ?? FETCH_AGAIN_MS);
   return at <= run.createdAt + FETCH_PATIENCE_MS ? at : undefined;
 }
 
@@ -55,103 +56,108 @@ function offer(channel: Channel | undefined, file: RemoteFile): OfferedFile {
   };
 }
 
-/** Gives the files, or the time at which to try them all again. */
-async function fetchFiles(context: Context, run: RunRecord, offered: OfferedFile[]): Promise<Intake | number> {
-  let again: number | undefined;
-  const intake = await storeWhatFits(context.env.FILES, offered, run.limits, context.now(), (error) => {
-    again = whenToFetchAgain(context, run, error);
-    return again !== undefined;
-  });
-  return again ?? intake;
+interface Sources {
+  ledger: Pick<Remote<Ledger>, "admit">;
+  bucket: R2Bucket;
+  deployment(): Promise<Pick<Deployment, "channels">>;
 }
 
-function finishPreparing(
-  context: Context,
-  run: RunRecord,
-  { files, rejected: missing }: Intake,
-  earlier: EarlierMessage[],
-  workspace: WorkspaceRequest | undefined,
-): void {
-  const list = missing.map(({ name, reason }) => `- ${inlineCode(name)}: ${reason}`).join("\n");
-  if (list && files.length === 0 && !textOf(context, run.id, "message").trim()) {
-    return abandonRun(context, run, "invalid_request", `Nothing was run, as no file could be fetched:\n${list}`);
+function failure(code: ErrorCode, why: string): RunInput {
+  return { type: "fail", error: new SallyportError(code, `Nothing was run, as ${why}`).detail };
+}
+
+/** Gives whether the run may go on. */
+async function checkBudgets(
+  store: ConversationStore,
+  { ledger }: Sources,
+  { id, turn, todo }: PreparingRun,
+): Promise<boolean> {
+  if (todo.allowances.length === 0) return true;
+  const verdict = await settle(() => passBudgets(ledger, turn, todo.allowances, id));
+  return store.transact(() => {
+    if ("refusal" in verdict) {
+      feedRefusal(store, turn.identity, SallyportError.from(verdict.refusal));
+      advanceById(store, id, { type: "fail", error: verdict.refusal });
+      return false;
+    }
+    return (
+      !verdict.value || advanceById(store, id, { type: "budgets_passed", pass: verdict.value })?.phase === "preparing"
+    );
+  });
+}
+
+/** Stores what the agent is told before the message, and gives the input that readies the run or ends it. */
+function takeFetched(
+  store: ConversationStore,
+  run: PreparingRun,
+  { files, rejected }: Intake,
+  thread: PromiseSettledResult<EarlierMessage[] | undefined>,
+  pull: PromiseSettledResult<WorkspaceRequest | undefined>,
+): RunInput {
+  const { chat, agent } = run.turn;
+  // With no workspace named, the agent would work on its default branch and take that for the pull request.
+  if (pull.status === "rejected")
+    return failure("upstream_error", `the pull request could not be read: ${messageOf(pull.reason)}`);
+  const list = rejected.map(({ name, reason }) => `- ${inlineCode(name)}: ${reason}`).join("\n");
+  if (list && files.length === 0 && !textOf(store.db, run.id, "message").trim()) {
+    return failure("invalid_request", `no file could be fetched:\n${list}`);
   }
-  if (list && run.chat)
-    postNotice(context, run, run.chat, `Going on without these files, which could not be fetched:\n${list}`);
-  const unfetched = missing.map(({ name, reason }) => ({ author: name, text: reason }));
+  if (list && chat)
+    postNotice(store, authorOf(run), chat, `Going on without these files, which could not be fetched:\n${list}`);
+
+  const error = thread.status === "rejected" && messageOf(thread.reason);
+  if (error) log("warn", "could not read the thread", { run_id: run.id, error });
+  const earlier = (thread.status === "fulfilled" && thread.value) || [];
+  const unfetched = rejected.map(({ name, reason }) => ({ author: name, text: reason }));
   const preamble =
     quoteBlock("Earlier in this thread.", earlier.slice(-EARLIER_MESSAGES)) +
     quoteBlock("Files that were sent but could not be fetched.", unfetched);
-  saveText(context, run.id, "preamble", preamble);
-  const ready: RunRecord = {
-    ...run,
-    unprepared: undefined,
+  saveText(store.db, run.id, "preamble", preamble);
+  return {
+    type: "prepared",
+    first: nextInLine(store.db)?.id === run.id,
     files,
-    workspace: workspace && listedRepo(run.agent.repos, workspace.repo) ? workspace : undefined,
+    workspace: pull.value && listedRepo(agent.repos, pull.value.repo) ? pull.value : undefined,
+    notices: error ? [`The rest of this thread could not be read: ${error}`] : [],
   };
-  saveRun(context, ready);
-  dispatchIfDue(context, ready);
 }
 
-async function passBudgets(context: Context, run: RunRecord, allowances: Allowance[]): Promise<boolean> {
-  if (allowances.length === 0) return true;
-  const admission = { key: run.id, identity: run.identity, agent: run.agent.id, allowances };
-  const verdict = await settle(() => ledgerOf(context.env).admit(admission));
-  return context.transact(() => {
-    const current = findRun(context, run.id);
-    if (current?.phase !== "lined_up") return false;
-    if ("refusal" in verdict) {
-      feedRefusal(context, run.identity, SallyportError.from(verdict.refusal));
-      endRun(context, current, { error: verdict.refusal, artifacts: [], rejectedArtifacts: [] }, "");
-      return false;
-    }
-    addNotices(context, current, verdict.value.warnings);
-    const unprepared = current.unprepared && { ...current.unprepared, allowances: [] };
-    commitRun(context, { ...current, unprepared, admission: run.id, headroom: verdict.value.headroom });
-    return true;
+/** Gives the time at which to try again, if the platform asks for patience. */
+async function prepare(store: ConversationStore, sources: Sources, runId: string): Promise<number | undefined> {
+  const { channels } = await sources.deployment();
+  const run = findRun(store.db, runId);
+  if (run?.phase !== "preparing" || !run.turn.chat || !(await checkBudgets(store, sources, run))) return undefined;
+  const { chat, agent, limits } = run.turn;
+  const channel = channels.get(chat.channel);
+  let again: number | undefined;
+  const offered = run.todo.files.map((file) => offer(channel, file));
+  const intake = await storeWhatFits(sources.bucket, offered, limits, store.now(), (error) => {
+    again = whenToFetchAgain(run, error, store.now());
+    return again !== undefined;
   });
-}
-
-async function prepare(context: Context, runId: string): Promise<number | void> {
-  const { channels } = await context.deployment();
-  const run = findRun(context, runId);
-  if (!run?.unprepared || !run.chat || run.phase !== "lined_up") return;
-  if (!(await passBudgets(context, run, run.unprepared.allowances))) return;
-  const channel = channels.get(run.chat.channel);
-  const fetched = await fetchFiles(
-    context,
-    run,
-    run.unprepared.files.map((file) => offer(channel, file)),
-  );
-  if (typeof fetched === "number") return fetched;
-  const [earlier, workspace] = await Promise.allSettled([
-    run.unprepared.first ? channel?.earlier?.(run.chat) : undefined,
-    run.agent.repos.length > 0 ? channel?.workspace?.(run.chat) : undefined,
+  if (again !== undefined) return again;
+  const [thread, pull] = await Promise.allSettled([
+    run.todo.first ? channel?.earlier?.(chat) : undefined,
+    agent.repos.length > 0 ? channel?.workspace?.(chat) : undefined,
   ]);
-  context.transact(() => {
-    const current = findRun(context, runId);
-    if (current?.phase !== "lined_up") return;
-    // With no workspace named, the agent would work on its default branch and take that for the pull request.
-    if (workspace.status === "rejected") {
-      const message = `Nothing was run, as the pull request could not be read: ${messageOf(workspace.reason)}`;
-      return abandonRun(context, current, "upstream_error", message);
-    }
-    if (earlier.status === "rejected") {
-      const error = messageOf(earlier.reason);
-      log("warn", "could not read the thread", { run_id: runId, error });
-      addNotices(context, current, [`The rest of this thread could not be read: ${error}`]);
-    }
-    const thread = earlier.status === "fulfilled" ? earlier.value : undefined;
-    finishPreparing(context, current, fetched, thread ?? [], workspace.value);
+  store.transact(() => {
+    const current = findRun(store.db, runId);
+    if (current?.phase === "preparing") advance(store, current, takeFetched(store, current, intake, thread, pull));
   });
+  return undefined;
 }
 
-export function prepareRun(context: Context, runId: string, failures: number): Promise<number | void> {
-  return prepare(context, runId).catch((error: unknown) => {
-    const run = findRun(context, runId);
-    if (run?.phase !== "lined_up" || failures < MAX_FAILURES) throw error;
+export function prepareRun(
+  store: ConversationStore,
+  sources: Sources,
+  runId: string,
+  failures: number,
+): Promise<number | void> {
+  return prepare(store, sources, runId).catch((error: unknown) => {
+    const run = findRun(store.db, runId);
+    if (run?.phase !== "preparing" || failures < MAX_FAILURES) throw error;
     log("error", "a turn could not be prepared", { run_id: runId, error: messageOf(error) });
-    const message = "Nothing was run, as the message could not be prepared. The gateway's log says why.";
-    context.transact(() => abandonRun(context, run, "internal", message));
+    const why = "the message could not be prepared. The gateway's log says why.";
+    store.transact(() => advance(store, run, failure("internal", why)));
   });
 }

@@ -1,33 +1,87 @@
-/** Takes in a turn from an API caller or a hook. */
+/** Takes in an admitted turn from a Worker, once only. Its dedupe key is stored in the same transaction as its run. */
 import { SallyportError } from "#protocol/errors.ts";
-import type { Context } from "../context.ts";
-import { createRun } from "../runs/lifecycle.ts";
-import type { RunRecord, Turn } from "../runs/record.ts";
+import type { Admitted } from "../../admission/admit.ts";
+import { passBudgets } from "../../admission/budgets.ts";
+import type { Remote } from "../../durable/rpc.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import type { Run } from "../../model/run.ts";
+import { createRun, draftRun, storeNewRun, type NewRun } from "../runs/advance.ts";
+import { step, type RunInput } from "../runs/step.ts";
 import { findRun, saveText } from "../runs/store.ts";
+import type { ConversationStore } from "../schema.ts";
 import { isBlank } from "../sessions/prompt.ts";
-import { findKey, rememberKey } from "./dedupe.ts";
 
-export interface Submission {
-  turn: Turn;
-  message: string;
+const LEAST_SWEEP_GAP_MS = 60 * 60_000;
+
+export interface Submission extends Admitted, Pick<NewRun, "message" | "files" | "workspace"> {
   /** Goes before the message, if the agent knows nothing yet of this session. */
   opening?: string;
   key: string;
+  /** A digest of the request, which tells a repeat from a key that was used again for something else. */
   fingerprint: string | null;
 }
 
-export function submit(context: Context, { turn, message, opening, key, fingerprint }: Submission): RunRecord {
-  const seen = findKey(context, key);
-  if (!seen) {
-    const run = createRun(context, turn, message);
-    if (opening && isBlank(context, run)) saveText(context, run.id, "opening", opening);
-    rememberKey(context, key, turn.limits, { run_id: run.id, fingerprint });
+interface Seen extends Pick<Submission, "fingerprint"> {
+  run_id: string | null;
+}
+
+export async function accept(
+  store: ConversationStore,
+  ledger: Pick<Remote<Ledger>, "admit">,
+  submission: Submission,
+): Promise<Run> {
+  const { turn, allowances, opening, key, fingerprint } = submission;
+  const pass = await passBudgets(ledger, turn, allowances, `${turn.conversation} ${key}`);
+  return store.transact(() => {
+    const earlier = earlierRun(store, submission);
+    if (earlier) return earlier;
+    const run = createRun(store, { ...submission, pass });
+    if (opening && isBlank(store.db, run)) saveText(store.db, run.id, "opening", opening);
+    rememberKey(store, key, turn.limits.dedupe_retention_ms, { run_id: run.id, fingerprint });
     return run;
-  }
+  });
+}
+
+/** The run that this request started before, if it is a repeat. */
+function earlierRun(store: ConversationStore, { key, fingerprint }: Submission): Run | undefined {
+  const seen = findKey(store, key);
+  if (!seen) return undefined;
+  const run = findRun(store.db, seen.run_id ?? "");
   if (seen.fingerprint !== fingerprint) {
     throw new SallyportError("conflict", "This idempotency key was already used for a different request.");
   }
-  const run = findRun(context, seen.run_id ?? "");
   if (!run) throw new SallyportError("expired", "This request was already run, and its record is no longer kept.");
   return run;
+}
+
+/** A run that a Worker has made by itself, from beginning to end. */
+export interface AnsweredRun
+  extends Pick<NewRun, "turn" | "message">, Omit<Extract<RunInput, { type: "answered" }>, "type"> {
+  id: string;
+  startedAt: number;
+  endedAt: number;
+}
+
+/** Stores such a run, so that it is listed, read and billed like any other. */
+export function recordAnswered(store: ConversationStore, answered: AnsweredRun): void {
+  if (findRun(store.db, answered.id)) return;
+  const draft = draftRun(answered, answered.id, answered.startedAt);
+  storeNewRun(store, step(draft, { ...answered, type: "answered" }, answered.endedAt), answered.message);
+}
+
+export function findKey(store: ConversationStore, key: string): Seen | undefined {
+  return store.db.first("SELECT run_id, fingerprint FROM dedupe WHERE key = ? AND expires_at > ?", key, store.now());
+}
+
+export function rememberKey(store: ConversationStore, key: string, forMs: number, seen?: Seen): void {
+  const expiresAt = store.now() + forMs;
+  const { run_id = null, fingerprint = null } = seen ?? {};
+  store.db.run("INSERT OR REPLACE INTO dedupe VALUES (?, ?, ?, ?)", key, run_id, fingerprint, expiresAt);
+  store.effects.recordOnce("forget_keys", "", expiresAt);
+}
+
+export function forgetKeys(store: ConversationStore): number | undefined {
+  store.db.run("DELETE FROM dedupe WHERE expires_at <= ?", store.now());
+  const next = store.db.first<{ at: number | null }>("SELECT min(expires_at) AS at FROM dedupe")?.at;
+  return next ? Math.max(next, store.now() + LEAST_SWEEP_GAP_MS) : undefined;
 }

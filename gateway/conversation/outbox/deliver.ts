@@ -1,101 +1,128 @@
 /** Sends the next part in a lane. A part that fails is set aside, and never holds up the rest. */
 import { messageOf } from "#protocol/errors.ts";
 import type { SendOutcome } from "../../channels/channel.ts";
-import type { Deployment } from "../../directory/deployment.ts";
+import { backoffMs } from "../../durable/effects.ts";
 import { log } from "../../log.ts";
-import type { Context } from "../context.ts";
-import { findRun, saveRun } from "../runs/store.ts";
-import { keepForBounce } from "./bounces.ts";
-import { callbackCourier } from "./callback-courier.ts";
-import { chatCourier } from "./chat-courier.ts";
-import type { Courier } from "./courier.ts";
-import { hasMissingPart, recordFailure } from "./failures.ts";
-import { deleteLetter, headOfLane, saveLetter, type Letter, type Queued } from "./letters.ts";
-import { paperclipCourier } from "./paperclip-courier.ts";
-import { afterTry, judge, type Verdict } from "./policy.ts";
+import { advanceById } from "../runs/advance.ts";
+import { isOver } from "../runs/rules.ts";
+import { findRun } from "../runs/store.ts";
+import type { ConversationStore } from "../schema.ts";
+import { hasMissingPart, keepUntilReported, recordFailure } from "./failures.ts";
+import { forgetProgress, noteProgressSent, progressNote } from "./progress.ts";
+import { deleteOutgoing, headOfLane, saveOutgoing, type OutboxMessage, type Queued } from "./queue.ts";
+
+/** An exit, made for one message. */
+export interface Sender {
+  /** Sending a part again with the same key cannot double it. */
+  idempotent: boolean;
+  /** A part that was accepted may be reported failed later. */
+  reportsFailuresLater?: boolean;
+  render(markdown: string): Promise<unknown[]>;
+  send(part: unknown, key: string, replaces: string | undefined): Promise<SendOutcome>;
+}
+
+export type Verdict =
+  | { state: "pending"; notBefore: number }
+  | { state: "sent"; messageId?: string }
+  | { state: "failed" | "unknown"; reason: string };
+
+/**
+ * A part that may have arrived is sent again only where that cannot double it. Elsewhere it is recorded as unknown,
+ * and an operator decides.
+ */
+export function judge(
+  message: Pick<OutboxMessage, "tries" | "giveUpAt">,
+  outcome: SendOutcome,
+  repeatable: boolean,
+  now: number,
+): Verdict {
+  if (outcome.kind === "sent") return { state: "sent", messageId: outcome.messageId };
+  if (outcome.kind === "failed") return { state: "failed", reason: outcome.reason };
+  const asked = (outcome.kind === "retry" && outcome.afterMs) || 0;
+  // A wait of nothing, or less, would be a tight loop for as long as the message is tried.
+  const notBefore = now + (asked > 0 ? asked : backoffMs(message.tries));
+  if ((outcome.kind === "retry" || repeatable) && notBefore <= message.giveUpAt) return { state: "pending", notBefore };
+  return { state: outcome.kind === "retry" ? "failed" : "unknown", reason: outcome.reason };
+}
+
+export function afterTry(message: OutboxMessage, verdict: Verdict): OutboxMessage {
+  if (verdict.state === "pending")
+    return { ...message, sending: false, tries: message.tries + 1, notBefore: verdict.notBefore };
+  const state = message.state === "failed" || verdict.state === "sent" ? message.state : verdict.state;
+  return { ...message, sending: false, tries: 0, parts: message.parts?.slice(1), done: message.done + 1, state };
+}
 
 const RENDER_TRIES = 3;
 
-function courierFor(context: Context, { signer, channels }: Deployment, letter: Letter): Courier | undefined {
-  const { to } = letter;
-  if ("url" in to && to.paperclip) return paperclipCourier(context, signer, letter, to, to.paperclip);
-  if ("url" in to) return callbackCourier(context, signer, letter, to);
-  const channel = channels.get(to.channel);
-  return channel && chatCourier(context, signer, channel, letter, to);
+/** Whether the message's next part takes the place of its run's progress message. */
+function replacesProgress({ to, role, slot, done }: OutboxMessage): boolean {
+  return !("url" in to) && (role === "progress" || (slot === 0 && done === 0));
 }
 
-/** The progress message that this part takes the place of. */
-function replacedBy(context: Context, letter: Letter): string | undefined {
-  const replaces = letter.role === "progress" || (letter.slot === 0 && letter.done === 0);
-  return replaces ? findRun(context, letter.author.id ?? "")?.progress.messageId : undefined;
-}
-
-/** Renders the letter if need be, into `queued.letter.parts`, and tries its first part. */
-async function tryPart(context: Context, courier: Courier, queued: Queued): Promise<SendOutcome> {
-  const { letter } = queued;
-  if (letter.sending) return { kind: "unknown", reason: "The gateway restarted while this was being sent." };
-  const key = `${letter.id}-${letter.done}`;
+/** Renders the message if need be, into `queued.message.parts`, and tries its first part. */
+async function tryPart(store: ConversationStore, sender: Sender, queued: Queued): Promise<SendOutcome> {
+  const { message } = queued;
+  if (message.sending) return { kind: "unknown", reason: "The gateway restarted while this was being sent." };
+  const key = `${message.id}-${message.done}`;
   try {
-    const parts = letter.parts ?? (await courier.render(queued.markdown));
+    const parts = message.parts ?? (await sender.render(queued.markdown));
     if (parts.length === 0) return { kind: "sent" };
     // Parts that cannot be stored must not reach `queued`, or the failure could not be stored either.
-    context.transact(() => {
-      saveLetter(context, queued.row, { ...letter, parts, sending: true });
-      if (courier.mayBounce) keepForBounce(context, key, { ...letter, parts });
+    store.transact(() => {
+      saveOutgoing(store.db, queued.row, { ...message, parts, sending: true });
+      if (sender.reportsFailuresLater) keepUntilReported(store, key, { ...message, parts });
     });
-    letter.parts = parts;
+    message.parts = parts;
   } catch (error) {
     return {
-      kind: letter.tries < RENDER_TRIES ? "retry" : "failed",
+      kind: message.tries < RENDER_TRIES ? "retry" : "failed",
       reason: `It could not be rendered: ${messageOf(error)}`,
     };
   }
-  return courier
-    .send(letter.parts[0], key, replacedBy(context, letter))
+  const replaces = replacesProgress(message) ? progressNote(store.db, message.author.id ?? "").messageId : undefined;
+  return sender
+    .send(message.parts[0], key, replaces)
     .catch((error: unknown) => ({ kind: "unknown", reason: messageOf(error) }));
 }
 
-function noteOnRun(context: Context, letter: Letter, verdict: Verdict): void {
-  const run = letter.role === "notice" ? undefined : findRun(context, letter.author.id ?? "");
-  if (!run) return;
-  if (letter.slot !== undefined) {
-    const bounced = letter.state === "sent" && hasMissingPart(context, letter);
-    run.deliveries[letter.slot] = bounced ? "failed" : letter.state;
-    // It holds the answer now, so a replay must not write over it.
-    if (letter.slot === 0) run.progress.messageId = undefined;
-  } else if (verdict.state === "sent" && verdict.messageId) run.progress.messageId = verdict.messageId;
-  else if (verdict.state !== "sent" || !run.progress.messageId) run.progress.off = true;
-  saveRun(context, run);
+function settlePart(store: ConversationStore, queued: Queued, verdict: Verdict): void {
+  if ("reason" in verdict && queued.message.role !== "progress") recordFailure(store, queued, verdict);
+  const message = afterTry(queued.message, verdict);
+  const hasMore = message.role !== "progress" && Boolean(message.parts?.length);
+  if (verdict.state === "pending" || hasMore) return saveOutgoing(store.db, queued.row, message);
+  deleteOutgoing(store.db, queued.row);
+  if (message.patch) store.effects.record("tidy_session", message.patch.session);
+  const { author, role, slot, state } = message;
+  if (author.id && role === "progress")
+    noteProgressSent(store.db, author.id, verdict.state === "sent" ? verdict : undefined);
+  if (!author.id || slot === undefined) return;
+  // The progress message holds the answer now, so a replay must not write over it.
+  if (slot === 0) forgetProgress(store.db, author.id);
+  const failedLater = state === "sent" && hasMissingPart(store.db, message);
+  advanceById(store, author.id, { type: "delivered", slot, state: failedLater ? "failed" : state });
 }
 
-function settlePart(context: Context, queued: Queued, verdict: Verdict): void {
-  if ("reason" in verdict && queued.letter.role !== "progress") recordFailure(context, queued, verdict);
-  const letter = afterTry(queued.letter, verdict);
-  const hasMore = letter.role !== "progress" && Boolean(letter.parts?.length);
-  if (verdict.state === "pending" || hasMore) return saveLetter(context, queued.row, letter);
-  deleteLetter(context, queued.row);
-  if (letter.patch) context.effects.record("tidy_session", letter.patch.session);
-  noteOnRun(context, letter, verdict);
-}
-
-export async function deliverNext(context: Context, lane: string): Promise<number | undefined> {
-  const deployment = await context.deployment();
-  const queued = headOfLane(context, lane);
+export async function deliverNext(
+  store: ConversationStore,
+  lane: string,
+  senderFor: (message: OutboxMessage) => Sender | undefined,
+): Promise<number | undefined> {
+  const queued = headOfLane(store.db, lane);
   if (!queued) return undefined;
-  const { letter } = queued;
-  if (letter.notBefore > context.now()) return letter.notBefore;
-  if (letter.role === "progress" && (findRun(context, letter.author.id ?? "")?.phase ?? "ended") === "ended") {
-    context.transact(() => deleteLetter(context, queued.row));
-    return context.now();
+  const { message } = queued;
+  if (message.notBefore > store.now()) return message.notBefore;
+  if (message.role === "progress" && isOver(findRun(store.db, message.author.id ?? ""))) {
+    store.transact(() => deleteOutgoing(store.db, queued.row));
+    return store.now();
   }
-  const courier = courierFor(context, deployment, letter);
-  const outcome: SendOutcome = courier
-    ? await tryPart(context, courier, queued)
+  const sender = senderFor(message);
+  const outcome: SendOutcome = sender
+    ? await tryPart(store, sender, queued)
     : { kind: "failed", reason: "The channel is no longer in the config." };
-  const verdict = judge(letter, outcome, courier?.idempotent ?? false, context.now());
-  context.transact(() => settlePart(context, queued, verdict));
+  const verdict = judge(message, outcome, sender?.idempotent ?? false, store.now());
+  store.transact(() => settlePart(store, queued, verdict));
   if (verdict.state === "pending" && "reason" in outcome) {
-    log("info", "delivery will be tried again", { run_id: letter.author.id, reason: outcome.reason });
+    log("info", "delivery will be tried again", { run_id: message.author.id, reason: outcome.reason });
   }
-  return context.now();
+  return store.now();
 }

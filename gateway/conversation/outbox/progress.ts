@@ -1,29 +1,50 @@
 /** Shows a chat that its run is alive: typing at first, then one message that is edited until the answer replaces it. */
-import type { AgentEvent } from "#protocol/events.ts";
-import type { ChatDestination } from "../../policy/destinations.ts";
+import type { Channel } from "../../channels/channel.ts";
+import { records, type Database } from "../../durable/database.ts";
+import type { ChatDestination } from "../../model/destination.ts";
+import type { Run } from "../../model/run.ts";
 import { clip, codeBlock, inlineCode } from "../../text.ts";
-import type { Context } from "../context.ts";
-import type { RunRecord } from "../runs/record.ts";
-import { findRun, saveRun } from "../runs/store.ts";
-import { statusOf } from "../runs/transitions.ts";
-import { laneLength, laneOf } from "./letters.ts";
-import { post } from "./post.ts";
+import { statusOf } from "../runs/rules.ts";
+import { findRun } from "../runs/store.ts";
+import type { ConversationStore } from "../schema.ts";
+import { authorOf, laneLength, laneOf, post } from "./queue.ts";
 
-const TAIL_CHARS = 400;
 const LEAST_TICK_MS = 2000;
 
-/** Changes `run.progress`, which the caller saves. */
-export function noteActivity({ progress }: RunRecord, event: AgentEvent): void {
-  if (event.type === "text") progress.tail = (progress.tail + event.text).slice(-TAIL_CHARS).toWellFormed();
-  if (event.type === "tool_call") progress.doing = event.title ?? event.name ?? progress.doing;
-  if (event.type === "status") progress.doing = event.message ?? progress.doing;
+/** A run's progress message. A run that is quick has none. */
+interface ProgressNote {
+  shown?: string;
+  shownAt?: number;
+  /** The platform's id of the message. */
+  messageId?: string;
+  /** It could not be sent, or cannot be edited, so no more is tried. */
+  off?: boolean;
 }
 
-function progressMarkdown(run: RunRecord, now: number): string {
-  const { doing, tail } = run.progress;
+export function progressNote(db: Database, runId: string): ProgressNote {
+  return records<ProgressNote>(db, "SELECT record FROM progress_notes WHERE run_id = ?", runId)[0] ?? {};
+}
+
+function saveProgress(db: Database, runId: string, note: ProgressNote): void {
+  db.run("INSERT OR REPLACE INTO progress_notes VALUES (?, ?)", runId, JSON.stringify(note));
+}
+
+/** `sent` is absent if the platform did not take the message. */
+export function noteProgressSent(db: Database, runId: string, sent: { messageId?: string } | undefined): void {
+  const note = progressNote(db, runId);
+  const messageId = sent?.messageId ?? note.messageId;
+  if (findRun(db, runId)) saveProgress(db, runId, { ...note, messageId, off: note.off || !sent || !messageId });
+}
+
+export function forgetProgress(db: Database, runId: string): void {
+  db.run("DELETE FROM progress_notes WHERE run_id = ?", runId);
+}
+
+function progressMarkdown(run: Run, now: number): string {
+  const { doing, tail } = run.activity;
   const minutes = Math.floor((now - (run.startedAt ?? now)) / 60_000);
   return [
-    `${inlineCode(run.agent.id)} is working${minutes > 0 ? ` (${minutes} min)` : ""}…`,
+    `${inlineCode(run.turn.agent.id)} is working${minutes > 0 ? ` (${minutes} min)` : ""}…`,
     doing && inlineCode(clip(doing, 200)),
     tail.trim() && codeBlock(tail.trim()),
   ]
@@ -31,33 +52,44 @@ function progressMarkdown(run: RunRecord, now: number): string {
     .join("\n\n");
 }
 
-function postProgress(context: Context, run: RunRecord, to: ChatDestination, editEveryMs: number): void {
-  const now = context.now();
-  const { shown, shownAt, off } = run.progress;
-  const dueAt = shownAt === undefined ? (run.startedAt ?? now) + run.limits.progress_after_ms : shownAt + editEveryMs;
+function postProgress(
+  store: ConversationStore,
+  run: Run,
+  note: ProgressNote,
+  to: ChatDestination,
+  editEveryMs: number,
+): void {
+  const now = store.now();
+  const { shown, shownAt, off } = note;
+  const dueAt =
+    shownAt === undefined ? (run.startedAt ?? now) + run.turn.limits.progress_after_ms : shownAt + editEveryMs;
   const markdown = progressMarkdown(run, now);
-  if (off || now < dueAt || markdown === shown || laneLength(context, laneOf({ to, id: "" })) > 0) return;
-  context.transact(() => {
-    saveRun(context, { ...run, progress: { ...run.progress, shown: markdown, shownAt: now } });
-    post(context, run, { to, role: "progress" }, markdown);
+  if (off || now < dueAt || markdown === shown || laneLength(store.db, laneOf({ to, id: "" })) > 0) return;
+  store.transact(() => {
+    saveProgress(store.db, run.id, { ...note, shown: markdown, shownAt: now });
+    post(store, authorOf(run), { to, role: "progress" }, markdown);
   });
 }
 
 /** It stops while the run waits for a runner or a person, and is recorded again when the run goes on. */
-export async function showProgress(context: Context, runId: string): Promise<number | undefined> {
-  const { channels } = await context.deployment();
-  const run = findRun(context, runId);
-  const channel = run?.chat && channels.get(run.chat.channel);
-  if (!run?.chat || !channel || statusOf(run) !== "running") return undefined;
+export async function showProgress(
+  store: ConversationStore,
+  channels: Map<string, Channel>,
+  runId: string,
+): Promise<number | undefined> {
+  const run = findRun(store.db, runId);
+  const channel = run?.turn.chat && channels.get(run.turn.chat.channel);
+  if (!run?.turn.chat || !channel || statusOf(run) !== "running") return undefined;
   const { typing, editEveryMs } = channel;
-  if (editEveryMs !== undefined) postProgress(context, run, run.chat, editEveryMs);
-  // An orchestrator may take hours, so each of its steps shows progress once and nothing ticks between them.
-  if (run.work) return undefined;
+  const note = progressNote(store.db, runId);
+  if (editEveryMs !== undefined) postProgress(store, run, note, run.turn.chat, editEveryMs);
+  // Polled work may take hours, so each look at it shows progress once and nothing ticks between them.
+  if ("work" in run && run.work) return undefined;
   const tickMs = Math.min(typing?.everyMs ?? Infinity, editEveryMs ?? Infinity);
-  const firstNoteAt = (run.startedAt ?? 0) + run.limits.progress_after_ms;
-  const tickAt = context.now() + Math.max(tickMs, LEAST_TICK_MS);
-  const nextAt = editEveryMs !== undefined && firstNoteAt > context.now() ? Math.min(firstNoteAt, tickAt) : tickAt;
+  const firstNoteAt = (run.startedAt ?? 0) + run.turn.limits.progress_after_ms;
+  const tickAt = store.now() + Math.max(tickMs, LEAST_TICK_MS);
+  const nextAt = editEveryMs !== undefined && firstNoteAt > store.now() ? Math.min(firstNoteAt, tickAt) : tickAt;
   // Typing is a courtesy: its failure is nobody's concern.
-  if (!run.progress.messageId) await typing?.show(run.chat).catch(() => undefined);
+  if (!note.messageId) await typing?.show(run.turn.chat).catch(() => undefined);
   return tickMs === Infinity ? undefined : nextAt;
 }

@@ -1,29 +1,28 @@
 import { SallyportError } from "#protocol/errors.ts";
-import type { Usage } from "#protocol/run.ts";
-import { records } from "../../durable/database.ts";
+import type { NumberedEvent, RunEvent } from "#protocol/events.ts";
 import { ownsRun, type Caller } from "#protocol/policy/caller.ts";
-import type { Context } from "../context.ts";
-import type { RunRecord } from "./record.ts";
+import type { Usage } from "#protocol/run.ts";
+import { records, type Database } from "../../durable/database.ts";
+import type { Run } from "../../model/run.ts";
 
 /** The long texts of a run lie in rows of their own, so that saving a record does not write them again. */
 export type TextRole = "message" | "opening" | "preamble" | "reply";
 
-function laneOf(run: RunRecord): string | null {
+function laneOf(run: Run): string | null {
   if (run.phase === "ended") return null;
-  return run.aside ? "aside" : "turns";
+  return run.turn.aside ? "aside" : "turns";
 }
 
-export function insertRun({ db }: Context, run: RunRecord): void {
+export function insertRun(db: Database, run: Run): void {
   db.run("INSERT INTO runs (id, lane, record) VALUES (?, ?, ?)", run.id, laneOf(run), JSON.stringify(run));
 }
 
-export function saveRun(context: Context, run: RunRecord): void {
-  context.db.run("UPDATE runs SET lane = ?, record = ? WHERE id = ?", laneOf(run), JSON.stringify(run), run.id);
-  context.changed(run.id);
+export function saveRun(db: Database, run: Run): void {
+  db.run("UPDATE runs SET lane = ?, record = ? WHERE id = ?", laneOf(run), JSON.stringify(run), run.id);
 }
 
-export function findRun({ db }: Context, id: string): RunRecord | undefined {
-  return records<RunRecord>(db, "SELECT record FROM runs WHERE id = ?", id)[0];
+export function findRun(db: Database, id: string): Run | undefined {
+  return records<Run>(db, "SELECT record FROM runs WHERE id = ?", id)[0];
 }
 
 export function noSuchRun(): SallyportError {
@@ -31,75 +30,99 @@ export function noSuchRun(): SallyportError {
 }
 
 /** Another's run looks the same as one that does not exist. */
-export function ownRun(context: Context, caller: Caller, id: string): RunRecord {
-  const run = findRun(context, id);
-  if (!run || !ownsRun(caller, run.identity, run.agent.id)) throw noSuchRun();
+export function ownRun(db: Database, caller: Caller, id: string): Run {
+  const run = findRun(db, id);
+  if (!run || !ownsRun(caller, run.turn.identity, run.turn.agent.id)) throw noSuchRun();
   return run;
 }
 
-export function nextInLine({ db }: Context): RunRecord | undefined {
-  return records<RunRecord>(db, "SELECT record FROM runs WHERE lane = 'turns' ORDER BY position LIMIT 1")[0];
+export function nextInLine(db: Database): Run | undefined {
+  return records<Run>(db, "SELECT record FROM runs WHERE lane = 'turns' ORDER BY position LIMIT 1")[0];
 }
 
-export function unfinishedRuns({ db }: Context): RunRecord[] {
-  return records<RunRecord>(
+export function unfinishedRuns(db: Database): Run[] {
+  return records<Run>(
     db,
     "SELECT record FROM runs INDEXED BY unfinished_runs WHERE lane IS NOT NULL ORDER BY position",
   );
 }
 
-function countUnfinished({ db }: Context): number {
+function countUnfinished(db: Database): number {
   return db.first<{ count: number }>("SELECT count(*) AS count FROM runs WHERE lane IS NOT NULL")?.count ?? 0;
 }
 
 /** Counting reads a row for each, so it is left out while the oldest of them is among the last `count` runs. */
-export function hasFewerUnfinished(context: Context, count: number): boolean {
+export function hasFewerUnfinished(db: Database, count: number): boolean {
   const oldestIn = (lane: string): number =>
-    context.db.first<{ position: number }>("SELECT position FROM runs WHERE lane = ? ORDER BY position LIMIT 1", lane)
+    db.first<{ position: number }>("SELECT position FROM runs WHERE lane = ? ORDER BY position LIMIT 1", lane)
       ?.position ?? Infinity;
-  const span = lastPosition(context) + 1 - Math.min(oldestIn("turns"), oldestIn("aside"));
-  return span < count || countUnfinished(context) < count;
+  const span = lastPosition(db) + 1 - Math.min(oldestIn("turns"), oldestIn("aside"));
+  return span < count || countUnfinished(db) < count;
 }
 
 /** The latest runs before `position`, newest first. */
-export function runsBefore({ db }: Context, position: number, count: number): { position: number; run: RunRecord }[] {
+export function runsBefore(db: Database, position: number, count: number): { position: number; run: Run }[] {
   return db
     .all<{ position: number; record: string }>(
       "SELECT position, record FROM runs WHERE position < ? ORDER BY position DESC LIMIT ?",
       position,
       count,
     )
-    .map((row) => ({ position: row.position, run: JSON.parse(row.record) as RunRecord }));
+    .map((row) => ({ position: row.position, run: JSON.parse(row.record) as Run }));
 }
 
-export function positionOf({ db }: Context, id: string): number {
+export function positionOf(db: Database, id: string): number {
   return db.first<{ position: number }>("SELECT position FROM runs WHERE id = ?", id)?.position ?? 0;
 }
 
 /** It never falls, even when old runs are forgotten. */
-export function lastPosition({ db }: Context): number {
+export function lastPosition(db: Database): number {
   return db.first<{ seq: number }>("SELECT seq FROM sqlite_sequence WHERE name = 'runs'")?.seq ?? 0;
 }
 
-export function saveText({ db }: Context, runId: string, role: TextRole, text: string): void {
+export function saveText(db: Database, runId: string, role: TextRole, text: string): void {
   if (text) db.run("INSERT OR REPLACE INTO texts VALUES (?, ?, ?)", runId, role, text);
 }
 
-export function textOf({ db }: Context, runId: string, role: TextRole): string {
+export function textOf(db: Database, runId: string, role: TextRole): string {
   return db.first<{ text: string }>("SELECT text FROM texts WHERE run_id = ? AND role = ?", runId, role)?.text ?? "";
 }
 
-export function deleteRun({ db }: Context, id: string): void {
-  for (const table of ["texts", "events", "approvals"]) db.run(`DELETE FROM ${table} WHERE run_id = ?`, id);
+export function deleteRun(db: Database, id: string): void {
+  for (const table of ["texts", "events", "approvals", "progress_notes", "upstream_calls"])
+    db.run(`DELETE FROM ${table} WHERE run_id = ?`, id);
   db.run("DELETE FROM runs WHERE id = ?", id);
 }
 
-export function usageOf({ db }: Context, identity: string): Usage & { runs: number } {
+export function usageOf(db: Database, identity: string): Usage & { runs: number } {
   const totals = db.first<Usage & { runs: number }>(
     `SELECT count(*) AS runs, total(record ->> '$.usage.input_tokens') AS input_tokens,
        total(record ->> '$.usage.output_tokens') AS output_tokens, sum(record ->> '$.usage.cost_usd') AS cost_usd
-     FROM runs WHERE record ->> 'identity' = ?`,
+     FROM runs WHERE record ->> '$.turn.identity' = ?`,
     identity,
   );
   return totals ?? { runs: 0, input_tokens: 0, output_tokens: 0, cost_usd: null };
+}
+
+const ROWS_PER_READ = 8;
+
+export function saveEvents(db: Database, runId: string, lastSeq: number, json: string): void {
+  db.run("INSERT INTO events VALUES (?, ?, ?)", runId, lastSeq, json);
+}
+
+/** The next few events after `seq`. The reply is stored once, so a `result` gets its text here. */
+export function eventsAfter(db: Database, runId: string, seq: number): NumberedEvent[] {
+  const rows = db.all<{ last_seq: number; record: string }>(
+    "SELECT last_seq, record FROM events WHERE run_id = ? AND last_seq > ? ORDER BY last_seq LIMIT ?",
+    runId,
+    seq,
+    ROWS_PER_READ,
+  );
+  return rows
+    .flatMap((row) => {
+      const batch = JSON.parse(row.record) as RunEvent[];
+      return batch.map((event, index): NumberedEvent => ({ ...event, seq: row.last_seq - batch.length + index + 1 }));
+    })
+    .filter((event) => event.seq > seq)
+    .map((event) => (event.type === "result" ? { ...event, text: textOf(db, runId, "reply") } : event));
 }

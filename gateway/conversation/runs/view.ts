@@ -1,51 +1,50 @@
 /** A run as it is shown outside its conversation. */
 import type { Receipt } from "#protocol/receipt.ts";
-import type { Run } from "#protocol/run.ts";
-import { infoOf, type StoredFile } from "../../artifacts/keys.ts";
+import { infoOf } from "../../artifacts/keys.ts";
 import { API_LINK_MS, linkTo } from "../../artifacts/links.ts";
-import type { Signer } from "../../directory/signer.ts";
-import { describeDestination, type Destination } from "../../policy/destinations.ts";
-import type { RunRecord } from "./record.ts";
-import { statusOf } from "./transitions.ts";
+import type { Destination } from "../../model/destination.ts";
+import type { ApiRun, EndedRun, Ending, Run, RunView } from "../../model/run.ts";
+import type { Signer } from "../../signer.ts";
+import { describeDestination } from "../../text.ts";
+import { statusOf } from "./rules.ts";
 
-/** A `Run` before its artifacts are given links. */
-export interface RunView extends Omit<Run, "artifacts"> {
-  artifacts: StoredFile[];
-}
-
-function times(run: RunRecord): Pick<Run, "created_at" | "started_at" | "ended_at"> {
+function times(run: Run): Pick<ApiRun, "created_at" | "started_at" | "ended_at"> {
   const iso = (at: number | undefined): string | undefined => (at === undefined ? at : new Date(at).toISOString());
   return {
     created_at: new Date(run.createdAt).toISOString(),
     started_at: iso(run.startedAt),
-    ended_at: iso(run.endedAt),
+    ended_at: iso(run.phase === "ended" ? run.endedAt : undefined),
   };
 }
 
-function errorOf(run: RunRecord): Run["error"] {
-  const error = run.ending?.error;
+function endingOf(run: Run): Ending | undefined {
+  return run.phase === "ended" ? run.ending : undefined;
+}
+
+function errorOf(run: Run): ApiRun["error"] {
+  const error = endingOf(run)?.error;
   return error && { code: error.code, message: error.message, hint: error.hint };
 }
 
-export function viewOf(run: RunRecord, text: string): RunView {
+export function viewOf(run: Run, text: string): RunView {
   return {
     id: run.id,
     status: statusOf(run),
-    agent: run.agent.id,
-    identity: run.identity,
-    session: run.sessionName ?? run.session?.name,
+    agent: run.turn.agent.id,
+    identity: run.turn.identity,
+    session: run.turn.sessionName ?? run.session?.name,
     text,
     error: errorOf(run),
-    artifacts: run.ending?.artifacts ?? [],
-    rejected_artifacts: run.ending?.rejectedArtifacts ?? [],
+    artifacts: endingOf(run)?.artifacts ?? [],
+    rejected_artifacts: endingOf(run)?.rejectedArtifacts ?? [],
     usage: run.usage,
-    selection_reason: run.selectionReason,
-    metadata: run.metadata,
+    selection_reason: run.turn.selectionReason,
+    metadata: run.turn.metadata,
     ...times(run),
   };
 }
 
-export async function withLinks(view: RunView, signer: Signer, origin: string): Promise<Run> {
+export async function withLinks(view: RunView, signer: Signer, origin: string): Promise<ApiRun> {
   const until = Date.now() + API_LINK_MS;
   const artifacts = view.artifacts.map(async (file) => ({
     ...infoOf(file),
@@ -54,25 +53,25 @@ export async function withLinks(view: RunView, signer: Signer, origin: string): 
   return { ...view, artifacts: await Promise.all(artifacts) };
 }
 
-export function destinationsOf(run: RunRecord): Destination[] {
-  return run.chat ? [run.chat, ...run.deliver] : run.deliver;
+export function destinationsOf(run: Run): Destination[] {
+  return run.turn.chat ? [run.turn.chat, ...run.turn.deliver] : run.turn.deliver;
 }
 
-export function receiptOf(run: RunRecord, approvals: Receipt["approvals"]): Receipt {
+export function receiptOf(run: EndedRun, approvals: Receipt["approvals"]): Receipt {
   return {
     run_id: run.id,
     status: statusOf(run),
     error: errorOf(run),
-    identity: run.identity,
-    source: run.source,
-    agent: run.agent.id,
-    config_version: run.configVersion,
-    routing_rule: run.rule,
-    runner: run.attempt?.runner,
+    identity: run.turn.identity,
+    source: run.turn.source,
+    agent: run.turn.agent.id,
+    config_version: run.turn.configVersion,
+    routing_rule: run.turn.rule,
+    runner: run.runner,
     attempts: run.attempts,
-    sandbox: run.ending?.sandbox,
+    sandbox: run.ending.sandbox,
     approvals,
-    artifacts: (run.ending?.artifacts ?? []).map(infoOf),
+    artifacts: run.ending.artifacts.map(infoOf),
     deliveries: destinationsOf(run).map((to, index) => ({
       to: describeDestination(to),
       state: run.deliveries[index] ?? "pending",

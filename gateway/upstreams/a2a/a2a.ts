@@ -5,7 +5,7 @@ import { upstreamError } from "../responses.ts";
 import { base64Of, beforeSending } from "../sending.ts";
 import type { Call, Handle, Step, Upstream } from "../upstream.ts";
 import { replyOf, textOf } from "./parts.ts";
-import { askForNoTask, findDoor, resultOf, rpc, type Agent, type Door } from "./rpc.ts";
+import { askForNoTask, findEndpoint, resultOf, rpc, type Agent, type RpcEndpoint } from "./rpc.ts";
 import { DIALECTS, sentSchema, taskSchema, type Task } from "./wire.ts";
 
 const NOT_CANCELABLE = -32002;
@@ -17,7 +17,7 @@ const FAILURES = new Map([
   ["auth-required", "The agent needs credentials that it was not given"],
 ]);
 
-function doorIn({ path, version }: Handle): Door {
+function endpointIn({ path, version }: Handle): RpcEndpoint {
   return { path: String(path), version: version === "0.3" ? "0.3" : "1.0" };
 }
 
@@ -40,18 +40,18 @@ function stepOf(call: Call<Agent>, task: Task, handle: Handle): Step {
   return { result: { ...replyOf(call, told.length > 0 ? told : lastWords), state: saved } };
 }
 
-async function taskThatStillAsks(call: Call<Agent>, door: Door): Promise<string | undefined> {
+async function taskThatStillAsks(call: Call<Agent>, endpoint: RpcEndpoint): Promise<string | undefined> {
   const id = call.session?.state.taskId;
-  const task = id && taskSchema.safeParse((await rpc(call, door, "get", { id })).result).data;
+  const task = id && taskSchema.safeParse((await rpc(call, endpoint, "get", { id })).result).data;
   return task && task.status.state === "input-required" ? id : undefined;
 }
 
 export const a2a: Upstream<Agent> = {
   async send(call) {
-    const door = await beforeSending(findDoor(call));
-    const taskId = await beforeSending(taskThatStillAsks(call, door));
+    const endpoint = await beforeSending(findEndpoint(call));
+    const taskId = await beforeSending(taskThatStillAsks(call, endpoint));
     const files = await Promise.all(call.files.map(async (file) => ({ ...file, base64: await base64Of(call, file) })));
-    const dialect = DIALECTS[door.version];
+    const dialect = DIALECTS[endpoint.version];
     const message = {
       ...dialect.message(call.message, files),
       messageId: call.runId,
@@ -59,28 +59,31 @@ export const a2a: Upstream<Agent> = {
       taskId,
       metadata: { identity: call.identity },
     };
-    const sent = resultOf(await rpc(call, door, "send", { message, configuration: dialect.configuration }), sentSchema);
+    const sent = resultOf(
+      await rpc(call, endpoint, "send", { message, configuration: dialect.configuration }),
+      sentSchema,
+    );
     if ("task" in sent) {
       // The task as it was before our answer reached it would put the same question again.
       const isStale = sent.task.id === taskId && sent.task.status.state === "input-required";
-      return isStale ? lookAgain({ ...door, task: taskId }) : stepOf(call, sent.task, door);
+      return isStale ? lookAgain({ ...endpoint, task: taskId }) : stepOf(call, sent.task, endpoint);
     }
     const { contextId } = sent.message;
     return { result: { ...replyOf(call, [sent.message]), state: contextId ? { contextId } : undefined } };
   },
 
   async observe(call, handle) {
-    return stepOf(call, resultOf(await rpc(call, doorIn(handle), "get", { id: handle.task }), taskSchema), handle);
+    return stepOf(call, resultOf(await rpc(call, endpointIn(handle), "get", { id: handle.task }), taskSchema), handle);
   },
 
   async cancel(connection, handle) {
-    const { error } = await rpc(connection, doorIn(handle), "cancel", { id: handle.task });
+    const { error } = await rpc(connection, endpointIn(handle), "cancel", { id: handle.task });
     if (error)
       throw upstreamError(error.code === NOT_CANCELABLE ? "The task can no longer be cancelled." : error.message);
   },
 
   /** A card is public, so only a call tests the key. */
   async probe(connection) {
-    await askForNoTask(connection, await findDoor(connection));
+    await askForNoTask(connection, await findEndpoint(connection));
   },
 };

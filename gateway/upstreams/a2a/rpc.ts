@@ -12,7 +12,7 @@ import { cardSchema, DIALECTS, type Card, type Version } from "./wire.ts";
 export type Agent = HttpAgentOf<"a2a">;
 
 /** An alias, not an interface, so that it can be part of a handle. */
-export type Door = { path: string; version: Version };
+export type RpcEndpoint = { path: string; version: Version };
 
 const METHOD_NOT_FOUND = -32601;
 const INVALID_REQUEST = -32600;
@@ -26,7 +26,7 @@ type Envelope = z.output<typeof envelopeSchema>;
 
 export async function rpc(
   { fetch }: Connection<Agent>,
-  { path, version }: Door,
+  { path, version }: RpcEndpoint,
   action: "send" | "get" | "cancel",
   params: object,
 ): Promise<Envelope> {
@@ -74,7 +74,7 @@ export async function describeByCard(
   return { description: card?.description ? clip(card.description, 500) : undefined, skills };
 }
 
-function doorOf(agent: Agent, card: Card): Door {
+function endpointOf(agent: Agent, card: Card): RpcEndpoint {
   const offers = [
     ...(card.supportedInterfaces ?? []),
     ...[{ url: card.url, transport: card.preferredTransport ?? "JSONRPC" }, ...(card.additionalInterfaces ?? [])].map(
@@ -90,14 +90,14 @@ function doorOf(agent: Agent, card: Card): Door {
   throw new SallyportError("upstream_error", `The agent's card points outside its endpoint, to ${url.href}.`, fix);
 }
 
-export function askForNoTask(connection: Connection<Agent>, door: Door): Promise<Envelope> {
-  return rpc(connection, door, "get", { id: crypto.randomUUID() });
+export function askForNoTask(connection: Connection<Agent>, endpoint: RpcEndpoint): Promise<Envelope> {
+  return rpc(connection, endpoint, "get", { id: crypto.randomUUID() });
 }
 
 /** Without a card, the endpoint is the JSON-RPC URL, and a question that starts nothing tells the version. */
-export async function findDoor(connection: Connection<Agent>): Promise<Door> {
+export async function findEndpoint(connection: Connection<Agent>): Promise<RpcEndpoint> {
   const card = await readCard(connection);
-  if (card) return doorOf(connection.agent, card);
+  if (card) return endpointOf(connection.agent, card);
   const { error } = await askForNoTask(connection, { path: "", version: "1.0" });
   const isOlder = error && [METHOD_NOT_FOUND, INVALID_REQUEST, VERSION_UNSUPPORTED].includes(error.code);
   return { path: "", version: isOlder ? "0.3" : "1.0" };

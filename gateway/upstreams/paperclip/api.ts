@@ -1,7 +1,7 @@
 /** The parts of Paperclip's REST API that a run uses. */
 import { z } from "zod";
 import type { HttpAgentOf } from "#protocol/config/http-agent.ts";
-import type { StoredFile } from "../../artifacts/keys.ts";
+import type { StoredFile } from "../../model/file.ts";
 import { look } from "../observing.ts";
 import { routeAt } from "../paths.ts";
 import { expectOk, readAnswer } from "../responses.ts";

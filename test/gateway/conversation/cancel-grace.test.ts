@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import type { RunRecord } from "#gateway/conversation/runs/record.ts";
-import { cancelAsked, cancelHeard } from "#gateway/conversation/runs/transitions.ts";
+import { cancelAsked, cancelHeard } from "#gateway/conversation/runs/step.ts";
+import type { StartedRun } from "#gateway/model/run.ts";
 
-const running = (fields: Partial<RunRecord>) =>
-  ({ phase: "started", agent: {}, attempt: { reported: 0 }, deadline: 600_000, ...fields }) as RunRecord;
+const running = (fields: Partial<StartedRun>) =>
+  ({ phase: "started", turn: { agent: {} }, attempt: { reported: 0 }, deadline: 600_000, ...fields }) as StartedRun;
 
 test("a runner's 30 s to save count from when it hears of the cancel, once", () => {
   const asked = cancelAsked(running({}), "ada", 1000)!;
@@ -14,5 +14,5 @@ test("a runner's 30 s to save count from when it hears of the cancel, once", () 
 });
 
 test("a run that has waited for a person until past its deadline has them too", () => {
-  expect(cancelAsked(running({ waitingSince: 1000 }), "ada", 800_000)?.deadline).toBe(830_000);
+  expect(cancelAsked(running({ waiting: { since: 1000, approvals: [] } }), "ada", 800_000)?.deadline).toBe(830_000);
 });

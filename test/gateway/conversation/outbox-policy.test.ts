@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { judge } from "#gateway/conversation/outbox/policy.ts";
+import { judge } from "#gateway/conversation/outbox/deliver.ts";
 
 test.each([
   [250, 250],

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { migrate } from "#gateway/durable/migrate.ts";
-import { admit, trackAdmission } from "#gateway/ledger/admissions.ts";
+import { countRun, trackAdmission } from "#gateway/ledger/admissions.ts";
 import { LEDGER_MIGRATIONS } from "#gateway/ledger/schema.ts";
 import { memoryDatabase } from "#test/support/sqlite.ts";
 
@@ -11,7 +11,7 @@ function oneAtOnce() {
   migrate(db, LEDGER_MIGRATIONS);
   const allowances = [{ identity: "ada", period: "day" as const, warn_at: 1, concurrent_runs: 1 }];
   const ask = (key: string, now: number, unrecordedMs?: number) =>
-    admit(db, { key, identity: "ada", agent: "model", allowances, unrecordedMs }, now);
+    countRun(db, { key, identity: "ada", agent: "model", allowances, unrecordedMs }, now);
   return { db, ask };
 }
 

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
-import type { RunView } from "#gateway/conversation/runs/view.ts";
 import { migrate } from "#gateway/durable/migrate.ts";
 import { recordAudit } from "#gateway/ledger/audit.ts";
 import { LEDGER_MIGRATIONS } from "#gateway/ledger/schema.ts";
 import { addSpend } from "#gateway/ledger/spend.ts";
-import { memoryDatabase } from "#test/support/sqlite.ts";
+import type { RunView } from "#gateway/model/run.ts";
+import { memoryDatabase } from "../../support/sqlite.ts";
 
 function ledger() {
   const db = memoryDatabase();

@@ -2,6 +2,7 @@
 import { setImmediate } from "node:timers/promises";
 import type { Database } from "#gateway/durable/database.ts";
 import type { EffectHandler } from "#gateway/durable/effects.ts";
+import type { Migration } from "#gateway/durable/migrate.ts";
 import { Store } from "#gateway/durable/store.ts";
 import { memoryDatabase } from "#test/support/sqlite.ts";
 
@@ -43,7 +44,11 @@ export class Host<Kind extends string> {
   #life = 0;
   readonly #boot: () => Store<Kind>;
 
-  constructor(network: Network, migrations: string[], handlers: (alive: () => boolean) => Record<Kind, EffectHandler>) {
+  constructor(
+    network: Network,
+    migrations: Migration[],
+    handlers: (alive: () => boolean) => Record<Kind, EffectHandler>,
+  ) {
     const clock = { now: () => network.time, setAlarm: (at: number) => void (this.alarm = at) };
     this.#boot = () => {
       const life = ++this.#life;

@@ -1,13 +1,12 @@
 import { setImmediate } from "node:timers/promises";
 import * as fc from "fast-check";
 import { expect, test, vi } from "vitest";
-import type { Letter } from "#gateway/conversation/outbox/letters.ts";
-import type { RunRecord } from "#gateway/conversation/runs/record.ts";
-import { textOf } from "#gateway/conversation/runs/store.ts";
-import { eventsAfter } from "#gateway/conversation/runs/transcript.ts";
+import type { OutboxMessage } from "#gateway/conversation/outbox/queue.ts";
+import { eventsAfter, textOf } from "#gateway/conversation/runs/store.ts";
 import { records } from "#gateway/durable/database.ts";
+import type { EndedRun } from "#gateway/model/run.ts";
 import { isLastEvent } from "#protocol/events.ts";
-import { fuzzing } from "#test/support/mutations.ts";
+import { fuzzing } from "../../support/mutations.ts";
 import type { Fate } from "./network.ts";
 import { World } from "./world.ts";
 
@@ -56,10 +55,10 @@ async function heal(world: World) {
 }
 
 function expectPromiseKept(world: World) {
-  const context = world.context();
-  const runs = records<RunRecord>(context.db, "SELECT record FROM runs ORDER BY position");
-  const messages = runs.map(({ id }) => textOf(context, id, "message"));
-  const undelivered = records<Letter>(context.db, "SELECT record FROM failed_deliveries");
+  const { db } = world.conversation;
+  const runs = records<EndedRun>(db, "SELECT record FROM runs ORDER BY position");
+  const messages = runs.map(({ id }) => textOf(db, id, "message"));
+  const undelivered = records<OutboxMessage>(db, "SELECT record FROM failed_deliveries");
 
   expect(messages, "no message is lost").toEqual(
     expect.arrayContaining([...world.acknowledged].filter((text) => text !== "!stop")),
@@ -74,16 +73,16 @@ function expectPromiseKept(world: World) {
   ).toEqual(answered);
   expect(new Set(world.shown.map(({ key }) => key)).size, "no reply is doubled").toBe(world.shown.length);
   for (const [index, run] of runs.entries()) {
-    expect(eventsAfter(context, run.id, 0).filter(isLastEvent), "a run ends once").toHaveLength(1);
+    expect(eventsAfter(db, run.id, 0).filter(isLastEvent), "a run ends once").toHaveLength(1);
     if (undelivered.some(({ author }) => author.id === run.id)) continue;
     expect(run.deliveries, "an answer is sent, or recorded as not").toEqual(["sent"]);
     const answers = world.shown.filter(({ text }) => text === `answer to ${messages[index]}`);
     expect(answers).toHaveLength(run.ending?.error ? 0 : 1);
   }
-  expect(
-    [context.db.all("SELECT * FROM outbox"), world.pool.db.all("SELECT * FROM jobs")],
-    "nothing is left over",
-  ).toEqual([[], []]);
+  expect([db.all("SELECT * FROM outbox"), world.pool.db.all("SELECT * FROM jobs")], "nothing is left over").toEqual([
+    [],
+    [],
+  ]);
   return runs.map(({ ending, deliveries }) => `${ending?.error?.code ?? "answered"} ${deliveries[0]}`);
 }
 

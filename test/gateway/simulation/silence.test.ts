@@ -1,8 +1,7 @@
 /** The roll call, on a clock of the test's own. test/slow/outages shows the same in real time. */
 import { expect, test } from "vitest";
 import { startAttempt } from "#gateway/conversation/runs/attempts.ts";
-import { unfinishedRuns } from "#gateway/conversation/runs/store.ts";
-import { eventsAfter } from "#gateway/conversation/runs/transcript.ts";
+import { eventsAfter, unfinishedRuns } from "#gateway/conversation/runs/store.ts";
 import { heldJobs } from "#gateway/pool/queue.ts";
 import { World } from "./world.ts";
 
@@ -16,10 +15,8 @@ async function busyWorld() {
   world.say("1", "long");
   await world.calm(0);
   const { run_id, offer } = heldJobs(world.pool.db)[0]!;
-  world.inConversation((context) =>
-    startAttempt(context, run_id, { runner_id: "r1", offer: offer!, timeout_ms: 600_000 }),
-  );
-  const said = () => eventsAfter(world.context(), run_id, 0).map((event) => "message" in event && event.message);
+  world.inConversation((store) => startAttempt(store, run_id, { runner_id: "r1", offer: offer!, timeout_ms: 600_000 }));
+  const said = () => eventsAfter(world.conversation.db, run_id, 0).map((event) => "message" in event && event.message);
   return { world, runner, said };
 }
 
@@ -38,7 +35,7 @@ test("a run says that its runner is silent after 45 s, once, and then that it is
   world.lastHeard.clear();
   await world.calm(15_000);
   expect(said()).toEqual([SILENT, "The runner is back."]);
-  expect(unfinishedRuns(world.context())).toMatchObject([{ phase: "started", attempts: 1 }]);
+  expect(unfinishedRuns(world.conversation.db)).toMatchObject([{ phase: "started", attempts: 1 }]);
 });
 
 test("a closed link is silence too, unless the runner is back within moments", async () => {

@@ -3,22 +3,22 @@
  * runners. Only the calls between them are simulated.
  */
 import { setImmediate } from "node:timers/promises";
+import { parseConfig } from "#cli/config/load.ts";
 import type { Channel, RemoteFile, SendOutcome } from "#gateway/channels/channel.ts";
-import type { Context, EffectKind } from "#gateway/conversation/context.ts";
 import { mayErase } from "#gateway/conversation/erasure.ts";
-import { effectHandlers } from "#gateway/conversation/handlers.ts";
 import { receive } from "#gateway/conversation/inbox/receive.ts";
+import { advanceById } from "#gateway/conversation/runs/advance.ts";
 import { reviewRun, startAttempt, takeReport } from "#gateway/conversation/runs/attempts.ts";
-import { takeRunnerNews } from "#gateway/conversation/runs/runner-news.ts";
 import { findRun } from "#gateway/conversation/runs/store.ts";
-import { CONVERSATION_MIGRATIONS } from "#gateway/conversation/schema.ts";
+import { CONVERSATION_MIGRATIONS, type ConversationStore, type EffectKind } from "#gateway/conversation/schema.ts";
 import type { Deployment } from "#gateway/directory/deployment.ts";
+import type { UpstreamHost } from "#gateway/executors/upstream/call.ts";
+import { effectHandlers } from "#gateway/objects/effects.ts";
 import { Dispatcher, type PoolEffect } from "#gateway/pool/dispatcher.ts";
 import type { Member } from "#gateway/pool/fleet.ts";
 import { findJob } from "#gateway/pool/queue.ts";
 import { newsOf } from "#gateway/pool/roll-call.ts";
 import { POOL_MIGRATIONS } from "#gateway/pool/schema.ts";
-import { parseConfig } from "#cli/config/load.ts";
 import { gatewayPart } from "#protocol/config/config.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { SILENT_AFTER_MS, type PoolMessage } from "#protocol/link.ts";
@@ -40,7 +40,7 @@ export class World {
   readonly acknowledged = new Set<string>();
   /** Each message as an agent was started on it. */
   readonly executed: string[] = [];
-  /** What the chat shows, by the key of the letter's part. */
+  /** What the chat shows, by the key of the message's part. */
   readonly shown: { key: string; text: string }[] = [];
   readonly runners = [new Runner(this, "r1"), new Runner(this, "r2")];
   readonly members = new Map<string, Member>();
@@ -51,9 +51,12 @@ export class World {
   readonly #dispatchers = new WeakMap<object, Dispatcher>();
 
   readonly conversation: Host<EffectKind> = new Host(this.network, CONVERSATION_MIGRATIONS, (alive) => ({
-    ...effectHandlers(() => this.context(alive)),
+    ...effectHandlers(
+      () => this.#host(),
+      () => Promise.resolve(this.#deployment(alive)),
+    ),
     dispatch: async (runId) => {
-      const run = findRun(this.context(), runId);
+      const run = findRun(this.conversation.db, runId);
       if (run?.phase !== "dispatched") return;
       const ticket = { runId, attempt: run.attempts + 1, agent: "a", identity: "ada", session: undefined };
       await this.network.call(() => this.#dispatcher.enqueue(ticket), alive);
@@ -70,14 +73,17 @@ export class World {
     tell: async (runId) => {
       const news = newsOf(this.pool.db, runId, (agent) => this.#dispatcher.serves(agent));
       if (!news) return;
-      await this.network.call(() => this.inConversation((context) => takeRunnerNews(context, runId, news)), alive);
+      await this.network.call(
+        () => this.inConversation((store) => advanceById(store, runId, { type: "runner_news", news })),
+        alive,
+      );
     },
     review: async (runId) => {
       const job = findJob(this.pool.db, runId);
       if (!job?.offer) return undefined;
       const disowned = job.disowned ? job.offer : undefined;
       const standing = await this.network.call(
-        () => this.inConversation((context) => reviewRun(context, runId, disowned)),
+        () => this.inConversation((store) => reviewRun(store, runId, disowned)),
         alive,
       );
       return this.inPool((dispatcher) => dispatcher.onReviewed(job, standing));
@@ -103,23 +109,13 @@ export class World {
     return { config: CONFIG, configVersion: 1, channels: new Map([["chat", channel]]) } as Deployment;
   }
 
-  context(alive = () => true): Context {
-    const { store } = this.conversation;
-    return {
-      env: {} as never,
-      switchboard: undefined as never,
-      calls: new Map(),
-      db: store.db,
-      effects: store.effects,
-      deployment: () => Promise.resolve(this.#deployment(alive)),
-      now: () => store.now(),
-      transact: (work) => store.transact(work),
-      changed: () => undefined,
-    };
+  /** The ledger and the bucket are never reached. */
+  #host() {
+    return { store: this.conversation.store, env: {}, calls: new Map() } as UpstreamHost;
   }
 
-  inConversation<Value>(work: (context: Context) => Value) {
-    return this.conversation.store.transact(() => work(this.context()));
+  inConversation<Value>(work: (store: ConversationStore) => Value) {
+    return this.conversation.store.transact(() => work(this.conversation.store));
   }
 
   /** What it remembers goes with each crash of the pool. */
@@ -147,13 +143,13 @@ export class World {
   say(key: string, text: string, files: RemoteFile[] = []) {
     const message = { key, text, sender: { id: "1" }, address: { chat: "1" }, files, direct: true };
     const caller = { id: "ada", role: "member" as const, groups: [] };
-    const arrival = { conversation: "0".repeat(32), channel: "chat", caller, origin: "", revision: 1, message };
+    const incoming = { conversation: "0".repeat(32), channel: "chat", caller, origin: "", revision: 1, message };
     const webhook = () =>
-      this.inConversation((context) =>
+      this.inConversation((store) =>
         receive(
-          context,
+          store,
           this.#deployment(() => true),
-          arrival,
+          incoming,
         ),
       );
     this.network.call(webhook).then(
@@ -231,7 +227,7 @@ class Runner {
   async #work(run_id: string, offer: string) {
     const world = this.#world;
     const active = this.#active.add(run_id);
-    const ask = async <Value>(work: (context: Context) => Value): Promise<Value | undefined> => {
+    const ask = async <Value>(work: (store: ConversationStore) => Value): Promise<Value | undefined> => {
       for (;;) {
         try {
           return await world.network.call(
@@ -245,20 +241,16 @@ class Runner {
         }
       }
     };
-    const job = await ask((context) =>
-      startAttempt(context, run_id, { runner_id: this.id, offer, timeout_ms: 120_000 }),
-    );
+    const job = await ask((store) => startAttempt(store, run_id, { runner_id: this.id, offer, timeout_ms: 120_000 }));
     let finished = false;
     if (job) {
       world.executed.push(job.message);
-      const progress = await ask((context) =>
-        takeReport(context, run_id, job.attempt, { seq: 0, events: [{ type: "text", text: "…" }] }),
+      const progress = await ask((store) =>
+        takeReport(store, run_id, job.attempt, { seq: 0, events: [{ type: "text", text: "…" }] }),
       );
       const error = progress?.next === "cancel" ? { code: "cancelled", message: "" } : undefined;
       const outcome = { error, text: `answer to ${job.message}`, artifacts: [], rejected_artifacts: [] };
-      finished = Boolean(
-        await ask((context) => takeReport(context, run_id, job.attempt, { seq: 1, events: [], outcome })),
-      );
+      finished = Boolean(await ask((store) => takeReport(store, run_id, job.attempt, { seq: 1, events: [], outcome })));
     }
     active.delete(run_id);
     const member = world.members.get(this.id);

@@ -1,0 +1,103 @@
+/** Steps a run, and stores the run and its effects. Call these inside a transaction. */
+import { SallyportError } from "#protocol/errors.ts";
+import type { Database } from "../../durable/database.ts";
+import type { BudgetPass } from "../../model/budget.ts";
+import type { EndedRun, PreparingRun, Run, RunBase } from "../../model/run.ts";
+import type { Turn } from "../../model/turn.ts";
+import { expirePending } from "../approvals/store.ts";
+import { newId, SHARDS_PER_IDENTITY } from "../ids.ts";
+import { feedAudit, feedRun } from "../ledger-feed.ts";
+import { authorOf, post, postNotice } from "../outbox/queue.ts";
+import type { ConversationStore } from "../schema.ts";
+import { advanceSession, enterSession } from "../sessions/sessions.ts";
+import { answerMarkdown } from "./endings.ts";
+import type { RunEffect } from "./events.ts";
+import { step, type RunInput } from "./step.ts";
+import { findRun, hasFewerUnfinished, insertRun, nextInLine, saveEvents, saveRun, saveText } from "./store.ts";
+import { destinationsOf } from "./view.ts";
+
+export interface NewRun extends Partial<Pick<RunBase, "files" | "workspace">> {
+  turn: Turn;
+  message: string;
+  pass?: BudgetPass;
+  /** What is left to do before it can be dispatched. */
+  todo?: PreparingRun["todo"];
+}
+
+/** A run before its first step. */
+export function draftRun({ turn, files = [], workspace, todo }: NewRun, id: string, createdAt: number): Run {
+  const empty = { attempts: 0, transcript: { events: 0, bytes: 0, cut: false }, notices: [], activity: { tail: "" } };
+  const base = { id, turn, createdAt, files, workspace, ...empty };
+  return todo ? { ...base, phase: "preparing", todo } : { ...base, phase: "lined_up" };
+}
+
+export function createRun(store: ConversationStore, request: NewRun): Run {
+  const { turn, message, pass } = request;
+  checkRoom(store.db, turn);
+  const session = turn.aside ? undefined : enterSession(store, turn);
+  const draft = { ...draftRun(request, newId("run", turn.conversation), store.now()), session };
+  const first = turn.aside || !nextInLine(store.db);
+  return storeNewRun(store, step(draft, { type: "created", first, pass }, store.now()), message);
+}
+
+export function storeNewRun(store: ConversationStore, { run, effects }: ReturnType<typeof step>, message: string): Run {
+  insertRun(store.db, run);
+  saveText(store.db, run.id, "message", message);
+  storeEffects(store, run, effects);
+  return run;
+}
+
+function checkRoom(db: Database, { aside, chat, limits }: Turn): void {
+  const shared = aside && !chat;
+  // One more than may wait, for the turn that is being answered.
+  const room = shared ? Math.ceil(limits.queued_runs / SHARDS_PER_IDENTITY) : limits.queued_turns + 1;
+  if (hasFewerUnfinished(db, room)) return;
+  const message = shared ? "You have too many unfinished runs." : `${room - 1} messages are already waiting here.`;
+  throw new SallyportError("queue_full", message);
+}
+
+/** `before` must have been read in this transaction, since the run's last change. */
+export function advance(store: ConversationStore, before: Run, input: RunInput): Run {
+  const { run, effects } = step(before, input, store.now());
+  if (run !== before) {
+    saveRun(store.db, run);
+    store.changes.announce(run.id);
+  }
+  storeEffects(store, run, effects);
+  return run;
+}
+
+/** Gives nothing if the run is no longer kept. */
+export function advanceById(store: ConversationStore, runId: string, input: RunInput): Run | undefined {
+  const run = findRun(store.db, runId);
+  return run && advance(store, run, input);
+}
+
+function storeEffects(store: ConversationStore, run: Run, effects: RunEffect[]): void {
+  let reply = "";
+  for (const effect of effects) {
+    if (effect.type === "schedule") store.effects.record(effect.kind, run.id, effect.at);
+    if (effect.type === "unschedule") store.effects.drop(effect.kind, run.id);
+    if (effect.type === "events") saveEvents(store.db, run.id, effect.lastSeq, effect.json);
+    if (effect.type === "notice" && run.turn.chat) postNotice(store, authorOf(run), run.turn.chat, effect.markdown);
+    if (effect.type === "audit") feedAudit(store, effect.record);
+    if (effect.type === "expire_approvals") expirePending(store.db, run);
+    if (effect.type === "save_session") advanceSession(store, run, effect.outcome);
+    if (effect.type === "answer" && run.phase === "ended") answer(store, run, (reply = effect.text));
+    if (effect.type === "index") feedRun(store, run, reply);
+  }
+}
+
+/** Stores the reply, puts it in the outbox for each destination, and lets the next turn in. */
+function answer(store: ConversationStore, run: EndedRun, text: string): void {
+  saveText(store.db, run.id, "reply", text);
+  for (const [slot, to] of destinationsOf(run).entries()) {
+    const markdown = "url" in to ? "" : answerMarkdown(run, text);
+    post(store, authorOf(run), { to, role: "answer", slot, files: run.ending.artifacts }, markdown);
+  }
+  const next = run.turn.aside ? undefined : nextInLine(store.db);
+  if (next?.phase !== "lined_up") return;
+  // Turns behind one that found no runner have waited for a runner too.
+  const waited = run.ending.error?.code === "no_runner";
+  advance(store, next, { type: "first_in_line", since: waited ? next.createdAt : store.now() });
+}

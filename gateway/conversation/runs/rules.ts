@@ -1,0 +1,92 @@
+/** Pure questions about a run, which `step` and its readers ask. */
+import { pollingOf } from "#protocol/config/agent.ts";
+import type { AgentEvent } from "#protocol/events.ts";
+import type { Outcome } from "#protocol/job.ts";
+import type { RunStatus } from "#protocol/run.ts";
+import type { Headroom } from "../../model/budget.ts";
+import type { Ending, PolledWork, Run, StartedRun } from "../../model/run.ts";
+import { stoppedError, workTimeoutError } from "./endings.ts";
+
+const MINUTE_MS = 60_000;
+const MAX_FAILED_POLLS = 5;
+
+export function statusOf(run: Run): RunStatus {
+  if (run.phase === "started") return run.waiting ? "waiting" : "running";
+  if (run.phase !== "ended") return run.phase === "dispatched" && run.work ? "running" : "queued";
+  const { error } = run.ending;
+  if (!error) return "succeeded";
+  return error.code === "cancelled" ? "cancelled" : "failed";
+}
+
+export function waitOf(run: Run): StartedRun["waiting"] {
+  return run.phase === "started" ? run.waiting : undefined;
+}
+
+/** A run that is no longer kept has ended too. */
+export function isOver(run: Run | undefined): boolean {
+  return run === undefined || run.phase === "ended";
+}
+
+/** Whether later turns may be told of this one. */
+export function isRemembered(run: Run): boolean {
+  return run.phase === "ended" && !run.ending.error && !run.undone;
+}
+
+/** A failed turn leaves its session as it was, unless it was stopped and its work kept. */
+export function advancesSession({ error, kept, session }: Outcome): boolean {
+  return !error || Boolean(kept && session);
+}
+
+/** Names a budget whose remainder the run has used up, measured as the ledger will count it. */
+export function spentBudget(run: Run, units: Headroom["unit"][], now: number): string | undefined {
+  const { usage, startedAt = now, budget } = run;
+  const used = {
+    run_minutes: (now - startedAt) / MINUTE_MS,
+    usd: usage?.cost_usd ?? 0,
+    tokens: (usage?.input_tokens ?? 0) + (usage?.output_tokens ?? 0),
+  };
+  return budget?.headroom.find(({ unit, left, until }) => units.includes(unit) && now < until && used[unit] >= left)
+    ?.budget;
+}
+
+/** When the run will have used up a budget of minutes, if it is still going. */
+export function outOfMinutesAt({ budget, startedAt = 0 }: Run): number | undefined {
+  const times = (budget?.headroom ?? []).flatMap(({ unit, left, until }) => {
+    const at = startedAt + Math.ceil(left * MINUTE_MS) + 1;
+    return unit === "run_minutes" && at < until ? [at] : [];
+  });
+  return times.length > 0 ? Math.min(...times) : undefined;
+}
+
+/** Only such an agent is stopped for its spend: many report their usage just before their answer, which is paid for. */
+export function goesOnToTool(events: AgentEvent[]): boolean {
+  const sinceUsage = events.slice(events.findLastIndex(({ type }) => type === "usage") + 1);
+  return sinceUsage.some((event) => event.type === "tool_call" && ["pending", "running"].includes(event.status));
+}
+
+/** Plans the next attempt at polled work: a look after the usual pause, or a cancel if the work must stop. */
+export function nextPoll(run: Run, handle: string, failures: number, now: number): PolledWork {
+  const { everyMs = 0, limitMs = Infinity } = pollingOf(run.turn.agent) ?? {};
+  const late = now >= (run.startedAt ?? now) + limitMs;
+  const stopping = run.stop ? stoppedError(run.stop) : late ? workTimeoutError(limitMs) : undefined;
+  return { handle, failures, stopping, nextAt: stopping && failures === 0 ? now : now + everyMs };
+}
+
+/** After an attempt at polled work, either the work goes on or the run ends. Only the first attempt is unsafe to repeat. */
+export function afterPoll(
+  run: StartedRun,
+  { error, handle }: Outcome,
+  now: number,
+): { work: PolledWork } | Pick<Ending, "error"> {
+  const { work } = run;
+  if (!error) return handle === undefined ? { error: work?.stopping } : { work: nextPoll(run, handle, 0, now) };
+  // The other system's own word that the work failed is final. A command that merely broke is tried again.
+  if (!work || error.code === "upstream_error") return { error };
+  if (work.failures + 1 < MAX_FAILED_POLLS) return { work: nextPoll(run, work.handle, work.failures + 1, now) };
+  const message = `The ${pollCommand(work)} command failed ${MAX_FAILED_POLLS} times, and the work (${work.handle}) may go on. ${error.message}`;
+  return { error: { ...error, message } };
+}
+
+export function pollCommand(work: PolledWork): "cancel" | "status" {
+  return work.stopping ? "cancel" : "status";
+}

@@ -1,0 +1,289 @@
+/**
+ * The only place where a run changes. `step` is pure: it reads no clock and no database, and says in its effects what
+ * must be stored or done. An input that does not fit the run's phase changes nothing, so any may come late or twice.
+ */
+import { pollingOf } from "#protocol/config/agent.ts";
+import type { DeliveryState } from "#protocol/delivery.ts";
+import type { ErrorDetail } from "#protocol/errors.ts";
+import type { AgentEvent, EventOf, RunEvent } from "#protocol/events.ts";
+import type { StartRequest } from "#protocol/job.ts";
+import type { Usage, WorkspaceRequest } from "#protocol/run.ts";
+import { fileKey, infoOf, uploadId } from "../../artifacts/keys.ts";
+import type { BudgetPass, Headroom } from "../../model/budget.ts";
+import type { StoredFile } from "../../model/file.ts";
+import type {
+  Child,
+  DispatchedRun,
+  EndedRun,
+  Ending,
+  PolledWork,
+  Run,
+  RunBase,
+  RunnerNews,
+  StartedRun,
+  StoredOutcome,
+} from "../../model/run.ts";
+import { fitReply, noRunnerError, RUNNER_LOST, stoppedError, withWhatIsLeft } from "./endings.ts";
+import {
+  expireApprovals,
+  withApprovals,
+  withEvents,
+  withNewsOfWork,
+  withNotices,
+  withReported,
+  withRunnerNews,
+  type Change,
+  type RunEffect,
+} from "./events.ts";
+import {
+  advancesSession,
+  afterPoll,
+  goesOnToTool,
+  nextPoll,
+  outOfMinutesAt,
+  spentBudget,
+  statusOf,
+  waitOf,
+} from "./rules.ts";
+
+const MAX_ATTEMPTS = 3;
+/** How long a runner has to hear of a cancel, and then again to save its work and confirm. */
+const CANCEL_GRACE_MS = 30_000;
+
+export type RunInput =
+  /** `first` says that no unfinished turn is ahead of it. */
+  | { type: "created"; first: boolean; pass?: BudgetPass }
+  | { type: "budgets_passed"; pass: BudgetPass }
+  | { type: "prepared"; first: boolean; files: StoredFile[]; workspace?: WorkspaceRequest; notices: string[] }
+  /** The turn ahead of it has ended. Its wait for a runner counts from `since`. */
+  | { type: "first_in_line"; since: number }
+  | { type: "start"; request: StartRequest }
+  /** `count` is how many new events the attempt reported. Approvals that it had asked before are not in `events`. */
+  | { type: "report"; count: number; events: AgentEvent[]; outcome?: StoredOutcome }
+  | { type: "approvals_closed"; events: EventOf<"approval">[] }
+  | { type: "delegated"; child: Child }
+  | { type: "runner_news"; news: RunnerNews }
+  /** The runner no longer works on this offer. */
+  | { type: "disowned"; offer: string }
+  | { type: "stop"; by: string; budget?: string }
+  | { type: "deadline" | "out_of_minutes" | "undone" }
+  /** It ends without word from an executor. */
+  | { type: "fail"; error: ErrorDetail }
+  /** A Worker has done the work itself, beginning when the run was created. */
+  | { type: "answered"; pass?: BudgetPass; events: AgentEvent[]; text: string; usage?: Usage; error?: ErrorDetail }
+  | { type: "delivered"; slot: number; state: DeliveryState };
+
+export function step(before: Run, input: RunInput, now: number): { run: Run; effects: RunEffect[] } {
+  const change: Change = { now, effects: [] };
+  const run = next(before, input, change);
+  if (input.type === "created" || hasMoved(before, run)) followMove(run, change);
+  return { run, effects: change.effects };
+}
+
+function next(run: Run, input: RunInput, change: Change): Run {
+  if (run.phase === "ended") return afterEnd(run, input);
+  switch (input.type) {
+    case "created":
+      if (run.phase === "preparing") change.effects.push({ type: "schedule", kind: "prepare" });
+      return dispatchIf(input.first, withPass(run, input.pass, change), change);
+    case "budgets_passed":
+      if (run.phase !== "preparing" || run.budget) return run;
+      return withPass({ ...run, todo: { ...run.todo, allowances: [] } }, input.pass, change);
+    case "prepared": {
+      if (run.phase !== "preparing" || run.todo.allowances.length > 0) return run;
+      const ready: Run = { ...baseOf(run), phase: "lined_up", files: input.files, workspace: input.workspace };
+      return dispatchIf(input.first, withNotices(ready, input.notices, change), change);
+    }
+    case "first_in_line":
+      return dispatchIf(true, run, change, input.since);
+    case "start":
+      return run.phase === "dispatched" ? start(run, input.request, change) : run;
+    case "report":
+      return run.phase === "started" ? report(run, input, change) : run;
+    case "approvals_closed":
+      if (run.phase !== "started") return run;
+      change.effects.push({ type: "schedule", kind: "nudge" });
+      return withEvents(withApprovals(run, input.events, change.now), input.events, change);
+    case "delegated":
+      return { ...run, children: [...(run.children ?? []), input.child] };
+    case "runner_news":
+      return withRunnerNews(run, input.news, change);
+    case "disowned":
+      return run.phase === "started" && run.attempt.offer === input.offer ? loseAttempt(run, change) : run;
+    case "stop":
+      return stop(run, { by: input.by, budget: input.budget }, change);
+    case "deadline":
+      return atDeadline(run, change);
+    case "out_of_minutes":
+      return stopIfSpent(run, ["run_minutes"], change);
+    case "fail":
+      return abandon(run, input.error, change);
+    case "answered": {
+      const done = { ...withPass(run, input.pass, change), startedAt: run.createdAt, attempts: 1, usage: input.usage };
+      const ending = { error: input.error, artifacts: [], rejectedArtifacts: [] };
+      return end(withEvents(done, input.events, change), ending, input.text, change);
+    }
+    default:
+      return run;
+  }
+}
+
+function afterEnd(run: EndedRun, input: RunInput): EndedRun {
+  if (input.type === "undone") return { ...run, undone: true };
+  if (input.type !== "delivered") return run;
+  return { ...run, deliveries: Object.assign([...run.deliveries], { [input.slot]: input.state }) };
+}
+
+/** Whether the run's timers, its children or the ledger need to hear of a change. Most reports make no such change. */
+function hasMoved(before: Run, run: Run): boolean {
+  const standing = (each: Run): unknown[] => [each.phase, each.stop, "deadline" in each && each.deadline, waitOf(each)];
+  const earlier = standing(before);
+  return standing(run).some((value, index) => value !== earlier[index]);
+}
+
+function followMove(run: Run, { effects }: Change): void {
+  if ("deadline" in run) effects.push({ type: "schedule", kind: "deadline", at: run.deadline });
+  if (run.turn.chat && statusOf(run) === "running") effects.push({ type: "schedule", kind: "progress" });
+  if (run.children) effects.push({ type: "schedule", kind: "stop_children" });
+  effects.push({ type: "index" });
+}
+
+/** The run without what belongs to its phase alone. */
+function baseOf(run: Exclude<Run, EndedRun>): RunBase {
+  const ofPhase = ["phase", "todo", "deadline", "work", "toldNoRunner", "attempt", "waiting"];
+  return Object.fromEntries(Object.entries(run).filter(([field]) => !ofPhase.includes(field))) as RunBase;
+}
+
+function withPass<Phase extends Run>(run: Phase, pass: BudgetPass | undefined, change: Change): Phase {
+  return pass
+    ? withNotices({ ...run, budget: { key: pass.key, headroom: pass.headroom } }, pass.warnings, change)
+    : run;
+}
+
+function dispatchIf(first: boolean, run: Run, change: Change, since = change.now): Run {
+  return run.phase === "lined_up" && (first || run.turn.aside) ? dispatch(run, undefined, change, since) : run;
+}
+
+/** The wait for a runner counts from `since`, or from when polled work is next due. */
+function dispatch(run: Exclude<Run, EndedRun>, work: PolledWork | undefined, change: Change, since = change.now): Run {
+  change.effects.push({ type: "schedule", kind: "dispatch", at: work?.nextAt });
+  const deadline = (work?.nextAt ?? since) + run.turn.limits.runner_wait_ms;
+  return { ...baseOf(withEvents(run, expireApprovals(run, change), change)), phase: "dispatched", deadline, work };
+}
+
+function start(run: DispatchedRun, { runner_id, offer, timeout_ms }: StartRequest, { now, effects }: Change): Run {
+  const { file_retention_ms, runner_grace_ms } = run.turn.limits;
+  const started: StartedRun = {
+    ...baseOf(run),
+    phase: "started",
+    startedAt: run.startedAt ?? now,
+    deadline: now + timeout_ms + runner_grace_ms,
+    attempts: run.attempts + 1,
+    attempt: { runner: runner_id, offer, reported: 0, filesExpireAt: now + file_retention_ms },
+    work: run.work,
+  };
+  const at = outOfMinutesAt(started);
+  if (at !== undefined) effects.push({ type: "schedule", kind: "out_of_minutes", at });
+  return started;
+}
+
+function report(before: StartedRun, input: Extract<RunInput, { type: "report" }>, change: Change): Run {
+  const { count, events, outcome } = input;
+  const attempt = { ...before.attempt, reported: before.attempt.reported + count };
+  const run = count > 0 ? withReported({ ...before, attempt }, events, change) : before;
+  if (outcome) return finishAttempt(run, outcome, change);
+  const heard = cancelHeard(run, change.now) ?? run;
+  return goesOnToTool(events) ? stopIfSpent(heard, ["usd", "tokens"], change) : heard;
+}
+
+function finishAttempt(run: StartedRun, outcome: StoredOutcome, change: Change): Run {
+  const after = pollingOf(run.turn.agent) ? afterPoll(run, outcome, change.now) : { error: outcome.error };
+  if ("work" in after) return dispatch(withNewsOfWork(run, outcome.text, change), after.work, change);
+  const error = after.error?.code === "cancelled" && run.stop ? stoppedError(run.stop) : after.error;
+  const artifacts = outcome.artifacts.slice(0, run.turn.limits.files).map((file, index) => ({
+    ...file,
+    key: file.key ?? fileKey(run.attempt.filesExpireAt, uploadId(run.id, run.attempts, index)),
+  }));
+  const ending: Ending = { error, artifacts, rejectedArtifacts: outcome.rejected_artifacts, sandbox: outcome.sandbox };
+  if (error && outcome.kept) ending.kept = run.session && advancesSession(outcome) ? "session" : "artifacts";
+  change.effects.push({ type: "save_session", outcome });
+  return end({ ...run, usage: outcome.usage ?? run.usage }, ending, outcome.text, change);
+}
+
+function stop(before: Exclude<Run, EndedRun>, order: NonNullable<Run["stop"]>, change: Change): Run {
+  if (before.stop) return before;
+  const run = { ...before, stop: order };
+  const { identity } = run.turn;
+  if (order.by !== identity) {
+    const record = { identity: order.by, action: "run.stopped", detail: `a run of ${identity}`, run_id: run.id };
+    change.effects.push({ type: "audit", record });
+  }
+  if (run.phase === "dispatched" && run.work)
+    return dispatch(run, nextPoll(run, run.work.handle, 0, change.now), change);
+  if (run.phase !== "started") return abandon(run, stoppedError(order), change);
+  change.effects.push({ type: "schedule", kind: "nudge" });
+  return cancelAsked(run, order.by, change.now);
+}
+
+/** Gives the runner its time to save. A look at polled work is left to finish, since only the next attempt can cancel. */
+export function cancelAsked(run: StartedRun, by: string, now: number): StartedRun {
+  const stopping = { ...run, stop: { ...run.stop, by } };
+  if (pollingOf(run.turn.agent)) return stopping;
+  // A run that waits for a person may be past its deadline, which the wait has yet to move.
+  const deadline = Math.min(run.deadline + now - (run.waiting?.since ?? now), now + CANCEL_GRACE_MS);
+  return { ...stopping, deadline, attempt: { ...run.attempt, cancelUnheardSince: now } };
+}
+
+/** The time that a cancel took to reach the runner does not come out of its time to save. */
+export function cancelHeard(run: StartedRun, now: number): StartedRun | undefined {
+  const { cancelUnheardSince: since, ...attempt } = run.attempt;
+  return since === undefined ? undefined : { ...run, deadline: run.deadline + now - since, attempt };
+}
+
+/** A budget that is used up stops a run as a person does, so the agent's `on_stop` applies. */
+function stopIfSpent(run: Exclude<Run, EndedRun>, units: Headroom["unit"][], change: Change): Run {
+  const budget = spentBudget(run, units, change.now);
+  return budget === undefined ? run : stop(run, { by: run.turn.identity, budget }, change);
+}
+
+function atDeadline(run: Exclude<Run, EndedRun>, change: Change): Run {
+  if (!("deadline" in run) || run.deadline > change.now) return run;
+  // A run that waits for a person gets a new deadline when its last approval closes.
+  if (run.phase === "started") return run.waiting && !run.stop ? run : loseAttempt(run, change);
+  return abandon(run, noRunnerError(run), change);
+}
+
+/** The attempt will never report: its runner has disowned it, or its deadline has passed. */
+function loseAttempt(run: StartedRun, change: Change): Run {
+  if (run.work) return dispatch(run, nextPoll(run, run.work.handle, run.work.failures, change.now), change);
+  if (run.stop) return abandon(run, stoppedError(run.stop), change);
+  if (run.turn.agent.retry !== "safe" || run.attempts >= MAX_ATTEMPTS) return abandon(run, RUNNER_LOST, change);
+  const message = "The runner was lost. Starting again, as this agent is safe to repeat.";
+  return withEvents(dispatch(run, undefined, change), [{ type: "status", message }], change);
+}
+
+/** Ends a run without word from its executor, which is told afterwards. */
+function abandon(run: Exclude<Run, EndedRun>, error: Ending["error"], change: Change): Run {
+  if ("deadline" in run) change.effects.push({ type: "schedule", kind: "withdraw" });
+  return end(run, { error, artifacts: [], rejectedArtifacts: [] }, "", change);
+}
+
+function end(run: Exclude<Run, EndedRun>, reported: Ending, text: string, change: Change): Run {
+  const { now, effects } = change;
+  const ending = withWhatIsLeft(run, reported);
+  const { error } = ending;
+  const events: RunEvent[] = [
+    ...expireApprovals(run, change),
+    ...ending.artifacts.map((file): RunEvent => ({ type: "artifact", artifact: infoOf(file) })),
+    error ? { ...error, type: "error", retryable: error.retryable ?? false } : { type: "result", text: "" },
+  ];
+  const base = baseOf(withEvents(run, events, change));
+  if ("deadline" in run) effects.push({ type: "unschedule", kind: "deadline" });
+  if (run.budget) effects.push({ type: "unschedule", kind: "out_of_minutes" });
+  effects.push(
+    { type: "answer", text: fitReply(text, run.turn.limits.reply_bytes) },
+    { type: "schedule", kind: "forget_run", at: now + run.turn.limits.run_retention_ms },
+  );
+  const runner = run.phase === "started" ? run.attempt.runner : undefined;
+  return { ...base, phase: "ended", endedAt: now, ending, runner, deliveries: [] };
+}

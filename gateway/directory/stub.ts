@@ -1,0 +1,7 @@
+import { remote, type Remote } from "../durable/rpc.ts";
+import type { Env } from "../env.ts";
+import type { DirectoryObject } from "./directory.ts";
+
+export function directoryOf(env: Env): Remote<DirectoryObject> {
+  return remote(env.DIRECTORY, "directory");
+}

@@ -1,0 +1,71 @@
+/** Sends a message to a chat through its channel, with a long reply and any patch as files. */
+import { PATCH_NAME } from "#protocol/job.ts";
+import { storeFile } from "../artifacts/intake.ts";
+import { expiryOf, sessionPrefix } from "../artifacts/keys.ts";
+import { linkTo } from "../artifacts/links.ts";
+import type { Channel } from "../channels/channel.ts";
+import type { Sender } from "../conversation/outbox/deliver.ts";
+import type { OutboxMessage } from "../conversation/outbox/queue.ts";
+import type { Env } from "../env.ts";
+import { ledgerOf } from "../ledger/stub.ts";
+import type { ChatDestination } from "../model/destination.ts";
+import type { StoredFile } from "../model/file.ts";
+import type { Signer } from "../signer.ts";
+import { clip } from "../text.ts";
+
+const OPENING_CHARS = 1000;
+const PATCH_GONE = "The session's changes could not be read. Send `!diff` to try again.";
+
+function storeReply(env: Env, message: OutboxMessage, markdown: string): Promise<StoredFile> {
+  const blob = new Blob([markdown]);
+  const file = {
+    name: "reply.md",
+    type: "text/markdown",
+    body: blob.stream() as ReadableStream<Uint8Array>,
+    size: blob.size,
+  };
+  return storeFile(env.FILES, file, { ...message.author.limits, file_bytes: blob.size }, Date.now());
+}
+
+/** A copy, since a link in a chat has to outlive the session's next turn. */
+async function copyPatch(env: Env, { patch, author }: OutboxMessage): Promise<StoredFile | undefined> {
+  const object = patch && (await env.FILES.get(sessionPrefix(patch.session) + patch.blob));
+  if (!object) return undefined;
+  const body = object.body as ReadableStream<Uint8Array>;
+  const file = { name: PATCH_NAME, type: patch.type, body, size: object.size };
+  const copy = await storeFile(env.FILES, file, author.limits, Date.now());
+  await ledgerOf(env).expectExpiry(expiryOf(copy.key));
+  return copy;
+}
+
+export function chatSender(
+  env: Env,
+  signer: Signer,
+  channel: Channel,
+  message: OutboxMessage,
+  to: ChatDestination,
+): Sender {
+  const open = async (key: string): Promise<Blob | undefined> =>
+    expiryOf(key) > Date.now() ? (await env.FILES.get(key))?.blob() : undefined;
+  return {
+    idempotent: channel.idempotent,
+    reportsFailuresLater: channel.reportsFailuresLater,
+    async render(whole) {
+      const patch = await copyPatch(env, message);
+      if (message.patch && !patch) return channel.render({ markdown: PATCH_GONE, attachments: [] });
+      const long = whole.length > channel.longReplyChars;
+      const files = [long && (await storeReply(env, message, whole)), patch, ...message.files].flatMap(
+        (file) => file || [],
+      );
+      const markdown = long
+        ? `This is long, so the whole of it is in \`reply.md\`. It begins:\n\n${clip(whole, OPENING_CHARS)}`
+        : whole;
+      const attachments = files.map(async (file) => ({
+        ...file,
+        url: await linkTo(signer, message.author.origin, file),
+      }));
+      return channel.render({ markdown, attachments: await Promise.all(attachments), buttons: message.buttons });
+    },
+    send: (part, key, replaces) => channel.send(to, part, { key, replaces, open }),
+  };
+}

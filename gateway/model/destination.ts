@@ -1,0 +1,21 @@
+/** Where an answer goes. */
+
+/** Where a reply goes. `chat` and `thread` name the conversation; the rest only shapes the reply. */
+export interface ChatAddress {
+  chat: string;
+  thread?: string;
+  /** Whatever else the channel needs in order to answer. It is stored, but never logged or shown. */
+  context?: Record<string, string>;
+}
+
+export interface ChatDestination extends ChatAddress {
+  channel: string;
+}
+
+/** A URL from the config. An exit that speaks a service's own API adds fields of its own. */
+export interface CallbackDestination {
+  url: string;
+  secret_env: string;
+}
+
+export type Destination = ChatDestination | CallbackDestination;

@@ -1,0 +1,14 @@
+import type { FileInfo } from "#protocol/run.ts";
+
+/** A file in the bucket. */
+export interface StoredFile extends FileInfo {
+  key: string;
+}
+
+/** A file that is still on the platform. It is fetched after the ack. */
+export interface RemoteFile {
+  ref: string;
+  name: string;
+  type?: string;
+  size?: number;
+}

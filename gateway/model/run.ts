@@ -1,0 +1,143 @@
+/**
+ * A run is the answer to one turn. Its phases are preparing → lined_up → dispatched → started → ended. It goes from
+ * started back to dispatched when an attempt is repeated, and between two looks at polled work.
+ */
+import type { DeliveryState } from "#protocol/delivery.ts";
+import type { ErrorDetail } from "#protocol/errors.ts";
+import type { EventOf } from "#protocol/events.ts";
+import type { Outcome } from "#protocol/job.ts";
+import type { SandboxFacts } from "#protocol/receipt.ts";
+import type { FileInfo, RejectedFile, Run as PublicRun, Usage, WorkspaceRequest } from "#protocol/run.ts";
+import type { Allowance, BudgetPass } from "./budget.ts";
+import type { RemoteFile, StoredFile } from "./file.ts";
+import type { Turn } from "./turn.ts";
+
+export type Run = PreparingRun | LinedUpRun | DispatchedRun | StartedRun | EndedRun;
+
+/** What a run has in every phase. */
+export interface RunBase {
+  readonly id: string;
+  readonly turn: Turn;
+  readonly createdAt: number;
+  session?: { key: string; name: string };
+  /** What the agent is given besides the message. */
+  files: StoredFile[];
+  workspace?: WorkspaceRequest;
+  /** Absent if no budget applies. */
+  budget?: Omit<BudgetPass, "warnings">;
+  /** How many attempts have started, and when the first did. */
+  attempts: number;
+  startedAt?: number;
+  /** Who has told it to stop. A budget that is used up, named here in words, does so in the sender's name. */
+  stop?: { by: string; budget?: string };
+  children?: Child[];
+  usage?: Usage;
+  transcript: { events: number; bytes: number; cut: boolean };
+  /** What the sender is told before the answer. */
+  notices: string[];
+  /** The agent's latest step, and the end of its text so far. */
+  activity: { doing?: string; tail: string };
+}
+
+/** A chat's turn that has its place in line. Its budgets and files are seen to after the platform has been answered. */
+export interface PreparingRun extends RunBase {
+  phase: "preparing";
+  /** `first` says that no agent here has been told the thread's earlier messages. */
+  todo: { allowances: Allowance[]; files: RemoteFile[]; first: boolean };
+}
+
+/** It waits for the turns before it. */
+export interface LinedUpRun extends RunBase {
+  phase: "lined_up";
+}
+
+/** It waits for an executor to start an attempt, and is given up at `deadline`. */
+export interface DispatchedRun extends RunBase {
+  phase: "dispatched";
+  deadline: number;
+  work?: PolledWork;
+  toldNoRunner?: boolean;
+}
+
+/** An attempt is under way, and counts as lost at `deadline`. */
+export interface StartedRun extends RunBase {
+  phase: "started";
+  deadline: number;
+  work?: PolledWork;
+  attempt: Attempt;
+  /** Set while approvals are pending. The deadline does not come nearer meanwhile. */
+  waiting?: { since: number; approvals: EventOf<"approval">[] };
+}
+
+export interface EndedRun extends RunBase {
+  phase: "ended";
+  endedAt: number;
+  ending: Ending;
+  /** The runner of the attempt that it ended in. */
+  runner?: string;
+  /** How the answer's delivery stands: the turn's `chat` first, then each of its `deliver`. */
+  deliveries: DeliveryState[];
+  /** `!undo` has taken it out of its session. */
+  undone?: boolean;
+}
+
+export interface Attempt {
+  runner: string;
+  offer: string;
+  /** How many of its events are stored. */
+  reported: number;
+  /** The run has said that its runner is silent. */
+  silent?: boolean;
+  /** When it was cancelled, until its runner has been told. */
+  cancelUnheardSince?: number;
+  filesExpireAt: number;
+}
+
+/** Work that goes on in another system. Each further attempt only looks at it, or cancels it. */
+export interface PolledWork {
+  handle: string;
+  /** When the next attempt is due. */
+  nextAt: number;
+  /** How many attempts in a row have failed. */
+  failures: number;
+  /** Set once the next attempt is to cancel the work: how the run will then end. */
+  stopping?: ErrorDetail;
+}
+
+export interface Ending {
+  error?: ErrorDetail & { retryable?: boolean };
+  artifacts: StoredFile[];
+  rejectedArtifacts: RejectedFile[];
+  sandbox?: SandboxFacts;
+  /** Where a stopped turn's work is: in its session and its artifacts, or in its artifacts alone. */
+  kept?: "session" | "artifacts";
+}
+
+/** A run that this one delegated. */
+export interface Child {
+  id: string;
+  /** The parent's attempt that asked for it, and that request's key. */
+  attempt: number;
+  key: string;
+}
+
+/** A runner's artifacts lie where its attempt's token put them. An upstream's were stored by us, and have their keys. */
+export interface StoredOutcome extends Outcome {
+  artifacts: (FileInfo & { key?: string })[];
+}
+
+/** What a conversation tells a pool of a run. */
+export type Standing =
+  | { phase: "dispatched" | "ended" }
+  | { phase: "started"; runner: string; offer: string; deadline: number };
+
+/** What a pool tells a conversation: it has no runner for the run, or has lost or regained word of the one that has it. */
+export type RunnerNews = { kind: "no_runner" } | { kind: "silent" | "back"; offer: string };
+
+/** A run as the API shows it. */
+export type ApiRun = PublicRun;
+
+/** An `ApiRun` before its artifacts are given links. */
+export interface RunView extends Omit<ApiRun, "artifacts"> {
+  artifacts: StoredFile[];
+}

@@ -1,0 +1,230 @@
+import { DurableObject } from "cloudflare:workers";
+import type { Approval, Decision } from "#protocol/approval.ts";
+import type { DelegationRequest } from "#protocol/delegation.ts";
+import { SallyportError } from "#protocol/errors.ts";
+import type { AgentEvent } from "#protocol/events.ts";
+import type { Directives, Report, StartRequest } from "#protocol/job.ts";
+import { ADMIN, mayApprove, ownsRun, type Caller } from "#protocol/policy/caller.ts";
+import type { Receipt } from "#protocol/receipt.ts";
+import type { Asked } from "#protocol/run.ts";
+import { answerApproval } from "../conversation/approvals/approvals.ts";
+import { approvalsOf, shownApproval } from "../conversation/approvals/store.ts";
+import { childOf, delegate } from "../conversation/delegation.ts";
+import { mayErase } from "../conversation/erasure.ts";
+import type { ChatMessage } from "../conversation/inbox/chat-turn.ts";
+import { receive, tellOnce } from "../conversation/inbox/receive.ts";
+import { accept, recordAnswered, type AnsweredRun, type Submission } from "../conversation/inbox/submit.ts";
+import { replayFailure, takeLateFailure } from "../conversation/outbox/failures.ts";
+import type { Author } from "../conversation/outbox/queue.ts";
+import { advance, advanceById } from "../conversation/runs/advance.ts";
+import {
+  readableBy,
+  reviewRun,
+  startAttempt,
+  takeReport,
+  type Readable,
+  type StartedJob,
+} from "../conversation/runs/attempts.ts";
+import { follow, type Listener } from "../conversation/runs/followers.ts";
+import { findRun, noSuchRun, ownRun, textOf } from "../conversation/runs/store.ts";
+import { receiptOf, viewOf } from "../conversation/runs/view.ts";
+import { CONVERSATION_MIGRATIONS, type ConversationStore } from "../conversation/schema.ts";
+import { currentDeployment } from "../directory/deployment.ts";
+import { settle, type Settled } from "../durable/rpc.ts";
+import { Store } from "../durable/store.ts";
+import type { Env } from "../env.ts";
+import { appendFromUpstream, type UpstreamHost } from "../executors/upstream/call.ts";
+import { waitingRun, type WaitingRun } from "../executors/upstream/executor.ts";
+import { RelayConnections } from "../executors/upstream/relay-connections.ts";
+import { ledgerOf } from "../ledger/stub.ts";
+import type { ChatDestination } from "../model/destination.ts";
+import type { StoredFile } from "../model/file.ts";
+import type { RunnerNews, RunView, Standing, StoredOutcome } from "../model/run.ts";
+import type { RunOwner } from "../pool/pool.ts";
+import { effectHandlers } from "./effects.ts";
+
+/** One audience's turns, runs and replies. The class only opens transactions and dispatches. */
+export class Conversation extends DurableObject<Env> implements RunOwner {
+  readonly #store: ConversationStore = Store.of(
+    this.ctx.storage,
+    CONVERSATION_MIGRATIONS,
+    effectHandlers(
+      () => this.#host,
+      () => currentDeployment(this.env),
+    ),
+  );
+  readonly #host: UpstreamHost = {
+    store: this.#store,
+    env: this.env,
+    calls: new Map(),
+    relays: new RelayConnections(),
+  };
+
+  receive(incoming: ChatMessage): Settled<void> {
+    return settle(async () => {
+      const deployment = await currentDeployment(this.env, incoming.revision);
+      this.#store.transact(() => receive(this.#store, deployment, incoming));
+    });
+  }
+
+  tell(author: Author, chat: ChatDestination, key: string, markdown: string): Settled<boolean> {
+    return settle(() => this.#store.transact(() => tellOnce(this.#store, author, chat, key, markdown)));
+  }
+
+  accept(submission: Submission): Settled<RunView> {
+    return settle(async () => {
+      const run = await accept(this.#store, ledgerOf(this.env), submission);
+      return viewOf(run, textOf(this.#store.db, run.id, "reply"));
+    });
+  }
+
+  read(caller: Caller, runId: string): Settled<RunView> {
+    return settle(() => this.#view(caller, runId));
+  }
+
+  /** The run with the message that it answers. */
+  exchange(caller: Caller, runId: string): Settled<{ run: RunView; message: string }> {
+    return settle(() => ({ run: this.#view(caller, runId), message: textOf(this.#store.db, runId, "message") }));
+  }
+
+  asked(caller: Caller, runId: string): Settled<Omit<Asked, "files"> & { files: StoredFile[] }> {
+    return settle(() => {
+      const { turn, workspace, files } = ownRun(this.#existing().db, caller, runId);
+      const message = textOf(this.#store.db, runId, "message");
+      return { agent: turn.agent.id, source: turn.source, message, model: turn.model, workspace, files };
+    });
+  }
+
+  /** Gives the run as it is when following stops. */
+  follow(caller: Caller, runId: string, after: number, listener: Listener): Settled<RunView> {
+    return settle(async () => {
+      ownRun(this.#existing().db, caller, runId);
+      await follow(this.#store, runId, after, listener);
+      return this.#view(caller, runId);
+    });
+  }
+
+  cancel(caller: Caller, runId: string): Settled<RunView> {
+    return this.#change((store) => {
+      advance(store, ownRun(store.db, caller, runId), { type: "stop", by: caller.id });
+      return this.#view(caller, runId);
+    });
+  }
+
+  answer(caller: Caller, runId: string, code: string, decision: Decision): Settled<Approval> {
+    return this.#change((store) => {
+      const run = findRun(store.db, runId);
+      if (
+        !run ||
+        !(
+          ownsRun(caller, run.turn.identity, run.turn.agent.id) || mayApprove(caller, run.turn.identity, run.turn.agent)
+        )
+      )
+        throw noSuchRun();
+      return shownApproval(answerApproval(store, caller, run, code, decision));
+    });
+  }
+
+  receipt(caller: Caller, runId: string): Settled<Receipt> {
+    return settle(() => {
+      const run = ownRun(this.#existing().db, caller, runId);
+      if (run.phase !== "ended") throw new SallyportError("conflict", "A run has a receipt once it has ended.");
+      return receiptOf(run, approvalsOf(this.#store.db, run).map(shownApproval));
+    });
+  }
+
+  deliveryFailed(channel: string, key: string, reason: string): Settled<void> {
+    return this.#change((store) => takeLateFailure(store, channel, key, reason));
+  }
+
+  replay(deliveryId: string): Settled<void> {
+    return this.#change((store) => replayFailure(store, deliveryId));
+  }
+
+  start(runId: string, request: StartRequest, onlyPool: string | undefined): Settled<StartedJob> {
+    return this.#change((store) => {
+      if (onlyPool !== undefined && findRun(store.db, runId)?.turn.agent.pool !== onlyPool) throw noSuchRun();
+      return startAttempt(store, runId, request);
+    });
+  }
+
+  report(runId: string, attempt: number, report: Report): Settled<Directives> {
+    return this.#change((store) => takeReport(store, runId, attempt, report));
+  }
+
+  /** It refuses once the attempt is over. */
+  readable(runId: string, attempt: number): Settled<Readable> {
+    return settle(() => readableBy(this.#existing().db, runId, attempt));
+  }
+
+  delegate(runId: string, attempt: number, request: DelegationRequest): Settled<RunView> {
+    return settle(async () => {
+      const deployment = await currentDeployment(this.env);
+      return this.#view(
+        ADMIN,
+        await delegate(this.#existing(), ledgerOf(this.env), deployment, { ...request, runId, attempt }),
+      );
+    });
+  }
+
+  /** A run that this attempt delegated. Waiting lasts until the child ends or says anything, or for a few seconds. */
+  child(runId: string, attempt: number, childId: string, first?: "wait" | "cancel"): Settled<RunView> {
+    return settle(async () => {
+      const store = this.#existing();
+      const child = childOf(store.db, runId, attempt, childId);
+      if (first === "cancel") store.transact(() => advance(store, child, { type: "stop", by: child.turn.identity }));
+      if (first === "wait") {
+        await follow(store, childId, child.transcript.events, () => Promise.resolve(false));
+      }
+      return this.#view(ADMIN, childId);
+    });
+  }
+
+  review(runId: string, disownedOffer: string | undefined): Settled<Standing> {
+    if (!this.#store.exists) return settle((): Standing => ({ phase: "ended" }));
+    return this.#change((store) => reviewRun(store, runId, disownedOffer));
+  }
+
+  hear(runId: string, news: RunnerNews): Settled<void> {
+    return this.#change((store) => void advanceById(store, runId, { type: "runner_news", news }));
+  }
+
+  /** Nothing, unless the run waits for an upstream. A session's key stands for its run, if just one was sent. */
+  upstreamRun(id: string): Settled<WaitingRun | undefined> {
+    return settle(() => (this.#store.exists ? waitingRun(this.#existing().db, id) : undefined));
+  }
+
+  appendFromUpstream(runId: string, events: AgentEvent[], outcome: StoredOutcome | undefined): Settled<void> {
+    return this.#change((store) => appendFromUpstream(store, runId, events, outcome));
+  }
+
+  recordAnswered(runs: AnsweredRun[]): Settled<void> {
+    return settle(() => this.#store.transact(() => runs.forEach((run) => recordAnswered(this.#store, run))));
+  }
+
+  override fetch(request: Request): Promise<Response> {
+    return this.#host.relays.serve(this.env, request);
+  }
+
+  override alarm(): void {
+    this.#store.onAlarm(() => {
+      if (!mayErase(this.#store.db)) return false;
+      void this.ctx.storage.deleteAll();
+      return true;
+    });
+  }
+
+  /** A made-up id must not create a database. */
+  #existing(): ConversationStore {
+    if (!this.#store.exists) throw noSuchRun();
+    return this.#store.open();
+  }
+
+  #change<Value>(work: (store: ConversationStore) => Value): Settled<Value> {
+    return settle(() => this.#existing().transact(() => work(this.#store)));
+  }
+
+  #view(caller: Caller, runId: string): RunView {
+    return viewOf(ownRun(this.#existing().db, caller, runId), textOf(this.#store.db, runId, "reply"));
+  }
+}

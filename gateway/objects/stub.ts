@@ -1,0 +1,8 @@
+import { conversationKeyIn, remote, type Remote } from "../durable/rpc.ts";
+import type { Env } from "../env.ts";
+import type { Conversation } from "./conversation.ts";
+
+/** `id` is a conversation's key, or any id that names one: a run's, a delivery's. */
+export function conversationOf(env: Env, id: string): Remote<Conversation> {
+  return remote(env.CONVERSATION, conversationKeyIn(id));
+}

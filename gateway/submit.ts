@@ -1,0 +1,83 @@
+/** The way in for every entrance but chat: admit the request, store its files, and hand it to its conversation. */
+import { SallyportError } from "#protocol/errors.ts";
+import type { RequestFile, RunRequest } from "#protocol/run.ts";
+import { admit, type AdmissionRequest, type Admitted } from "./admission/admit.ts";
+import { checkFileSize, checkFileTotals, decodeFile, storeFile, withSafeNames } from "./artifacts/intake.ts";
+import { expiryOf } from "./artifacts/keys.ts";
+import { apiSessionKey, shardKey } from "./conversation/ids.ts";
+import type { Submission } from "./conversation/inbox/submit.ts";
+import { randomHex, sha256Hex } from "./crypto.ts";
+import type { Deployment } from "./directory/deployment.ts";
+import type { Env } from "./env.ts";
+import type { StoredFile } from "./model/file.ts";
+import type { RunView } from "./model/run.ts";
+import { conversationOf } from "./objects/stub.ts";
+
+/** Who makes a request, and what the entrance that they came by adds to it. */
+export interface Entrance
+  extends
+    Pick<AdmissionRequest, "caller" | "source" | "origin" | "writeBack" | "timeoutMs" | "modelFields">,
+    Pick<Submission, "opening"> {
+  env: Env;
+  deployment: Deployment;
+  /** A request with a key that this identity has used before gives the run that it started then. */
+  idempotencyKey: string | undefined;
+}
+
+/** What an upload's id holds. */
+export interface UploadClaims {
+  identity: string;
+  file: StoredFile;
+}
+
+export async function admitRequest(entrance: Entrance, request: RunRequest): Promise<Admitted> {
+  const { deployment, caller, idempotencyKey } = entrance;
+  const { session } = request;
+  const aside = session === undefined;
+  const conversation = await (aside ? shardKey(caller.id, idempotencyKey) : apiSessionKey(caller.id, session));
+  return admit(deployment, { ...request, ...entrance, conversation, aside, sessionName: session });
+}
+
+async function uploaded({ deployment, caller }: Entrance, uploadId: string): Promise<StoredFile> {
+  const claims = await deployment.signer.unseal<UploadClaims>("upload", uploadId);
+  if (claims?.identity !== caller.id) throw new SallyportError("not_found", "There is no such upload.");
+  if (expiryOf(claims.file.key) <= Date.now())
+    throw new SallyportError("expired", `The upload of ${JSON.stringify(claims.file.name)} has expired.`);
+  return claims.file;
+}
+
+/** Stores nothing unless every file is acceptable. */
+async function storeRequestFiles(entrance: Entrance, requested: RequestFile[]): Promise<StoredFile[]> {
+  const { limits } = entrance.deployment.config;
+  checkFileTotals(
+    requested.map(() => 0),
+    limits,
+  );
+  const files = await Promise.all(
+    requested.map(async (file) =>
+      "upload_id" in file ? uploaded(entrance, file.upload_id) : decodeFile(file.name, file.type, file.data_base64),
+    ),
+  );
+  for (const { name, size } of files) checkFileSize(name, size, limits);
+  checkFileTotals(
+    files.map(({ size }) => size),
+    limits,
+  );
+  const stored = files.map(async (file) =>
+    "key" in file ? file : storeFile(entrance.env.FILES, file, limits, Date.now()),
+  );
+  return withSafeNames(await Promise.all(stored));
+}
+
+export async function submitRun(entrance: Entrance, request: RunRequest): Promise<RunView> {
+  const { env, idempotencyKey, opening } = entrance;
+  const { agent, message, model, workspace, deliver } = request;
+  const admitted = await admitRequest(entrance, request);
+  const files = await storeRequestFiles(entrance, request.files ?? []);
+  // Without the caller's key, one of ours still makes the call to the conversation safe to repeat.
+  const key = idempotencyKey === undefined ? randomHex(16) : await sha256Hex(idempotencyKey);
+  const asked = [agent, message, model, workspace, deliver, files.map(({ name, sha256 }) => [name, sha256])];
+  const fingerprint = idempotencyKey === undefined ? null : await sha256Hex(JSON.stringify(asked));
+  const submission = { ...admitted, message, files, workspace, opening, key, fingerprint };
+  return conversationOf(env, admitted.turn.conversation).accept(submission);
+}
