@@ -76,44 +76,55 @@ function checkCaps(db: Database, allowance: Allowance, identity: string, now: nu
   });
 }
 
+/** Both checks read counters, so that their cost does not grow with the number of runs. */
 function checkRates(db: Database, allowance: Allowance, now: number): void {
-  const { requests_per_minute: perMinute, concurrent_runs: atOnce } = allowance;
-  const nth = (condition: string, since: number, count: number): { at: number } | undefined =>
-    db.first(
-      `SELECT at FROM admissions WHERE ${COUNTED} AND (${condition}) ORDER BY at DESC LIMIT 1 OFFSET ?`,
-      allowance.identity ?? null,
-      allowance.agent ?? null,
-      since,
-      count - 1,
-    );
-  const oldest = perMinute && nth("at > ?", now - MINUTE_MS, perMinute);
-  if (oldest) {
-    const seconds = Math.ceil((oldest.at + MINUTE_MS - now) / 1000);
-    const message = `The limit for ${holder(allowance)} is ${perMinute} requests a minute.`;
-    throw new SallyportError("rate_limited", message, `Try again in ${seconds} s.`, seconds);
+  const { requests_per_minute: perMinute, concurrent_runs: atOnce, identity = null, agent = null } = allowance;
+  if (perMinute) {
+    const query = `SELECT count, last_at FROM requests WHERE ${COUNTED} AND last_at > ? ORDER BY second DESC`;
+    const newestFirst = db.all<{ count: number; last_at: number }>(query, identity, agent, now - MINUTE_MS);
+    let room = perMinute;
+    const oldest = newestFirst.find(({ count }) => (room -= count) <= 0);
+    if (oldest) {
+      const seconds = Math.ceil((oldest.last_at + MINUTE_MS - now) / 1000);
+      const message = `The limit for ${holder(allowance)} is ${perMinute} requests a minute.`;
+      throw new SallyportError("rate_limited", message, `Try again in ${seconds} s.`, seconds);
+    }
   }
-  if (atOnce && nth("state = 'running' OR (state = 'admitted' AND heard_by > ?)", now, atOnce)) {
+  const query = `SELECT 1 WHERE ? <= (SELECT total(runs) FROM unfinished WHERE ${COUNTED})
+    + (SELECT count(*) FROM admissions WHERE state = 'admitted' AND heard_by > ? AND ${COUNTED})`;
+  if (atOnce && db.first(query, atOnce, identity, agent, now, identity, agent)) {
     const message = `The limit for ${holder(allowance)} is ${atOnce} unfinished runs at once.`;
     throw new SallyportError("rate_limited", message, "Try again when one has ended.", BUSY_RETRY_S);
   }
 }
 
-/** Throws the refusal, or gives any warnings. */
+/** Throws the refusal, or counts the run and gives any warnings. */
 export function countRun(db: Database, admission: Admission, now: number): string[] {
   const { key, identity, agent, allowances, unrecordedMs = 0 } = admission;
   if (db.first("SELECT 1 FROM admissions WHERE key = ?", key)) return [];
-  db.run(
-    "DELETE FROM admissions WHERE at <= ? AND (state = 'ended' OR (state = 'admitted' AND heard_by <= ?))",
-    now - MINUTE_MS,
-    now,
-  );
+  const second = Math.floor(now / 1000);
+  db.run("DELETE FROM admissions WHERE state = 'admitted' AND heard_by <= ?", now - MINUTE_MS);
+  db.run("DELETE FROM requests WHERE second < ?", second - 60);
   const warnings = allowances.flatMap((allowance) => checkCaps(db, allowance, identity, now));
   for (const allowance of allowances) checkRates(db, allowance, now);
   const heardBy = now + unrecordedMs + UNHEARD_MS;
   db.run("INSERT INTO admissions VALUES (?, ?, ?, ?, 'admitted', ?)", key, identity, agent, now, heardBy);
+  if (allowances.some(({ requests_per_minute }) => requests_per_minute)) {
+    const count =
+      "INSERT INTO requests VALUES (?1, ?2, ?3, 1, ?4) ON CONFLICT DO UPDATE SET count = count + 1, last_at = ?4";
+    db.run(count, second, identity, agent, now);
+  }
   return warnings;
 }
 
+/** Call with each word of an admitted run. It counts as unfinished from the first until its end. */
 export function trackAdmission(db: Database, key: string, ended: boolean): void {
-  db.run("UPDATE admissions SET state = ? WHERE key = ? AND state != 'ended'", ended ? "ended" : "running", key);
+  const query = ended
+    ? "DELETE FROM admissions WHERE key = ? RETURNING identity, agent, state"
+    : "UPDATE admissions SET state = 'running' WHERE key = ? AND state = 'admitted' RETURNING identity, agent, state";
+  const row = db.first<{ identity: string; agent: string; state: string }>(query, key);
+  if (row?.state !== "running") return;
+  const count = "INSERT INTO unfinished VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET runs = runs + ?3 RETURNING runs";
+  if (db.first<{ runs: number }>(count, row.identity, row.agent, ended ? -1 : 1)?.runs === 0)
+    db.run("DELETE FROM unfinished WHERE identity = ? AND agent = ?", row.identity, row.agent);
 }

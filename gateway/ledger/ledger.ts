@@ -20,7 +20,7 @@ import { LEDGER_MIGRATIONS } from "./schema.ts";
 import { listSpend } from "./spend.ts";
 import { readTotals, type Totals } from "./totals.ts";
 
-const EXPIRING_TABLES = ["runs", "deliveries", "audit"];
+const EXPIRING_TABLES = ["runs", "deliveries", "audit", "totals", "uploads"];
 
 /** What spans conversations. It is fed afterwards, so it may lag them by a moment, and only a run under a budget waits for it. */
 export class Ledger extends DurableObject<Env> {
@@ -91,6 +91,9 @@ export class Ledger extends DurableObject<Env> {
 
   #sweepRows(): number | undefined {
     const { db } = this.#store;
+    // An agent's totals go together, or else its counters would fall while it is in use.
+    const latest = "(SELECT max(forget_at) FROM totals AS other WHERE other.agent = totals.agent)";
+    db.run(`UPDATE totals SET forget_at = ${latest} WHERE forget_at <= ?`, this.#store.now());
     const next = EXPIRING_TABLES.map((table) => {
       db.run(`DELETE FROM ${table} WHERE forget_at <= ?`, this.#store.now());
       return (

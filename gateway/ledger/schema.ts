@@ -31,4 +31,18 @@ export const LEDGER_MIGRATIONS = [
      key TEXT PRIMARY KEY, identity TEXT NOT NULL, agent TEXT NOT NULL, at INTEGER NOT NULL, state TEXT NOT NULL,
      heard_by INTEGER NOT NULL
    ) WITHOUT ROWID;`,
+  `CREATE INDEX unheard_admissions ON admissions (heard_by) WHERE state = 'admitted';
+   CREATE TABLE requests (
+     second INTEGER, identity TEXT, agent TEXT, count INTEGER NOT NULL, last_at INTEGER NOT NULL,
+     PRIMARY KEY (second, identity, agent)
+   ) WITHOUT ROWID;
+   INSERT INTO requests SELECT CAST(at / 1000 AS INTEGER), identity, agent, count(*), max(at) FROM admissions GROUP BY 1, 2, 3;
+   CREATE TABLE unfinished (identity TEXT, agent TEXT, runs INTEGER NOT NULL, PRIMARY KEY (identity, agent)) WITHOUT ROWID;
+   INSERT INTO unfinished SELECT identity, agent, count(*) FROM admissions WHERE state = 'running' GROUP BY 1, 2;
+   DELETE FROM admissions WHERE state = 'ended';
+   CREATE TABLE uploads (
+     identity TEXT PRIMARY KEY, bytes INTEGER NOT NULL, forget_at INTEGER NOT NULL
+   ) WITHOUT ROWID;
+   ALTER TABLE totals ADD COLUMN forget_at INTEGER;
+   UPDATE totals SET forget_at = (SELECT max(forget_at) FROM audit);`,
 ];

@@ -5,7 +5,7 @@ import type { Database } from "../durable/database.ts";
 import type { RunView } from "../model/run.ts";
 
 export const DAY_MS = 86_400_000;
-const KEPT_DAYS = 400;
+export const KEPT_DAYS = 400;
 
 export const ADD_USAGE = `runs = runs + 1, input_tokens = input_tokens + excluded.input_tokens,
   output_tokens = output_tokens + excluded.output_tokens, cost_usd = cost_usd + excluded.cost_usd,

@@ -1,8 +1,8 @@
-/** Sums over every run that has ended. They are never swept, so they only grow, as a counter must. */
+/** Sums over every run that has ended. They only grow, as a counter must, until their agent has long been unused. */
 import type { RunStatus } from "#protocol/run.ts";
 import type { Database } from "../durable/database.ts";
 import type { RunView } from "../model/run.ts";
-import { ADD_USAGE } from "./spend.ts";
+import { ADD_USAGE, DAY_MS, KEPT_DAYS } from "./spend.ts";
 
 export interface RunTotals {
   agent: string;
@@ -23,13 +23,14 @@ export interface Totals {
 /** Call once for each run that has ended. */
 export function addToTotals(db: Database, { agent, status, usage, started_at, ended_at }: RunView): void {
   db.run(
-    `INSERT INTO totals VALUES (?, ?, 1, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET ${ADD_USAGE}`,
+    `INSERT INTO totals VALUES (?, ?, 1, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET ${ADD_USAGE}, forget_at = excluded.forget_at`,
     agent,
     status,
     usage?.input_tokens ?? 0,
     usage?.output_tokens ?? 0,
     usage?.cost_usd ?? 0,
     started_at && ended_at ? Date.parse(ended_at) - Date.parse(started_at) : 0,
+    Date.parse(ended_at ?? "") + KEPT_DAYS * DAY_MS,
   );
 }
 

@@ -29,3 +29,33 @@ test.each([0, 10 * MINUTE_MS])("one that is never heard of gives its place up, a
   expect(() => ask("second", ms + 1000)).toThrow("at once");
   expect(ask("second", ms + MINUTE_MS)).toEqual([]);
 });
+
+const LIMITS = { identity: "ada", period: "day" as const, warn_at: 1 };
+
+test("a rate lets in so many in any minute, and says when the next may come", () => {
+  const { db } = oneAtOnce();
+  const allowances = [{ ...LIMITS, requests_per_minute: 2 }];
+  const ask = (now: number) => countRun(db, { key: String(now), identity: "ada", agent: "a", allowances }, now);
+  ask(500);
+  ask(20_000);
+  expect(() => ask(30_500)).toThrow(expect.objectContaining({ retryAfter: 30 }));
+  expect(ask(60_501)).toEqual([]);
+  expect(() => ask(61_000)).toThrow("2 requests a minute");
+});
+
+test("admitting a run walks over none of the runs that are queued, and ended runs leave no row", () => {
+  const { db } = oneAtOnce();
+  const plans: string[] = [];
+  const explained =
+    (method: "all" | "first" | "run") =>
+    (query: string, ...values) => {
+      plans.push(...db.all<{ detail: string }>(`EXPLAIN QUERY PLAN ${query}`, ...values).map(({ detail }) => detail));
+      return db[method](query, ...values) as never;
+    };
+  const watched = { ...db, all: explained("all"), first: explained("first"), run: explained("run") };
+  const allowances = [{ ...LIMITS, usd: 1, requests_per_minute: 20_000, concurrent_runs: 20_000 }];
+  countRun(watched, { key: "k", identity: "ada", agent: "a", allowances }, 0);
+  for (const ended of [false, false, true, true]) trackAdmission(watched, "k", ended);
+  expect(plans.filter((plan) => plan.startsWith("SCAN admissions"))).toEqual([]);
+  expect([db.all("SELECT * FROM admissions"), db.all("SELECT * FROM unfinished")]).toEqual([[], []]);
+});
