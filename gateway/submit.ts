@@ -1,5 +1,6 @@
 /** The way in for every entrance but chat: admit the request, store its files, and hand it to its conversation. */
 import { SallyportError } from "#protocol/errors.ts";
+import { inTokenScope } from "#protocol/policy/caller.ts";
 import type { RequestFile, RunRequest } from "#protocol/run.ts";
 import { admit, type AdmissionRequest, type Admitted } from "./admission/admit.ts";
 import { checkFileSize, checkFileTotals, decodeFile, storeFile, withSafeNames } from "./artifacts/intake.ts";
@@ -8,6 +9,7 @@ import { apiSessionKey, shardKey } from "./conversation/ids.ts";
 import type { Submission } from "./conversation/inbox/submit.ts";
 import { randomHex, sha256Hex } from "./crypto.ts";
 import type { Deployment } from "./directory/deployment.ts";
+import { settle } from "./durable/rpc.ts";
 import type { Env } from "./env.ts";
 import type { StoredFile } from "./model/file.ts";
 import type { RunView } from "./model/run.ts";
@@ -27,6 +29,8 @@ export interface Entrance
 /** What an upload's id holds. */
 export interface UploadClaims {
   identity: string;
+  /** The scope of the token that uploaded it. A token that reaches none of these agents cannot use it. */
+  agents?: string[];
   file: StoredFile;
 }
 
@@ -40,7 +44,8 @@ export async function admitRequest(entrance: Entrance, request: RunRequest): Pro
 
 async function uploaded({ deployment, caller }: Entrance, uploadId: string): Promise<StoredFile> {
   const claims = await deployment.signer.unseal<UploadClaims>("upload", uploadId);
-  if (claims?.identity !== caller.id) throw new SallyportError("not_found", "There is no such upload.");
+  const inScope = claims?.agents?.some((agent) => inTokenScope(caller, agent)) ?? true;
+  if (claims?.identity !== caller.id || !inScope) throw new SallyportError("not_found", "There is no such upload.");
   if (expiryOf(claims.file.key) <= Date.now())
     throw new SallyportError("expired", `The upload of ${JSON.stringify(claims.file.name)} has expired.`);
   return claims.file;
@@ -79,5 +84,13 @@ export async function submitRun(entrance: Entrance, request: RunRequest): Promis
   const asked = [agent, message, model, workspace, deliver, files.map(({ name, sha256 }) => [name, sha256])];
   const fingerprint = idempotencyKey === undefined ? null : await sha256Hex(JSON.stringify(asked));
   const submission = { ...admitted, message, files, workspace, opening, key, fingerprint };
-  return conversationOf(env, admitted.turn.conversation).accept(submission);
+  const result = await settle(() => conversationOf(env, admitted.turn.conversation).accept(submission));
+  // A request that is refused or repeated keeps none of the files that came in it.
+  const kept = "value" in result ? result.value.fileKeys : [];
+  const unused = files.filter(
+    (file, index) => "data_base64" in (request.files?.[index] ?? {}) && !kept.includes(file.key),
+  );
+  if (unused.length > 0) await env.FILES.delete(unused.map((file) => file.key));
+  if ("refusal" in result) throw SallyportError.from(result.refusal);
+  return result.value.view;
 }

@@ -15,6 +15,7 @@ import { allowancesFor } from "./budgets.ts";
 import { select, type Wishes } from "./selection.ts";
 
 const MAX_METADATA_BYTES = 16 * 1024;
+const MAX_NESTING = 64;
 
 /** What an entrance makes of a request. */
 export interface AdmissionRequest
@@ -51,6 +52,8 @@ export function admit(deployment: Pick<Deployment, "config" | "configVersion">, 
 
   // 1. Is the request within the limits?
   checkMessageSize(request.message, config.limits);
+  checkNesting("metadata", request.metadata);
+  checkNesting("The request", request.modelFields);
   checkMetadata(request.metadata);
   const lineage = parent && lineageUnder(parent);
 
@@ -90,6 +93,14 @@ export function admit(deployment: Pick<Deployment, "config" | "configVersion">, 
     deliver: writeBack ? [...deliver, writeBack] : deliver,
   };
   return { turn, allowances };
+}
+
+/** A caller's own JSON is stored with the run, and neither SQLite nor a call between objects takes any depth. */
+function checkNesting(name: string, value: unknown, depth = 1): void {
+  if (typeof value !== "object" || value === null) return;
+  if (depth > MAX_NESTING)
+    throw new SallyportError("invalid_request", `${name} is nested more than ${MAX_NESTING} deep.`);
+  for (const inner of Object.values(value)) checkNesting(name, inner, depth + 1);
 }
 
 function checkMetadata(metadata: Turn["metadata"]): void {

@@ -1,9 +1,10 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import { create as contentDisposition } from "content-disposition";
 import { SallyportError } from "#protocol/errors.ts";
+import { routeFor } from "#protocol/policy/routing.ts";
 import { uploadSchema } from "#protocol/run.ts";
 import { storeFile } from "../artifacts/intake.ts";
-import { expiryOf, infoOf } from "../artifacts/keys.ts";
+import { infoOf } from "../artifacts/keys.ts";
 import { keyOfLink } from "../artifacts/links.ts";
 import { ledgerOf } from "../ledger/stub.ts";
 import type { UploadClaims } from "../submit.ts";
@@ -27,16 +28,19 @@ fileRoutes.openapi(
   }),
   async (c) => {
     const { deployment, caller } = c.var;
+    const { limits } = deployment.config;
+    const { name } = c.req.valid("query");
+    // Whoever may start no run has no use for an upload.
+    routeFor(deployment.config, caller);
     const length = c.req.header("content-length");
-    const incoming = {
-      name: c.req.valid("query").name,
-      type: c.req.header("content-type"),
-      body: (c.req.raw.body ?? new Blob([]).stream()) as ReadableStream<Uint8Array>,
-      size: length === undefined ? undefined : Number(length),
-    };
-    const file = await storeFile(c.env.FILES, incoming, deployment.config.limits, Date.now());
-    await ledgerOf(c.env).expectExpiry(expiryOf(file.key));
-    const upload_id = await deployment.signer.seal("upload", { identity: caller.id, file } satisfies UploadClaims);
+    const whole = length === undefined ? await c.req.raw.blob() : undefined;
+    const size = whole?.size ?? Number(length);
+    const now = Date.now();
+    await ledgerOf(c.env).admitUpload(caller.id, size, limits.upload_bytes_per_day, now + limits.file_retention_ms);
+    const body = (whole?.stream() ?? c.req.raw.body ?? new Blob([]).stream()) as ReadableStream<Uint8Array>;
+    const file = await storeFile(c.env.FILES, { name, type: c.req.header("content-type"), body, size }, limits, now);
+    const claims: UploadClaims = { identity: caller.id, agents: caller.agents, file };
+    const upload_id = await deployment.signer.seal("upload", claims);
     return c.json({ ...infoOf(file), upload_id }, 201);
   },
 );

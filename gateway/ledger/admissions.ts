@@ -10,6 +10,8 @@ const MINUTE_MS = 60_000;
 /** An admission counts as a run for this long, or until its run is heard of. */
 const UNHEARD_MS = 10_000;
 const BUSY_RETRY_S = 5;
+/** A smaller upload counts as this much, so that the quota also bounds the number of files. */
+const LEAST_UPLOAD_BYTES = 16 * 1024;
 
 export interface Admission {
   /** A request that comes again has the same key, and is not counted again. */
@@ -127,4 +129,18 @@ export function trackAdmission(db: Database, key: string, ended: boolean): void 
   const count = "INSERT INTO unfinished VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET runs = runs + ?3 RETURNING runs";
   if (db.first<{ runs: number }>(count, row.identity, row.agent, ended ? -1 : 1)?.runs === 0)
     db.run("DELETE FROM unfinished WHERE identity = ? AND agent = ?", row.identity, row.agent);
+}
+
+/** Counts an upload against its sender's quota for the UTC day, or throws. Gives the end of that day. */
+export function countUpload(db: Database, identity: string, size: number, quota: number, now: number): number {
+  const { endsAt } = periodAround("day", now);
+  const query = "SELECT bytes FROM uploads WHERE identity = ? AND forget_at = ?";
+  const bytes = (db.first<{ bytes: number }>(query, identity, endsAt)?.bytes ?? 0) + Math.max(size, LEAST_UPLOAD_BYTES);
+  if (bytes > quota) {
+    const hint = "An operator can raise `limits.upload_bytes_per_day`.";
+    const seconds = Math.ceil((endsAt - now) / 1000);
+    throw new SallyportError("rate_limited", `${identity} may upload ${quota} bytes a day.`, hint, seconds);
+  }
+  db.run("INSERT OR REPLACE INTO uploads VALUES (?, ?, ?)", identity, bytes, endsAt);
+  return endsAt;
 }

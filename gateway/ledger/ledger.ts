@@ -10,7 +10,7 @@ import { Store } from "../durable/store.ts";
 import type { Env } from "../env.ts";
 import type { Headroom } from "../model/budget.ts";
 import type { RunView } from "../model/run.ts";
-import { countRun, headroomUnder, type Admission } from "./admissions.ts";
+import { countRun, countUpload, headroomUnder, type Admission } from "./admissions.ts";
 import { recordAudit } from "./audit.ts";
 import { indexDelivery } from "./deliveries.ts";
 import type { LedgerEntry } from "./entries.ts";
@@ -46,7 +46,18 @@ export class Ledger extends DurableObject<Env> {
     );
   }
 
-  /** For a file that belongs to no run yet. */
+  /** Throws if the upload would pass its sender's quota. */
+  admitUpload(identity: string, bytes: number, quota: number, expiresAt: number): Settled<void> {
+    const { db, effects } = this.#store;
+    return settle(() =>
+      this.#store.transact(() => {
+        effects.recordBy("sweep_rows", "", countUpload(db, identity, bytes, quota, this.#store.now()));
+        effects.recordBy("sweep_files", "", expiresAt);
+      }),
+    );
+  }
+
+  /** For a file that belongs to no run. */
   expectExpiry(at: number): Settled<void> {
     return settle(() => this.#store.transact(() => this.#store.effects.recordBy("sweep_files", "", at)));
   }

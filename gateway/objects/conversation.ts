@@ -71,10 +71,11 @@ export class Conversation extends DurableObject<Env> implements RunOwner {
     return settle(() => this.#store.transact(() => tellOnce(this.#store, author, chat, key, markdown)));
   }
 
-  accept(submission: Submission): Settled<RunView> {
+  /** Gives the run, and the keys of the files that it was given. */
+  accept(submission: Submission): Settled<{ view: RunView; fileKeys: string[] }> {
     return settle(async () => {
       const run = await accept(this.#store, ledgerOf(this.env), submission);
-      return viewOf(run, textOf(this.#store.db, run.id, "reply"));
+      return { view: viewOf(run, textOf(this.#store.db, run.id, "reply")), fileKeys: run.files.map(({ key }) => key) };
     });
   }
 

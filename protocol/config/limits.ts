@@ -16,6 +16,8 @@ export const limitsSchema = z.strictObject({
   files: amount.max(500).default(16),
   file_bytes: amount.default(25 * MIB),
   total_file_bytes: amount.default(100 * MIB),
+  /** What one identity may send to `POST /api/uploads` in a UTC day. */
+  upload_bytes_per_day: amount.default(2048 * MIB),
   file_retention_ms: amount.default(7 * DAY_MS),
   reply_bytes: textBytes.default(MIB),
   transcript_bytes: amount.default(16 * MIB),

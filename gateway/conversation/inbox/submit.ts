@@ -6,6 +6,7 @@ import type { Remote } from "../../durable/rpc.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Run } from "../../model/run.ts";
 import { createRun, draftRun, storeNewRun, type NewRun } from "../runs/advance.ts";
+import { mayRead } from "../runs/rules.ts";
 import { step, type RunInput } from "../runs/step.ts";
 import { findRun, saveText } from "../runs/store.ts";
 import type { ConversationStore } from "../schema.ts";
@@ -31,6 +32,9 @@ export async function accept(
   submission: Submission,
 ): Promise<Run> {
   const { turn, allowances, opening, key, fingerprint } = submission;
+  // A repeat is known before the budgets are asked, so they neither count it nor refuse it.
+  const repeated = allowances.length > 0 && store.exists && earlierRun(store.open(), submission);
+  if (repeated) return repeated;
   const pass = await passBudgets(ledger, turn, allowances, `${turn.conversation} ${key}`);
   return store.transact(() => {
     const earlier = earlierRun(store, submission);
@@ -43,11 +47,11 @@ export async function accept(
 }
 
 /** The run that this request started before, if it is a repeat. */
-function earlierRun(store: ConversationStore, { key, fingerprint }: Submission): Run | undefined {
+function earlierRun(store: ConversationStore, { turn, key, fingerprint }: Submission): Run | undefined {
   const seen = findKey(store, key);
   if (!seen) return undefined;
   const run = findRun(store.db, seen.run_id ?? "");
-  if (seen.fingerprint !== fingerprint) {
+  if (seen.fingerprint !== fingerprint || (run && !mayRead(turn, run))) {
     throw new SallyportError("conflict", "This idempotency key was already used for a different request.");
   }
   if (!run) throw new SallyportError("expired", "This request was already run, and its record is no longer kept.");

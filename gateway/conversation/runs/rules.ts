@@ -5,6 +5,7 @@ import type { Outcome } from "#protocol/job.ts";
 import type { RunStatus } from "#protocol/run.ts";
 import type { Headroom } from "../../model/budget.ts";
 import type { Ending, PolledWork, Run, StartedRun } from "../../model/run.ts";
+import type { Turn } from "../../model/turn.ts";
 import { stoppedError, workTimeoutError } from "./endings.ts";
 
 const MINUTE_MS = 60_000;
@@ -89,4 +90,9 @@ export function afterPoll(
 
 export function pollCommand(work: PolledWork): "cancel" | "status" {
   return work.stopping ? "cancel" : "status";
+}
+
+/** Whether the token that a turn came with reaches another run. Nothing of a run beyond its scope is told to it. */
+export function mayRead({ tokenScope }: Turn, other: Run): boolean {
+  return tokenScope?.includes(other.turn.agent.id) ?? true;
 }

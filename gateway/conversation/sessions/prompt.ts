@@ -2,7 +2,7 @@
 import type { Database } from "../../durable/database.ts";
 import type { Run } from "../../model/run.ts";
 import { clip } from "../../text.ts";
-import { isRemembered } from "../runs/rules.ts";
+import { isRemembered, mayRead } from "../runs/rules.ts";
 import { positionOf, runsBefore, textOf } from "../runs/store.ts";
 import { chosen, findSession, isAgentCommand } from "./sessions.ts";
 
@@ -37,7 +37,7 @@ function handover(db: Database, run: Run): string {
     .filter(({ position }) => position > floor)
     .map((earlier) => earlier.run)
     .filter((other) => !other.turn.aside && other.turn.agent.id !== run.turn.agent.id && !isPrivate(other))
-    .filter(isRemembered)
+    .filter((other) => isRemembered(other) && mayRead(run.turn, other))
     .slice(0, HANDOVER_EXCHANGES)
     .reverse()
     .flatMap((other) => [
