@@ -2,7 +2,7 @@ import { InvalidArgumentError, Option, type Command } from "commander";
 import type { Alias } from "#protocol/config/access.ts";
 import type { IdentityInfo, IdentityRequest, Pairing, PairingAnswer } from "#protocol/directory.ts";
 import { connect } from "../project/connection.ts";
-import { answer, printTable } from "../terminal/output.ts";
+import { answer, print, printTable } from "../terminal/output.ts";
 import { repeated, subcommand, type CommonOptions } from "./define.ts";
 
 interface IdentityOptions extends CommonOptions {
@@ -45,6 +45,11 @@ function add(id: string, options: IdentityOptions): Promise<void> {
   return change(options, "/api/identities", { id, role, groups, aliases });
 }
 
+async function remove(id: string, options: CommonOptions): Promise<void> {
+  const removed = await connect(options).request<IdentityInfo>("DELETE", `/api/identities/${encodeURIComponent(id)}`);
+  answer(options, removed, () => print(`Removed ${removed.id}, with their tokens and chat accounts.`));
+}
+
 async function pair(code: string | undefined, options: IdentityOptions): Promise<void> {
   const accepted = { identity: options.id, groups: options.group ?? [] };
   if (code) return change(options, `/api/pairings/${encodeURIComponent(code)}/accept`, accepted);
@@ -71,6 +76,9 @@ export function addIdentities(program: Command): void {
     .option("--id <identity>", "who they are, new or known (default: a name made from channel and sender)")
     .option("--group <name>", groupHelp, repeated)
     .action(pair);
+  subcommand(identities, "remove <id>", "Remove an identity for good, with its tokens and chat accounts", [
+    "identities remove grace",
+  ]).action(remove);
   const switches = { disable: "Shut an identity out, tokens included", enable: "Let a disabled identity in again" };
   for (const [verb, description] of Object.entries(switches)) {
     subcommand(identities, `${verb} <id>`, description, [`identities ${verb} grace`]).action(

@@ -56,6 +56,23 @@ identityRoutes.openapi(
   },
 );
 
+identityRoutes.openapi(
+  createRoute({
+    method: "delete",
+    path: "/api/identities/{id}",
+    summary: "Remove an identity that is not in the config, with its tokens and chat accounts",
+    middleware: operatorOnly,
+    request: { params: z.object({ id: nameSchema }) },
+    responses: { 200: json(identityInfoSchema, "The identity that was removed"), ...refusals },
+  }),
+  async (c) => {
+    const identity = await directoryOf(c.env).removeIdentity(c.req.valid("param").id);
+    await refreshDeployment(c.env);
+    await audit(c, c.var.caller, "identity.removed", identity.id);
+    return c.json(identity, 200);
+  },
+);
+
 for (const [action, summary] of [
   ["disable", "Shut an identity out of chat, and stop its tokens, hooks and schedules"],
   ["enable", "Let a disabled identity in again"],

@@ -20,7 +20,15 @@ import type { ChatDestination } from "../model/destination.ts";
 import { poolOf } from "../pool/stub.ts";
 import { fireSchedule } from "../schedules/fire.ts";
 import { configHistory, configInForce, findConfig, storeConfig } from "./configs.ts";
-import { addIdentity, allIdentities, enrolIdentity, findIdentity, setDisabled } from "./identities.ts";
+import {
+  addIdentity,
+  allIdentities,
+  deleteLeftovers,
+  enrolIdentity,
+  findIdentity,
+  removeIdentity,
+  setDisabled,
+} from "./identities.ts";
 import { deploymentKeys } from "./keys.ts";
 import {
   livePairings,
@@ -70,7 +78,7 @@ export abstract class DirectoryObject extends DurableObject<Env> {
 
   pushConfig(config: GatewayConfig, by: string, origin: string): Settled<ConfigVersion> {
     return settle(() =>
-      this.#revise((db) => {
+      this.#revisePeople((db) => {
         adoptSchedules(this.#store, config.schedules, origin);
         return storeConfig(db, config, by, this.#store.now());
       }),
@@ -135,7 +143,11 @@ export abstract class DirectoryObject extends DurableObject<Env> {
   }
 
   addIdentity(request: IdentityRequest): Settled<IdentityInfo> {
-    return settle(() => this.#revise((db) => addIdentity(db, request)));
+    return settle(() => this.#revisePeople((db) => addIdentity(db, request)));
+  }
+
+  removeIdentity(id: string): Settled<IdentityInfo> {
+    return settle(() => this.#revisePeople((db) => removeIdentity(db, id)));
   }
 
   setDisabled(id: string, disabled: boolean): Settled<IdentityInfo> {
@@ -143,7 +155,7 @@ export abstract class DirectoryObject extends DurableObject<Env> {
   }
 
   enrol(id: string, alias: Alias, group: string): Settled<void> {
-    return settle(() => this.#revise((db) => enrolIdentity(db, id, alias, group)));
+    return settle(() => this.#revisePeople((db) => enrolIdentity(db, id, alias, group)));
   }
 
   openPairing(applicant: Applicant): Settled<StoredPairing | undefined> {
@@ -159,7 +171,7 @@ export abstract class DirectoryObject extends DurableObject<Env> {
     { identity, groups }: PairingAnswer,
   ): Settled<{ identity: IdentityInfo; chat: ChatDestination }> {
     return settle(() =>
-      this.#revise((db) => {
+      this.#revisePeople((db) => {
         const { sender, chat, suggestedId } = takePairing(db, code, this.#store.now());
         // Joining an existing identity gives all its powers, so the operator must name it.
         if (identity === undefined && findIdentity(db, suggestedId)) {
@@ -187,6 +199,16 @@ export abstract class DirectoryObject extends DurableObject<Env> {
     const cachesAreFresh = this.#store.now() > Number(until);
     await poolOf(this.env, pool).expel(token);
     return cachesAreFresh ? undefined : Number(until) + 1;
+  }
+
+  /** For a change that may remove a name, or bring one back. An earlier release may have left rows under that name. */
+  #revisePeople<Value>(change: (db: Database) => Value): Value {
+    return this.#revise((db) => {
+      deleteLeftovers(db);
+      const value = change(db);
+      deleteLeftovers(db);
+      return value;
+    });
   }
 
   /** For every change that a snapshot shows. */

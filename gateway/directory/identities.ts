@@ -8,7 +8,7 @@ import { configInForce } from "./configs.ts";
 /** Every Worker holds them all in memory. */
 const MAX_STORED = 10_000;
 
-/** With the source `config` it only adds to an identity of the config, and counts for nothing once that is removed. */
+/** With the source `config` it only adds to an identity of the config, and is deleted once that is removed. */
 type StoredIdentity = IdentityInfo;
 
 export function aliasKey({ channel, id }: Alias): string {
@@ -49,8 +49,7 @@ function amend(
     throw new SallyportError("conflict", `There are already ${MAX_STORED} stored identities.`);
   }
   const blank: StoredIdentity = { id, role: "member", groups: [], aliases: [], source, disabled: false };
-  const isLeftover = stored?.source === "config" && source !== "config";
-  const changed = change(stored && !isLeftover ? stored : blank);
+  const changed = change(stored ?? blank);
   db.run("INSERT OR REPLACE INTO identities VALUES (?, ?)", id, JSON.stringify(changed));
   return findIdentity(db, id) ?? changed;
 }
@@ -76,10 +75,14 @@ export function addIdentity(db: Database, request: IdentityRequest): IdentityInf
   return amend(db, id, source, (stored) => ({ ...joined(stored, request), role: role ?? stored.role, source }));
 }
 
-export function setDisabled(db: Database, id: string, disabled: boolean): IdentityInfo {
+function existingIdentity(db: Database, id: string): IdentityInfo {
   const identity = findIdentity(db, id);
   if (!identity) throw new SallyportError("not_found", `There is no identity ${JSON.stringify(id)}.`);
-  return amend(db, id, identity.source, (stored) => ({ ...stored, disabled }));
+  return identity;
+}
+
+export function setDisabled(db: Database, id: string, disabled: boolean): IdentityInfo {
+  return amend(db, id, existingIdentity(db, id).source, (stored) => ({ ...stored, disabled }));
 }
 
 /** Records a member on first sight, so that operators can list and disable them. A name that is taken stays as it is. */
@@ -87,4 +90,21 @@ export function enrolIdentity(db: Database, id: string, alias: Alias, group: str
   const existing = findIdentity(db, id);
   if (existing && existing.source !== "enrolled") return;
   amend(db, id, "enrolled", (stored) => ({ ...stored, groups: [group], aliases: existing?.aliases ?? [alias] }));
+}
+
+export function removeIdentity(db: Database, id: string): IdentityInfo {
+  const identity = existingIdentity(db, id);
+  if (identity.source === "config") {
+    throw new SallyportError("conflict", `${id} is in the config.`, "Remove it there, and push the config.");
+  }
+  db.run("DELETE FROM identities WHERE id = ?", id);
+  return identity;
+}
+
+/** Deletes the tokens, aliases and groups of identities that are gone, so that none comes back with its name. */
+export function deleteLeftovers(db: Database): void {
+  const ids = JSON.stringify([ADMIN_ID, ...allIdentities(db).map(({ id }) => id)]);
+  const gone = "NOT IN (SELECT value FROM json_each(?))";
+  db.run(`DELETE FROM identities WHERE id ${gone}`, ids);
+  db.run(`DELETE FROM tokens WHERE record ->> '$.info.identity' ${gone}`, ids);
 }

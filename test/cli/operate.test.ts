@@ -82,6 +82,8 @@ test("someone is added, given a token, shut out, let in again, and the token rev
   expect((await ask()).status).toBe("succeeded");
   await folder.json(["tokens", "revoke", listed.id]);
   await expect(ask()).rejects.toMatchObject({ code: "unauthorized" });
+  expect(await stdout("identities", "remove", "grace")).toContain("Removed grace");
+  expect(await stdout("identities", "list")).not.toContain("grace");
   expect(await stdout("audit")).toMatch(/token\.revoked.*token\.created/s);
 });
 
