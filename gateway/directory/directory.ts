@@ -15,7 +15,7 @@ import type { RemoteAgent } from "#protocol/remote-agents.ts";
 import type { Database } from "../durable/database.ts";
 import { settle, type Settled } from "../durable/rpc.ts";
 import { Store } from "../durable/store.ts";
-import type { Env } from "../env.ts";
+import { secretsOf, type Env } from "../env.ts";
 import type { ChatDestination } from "../model/destination.ts";
 import { poolOf } from "../pool/stub.ts";
 import { fireSchedule } from "../schedules/fire.ts";
@@ -39,7 +39,15 @@ import {
   type StoredPairing,
 } from "./pairings.ts";
 import { findPass, storePass, takePass, type Pass, type PassKind } from "./passes.ts";
-import { allRemoteAgents, deleteRemoteAgent, storeRemoteAgent, type StoredRemoteAgent } from "./remote-agents.ts";
+import {
+  allRemoteAgents,
+  deleteRemoteAgent,
+  encryptKey,
+  encryptPlainKeys,
+  storageKey,
+  storeRemoteAgent,
+  type StoredRemoteAgent,
+} from "./remote-agents.ts";
 import { adoptSchedules, allSchedules, noteRun, type ScheduleState, type ScheduleStore } from "./schedules.ts";
 import { DIRECTORY_MIGRATIONS } from "./schema.ts";
 import { CACHE_MS, type Snapshot } from "./snapshot.ts";
@@ -63,6 +71,8 @@ export abstract class DirectoryObject extends DurableObject<Env> {
     return settle(async () => {
       const { db } = this.#store.open();
       const keys = await deploymentKeys(db);
+      const secret = await storageKey(secretsOf(this.env));
+      if (secret && known === undefined) await encryptPlainKeys(db, secret);
       const revision = db.first<{ value: number }>("SELECT value FROM revision")?.value ?? 0;
       if (revision === known) return undefined;
       return {
@@ -71,7 +81,7 @@ export abstract class DirectoryObject extends DurableObject<Env> {
         keys,
         identities: allIdentities(db),
         tokens: allTokens(db),
-        remoteAgents: allRemoteAgents(db),
+        remoteAgents: await allRemoteAgents(db, secret),
       };
     });
   }
@@ -135,7 +145,11 @@ export abstract class DirectoryObject extends DurableObject<Env> {
   }
 
   registerAgent(stored: StoredRemoteAgent): Settled<void> {
-    return settle(() => this.#revise((db) => storeRemoteAgent(db, stored)));
+    return settle(async () => {
+      const value = stored.key?.value;
+      const encrypted = value === undefined ? null : await encryptKey(value, await storageKey(secretsOf(this.env)));
+      this.#revise((db) => storeRemoteAgent(db, stored, encrypted));
+    });
   }
 
   removeAgent(id: string): Settled<RemoteAgent> {

@@ -12,4 +12,6 @@ export const DIRECTORY_MIGRATIONS = [
    CREATE TABLE schedules (id TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
    CREATE TABLE revision (value INTEGER NOT NULL);
    INSERT INTO revision VALUES (1);`,
+  // Encrypting is async, so `encryptPlainKeys` fills this column when the directory is next read.
+  "ALTER TABLE remote_agents ADD COLUMN encrypted_key TEXT",
 ];

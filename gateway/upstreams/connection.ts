@@ -18,7 +18,12 @@ async function keyOf(env: Env, name: string): Promise<string> {
 }
 
 function notSet(name: string): never {
-  throw new SallyportError("upstream_error", `${name} is not set on the gateway.`);
+  const hint = "Register the agent again. Its key is replaced by a new registration, and lost with a new admin token.";
+  throw new SallyportError(
+    "upstream_error",
+    `${name} is not set on the gateway.`,
+    name.startsWith("REGISTERED_KEY_") ? hint : undefined,
+  );
 }
 
 /** The config refuses a private address that is spelled out. This refuses one that a name leads to. */

@@ -10,8 +10,8 @@ import { FakeRunner } from "#test/support/fake-runner.ts";
 import { startGateway, type TestGateway } from "#test/support/gateway.ts";
 import { FakeTelegram } from "#test/support/platforms/telegram.ts";
 import { FakeA2a } from "#test/support/upstreams/a2a.ts";
-import type { Turn } from "#test/support/upstreams/upstream.ts";
-import { restoreState } from "../formats/dump.ts";
+import { KEY, type Turn } from "#test/support/upstreams/upstream.ts";
+import { dumpState, restoreState } from "../formats/dump.ts";
 import { CHATS, configFor, PLATFORM, REMOTE, SCHEDULE, type Recording } from "./scene.ts";
 
 const HOUR_MS = 3_600_000;
@@ -146,4 +146,10 @@ test("a runner finishes what waited, with the saved session and the files, and t
   await expect
     .poll(async () => (await bob.listRuns()).runs.filter(({ ended_at }) => !ended_at), { message: "none is left" })
     .toEqual([]);
+});
+
+test("the registered agent's key, which was stored as it is, is now encrypted", async () => {
+  await gateway.kill();
+  expect(JSON.stringify(recording.state)).toContain(KEY);
+  expect(JSON.stringify(dumpState(gateway.stateDir))).not.toContain(KEY);
 });
