@@ -19,7 +19,7 @@ import { conversationOf } from "./objects/stub.ts";
 export interface Entrance
   extends
     Pick<AdmissionRequest, "caller" | "source" | "origin" | "writeBack" | "timeoutMs" | "modelFields">,
-    Pick<Submission, "opening"> {
+    Pick<Submission, "opening" | "keyLastsMs"> {
   env: Env;
   deployment: Deployment;
   /** A request with a key that this identity has used before gives the run that it started then. */
@@ -75,7 +75,7 @@ async function storeRequestFiles(entrance: Entrance, requested: RequestFile[]): 
 }
 
 export async function submitRun(entrance: Entrance, request: RunRequest): Promise<RunView> {
-  const { env, idempotencyKey, opening } = entrance;
+  const { env, idempotencyKey, opening, keyLastsMs } = entrance;
   const { agent, message, model, workspace, deliver } = request;
   const admitted = await admitRequest(entrance, request);
   const files = await storeRequestFiles(entrance, request.files ?? []);
@@ -83,7 +83,7 @@ export async function submitRun(entrance: Entrance, request: RunRequest): Promis
   const key = idempotencyKey === undefined ? randomHex(16) : await sha256Hex(idempotencyKey);
   const asked = [agent, message, model, workspace, deliver, files.map(({ name, sha256 }) => [name, sha256])];
   const fingerprint = idempotencyKey === undefined ? null : await sha256Hex(JSON.stringify(asked));
-  const submission = { ...admitted, message, files, workspace, opening, key, fingerprint };
+  const submission = { ...admitted, message, files, workspace, opening, key, keyLastsMs, fingerprint };
   const result = await settle(() => conversationOf(env, admitted.turn.conversation).accept(submission));
   // A request that is refused or repeated keeps none of the files that came in it.
   const kept = "value" in result ? result.value.fileKeys : [];

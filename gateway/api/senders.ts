@@ -10,7 +10,7 @@ import { directoryOf } from "../directory/stub.ts";
 import { log } from "../log.ts";
 import type { ChatDestination } from "../model/destination.ts";
 import { conversationOf } from "../objects/stub.ts";
-import { duration } from "../text.ts";
+import { duration } from "../time.ts";
 import { audit } from "./audit.ts";
 import { originOf, type RequestContext } from "./router.ts";
 

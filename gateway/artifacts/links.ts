@@ -2,10 +2,11 @@
 import { SallyportError } from "#protocol/errors.ts";
 import type { StoredFile } from "../model/file.ts";
 import type { Signer } from "../signer.ts";
+import { DAY_MS } from "../time.ts";
 import { expiryOf, FILES_PREFIX } from "./keys.ts";
 
 /** A chat keeps its links until the file expires. An API caller can read the run again, so theirs are shorter. */
-export const API_LINK_MS = 24 * 60 * 60_000;
+export const API_LINK_MS = DAY_MS;
 
 export async function linkTo(signer: Signer, origin: string, file: StoredFile, until = Infinity): Promise<string> {
   const expires = Math.min(until, expiryOf(file.key));

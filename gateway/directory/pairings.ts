@@ -4,8 +4,9 @@ import { SallyportError } from "#protocol/errors.ts";
 import { randomHex } from "../crypto.ts";
 import { records, type Database } from "../durable/database.ts";
 import type { ChatDestination } from "../model/destination.ts";
+import { MINUTE_MS } from "../time.ts";
 
-export const PAIRING_MS = 15 * 60_000;
+export const PAIRING_MS = 15 * MINUTE_MS;
 
 /** With one code to a sender, this bounds how much strangers can make the bot say. */
 const MAX_PER_CHANNEL = 20;

@@ -4,6 +4,7 @@
  */
 import { messageOf } from "#protocol/errors.ts";
 import { log } from "../log.ts";
+import { backoffMs } from "../time.ts";
 import type { Database } from "./database.ts";
 
 export const EFFECTS_TABLE_V1 = `
@@ -32,11 +33,6 @@ interface EffectRow {
 /** While effects are under way an alarm is always this near, so that a crash delays them no longer. */
 const WATCHDOG_MS = 3000;
 const MAX_UNDER_WAY = 32;
-
-/** 1 s, doubling up to 5 min. */
-export function backoffMs(tries: number): number {
-  return Math.min(1000 * 2 ** tries, 300_000);
-}
 
 export class Effects<Kind extends string> {
   readonly #db: Database;

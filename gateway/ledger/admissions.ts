@@ -2,11 +2,11 @@
 import { SallyportError } from "#protocol/errors.ts";
 import type { Database } from "../durable/database.ts";
 import type { Allowance, Headroom } from "../model/budget.ts";
+import { DAY_MS, MINUTE_MS } from "../time.ts";
 import { recordAudit } from "./audit.ts";
 import { auditEntry } from "./entries.ts";
-import { DAY_MS, dayOf } from "./spend.ts";
+import { dayOf } from "./spend.ts";
 
-const MINUTE_MS = 60_000;
 /** An admission counts as a run for this long, or until its run is heard of. */
 const UNHEARD_MS = 10_000;
 const BUSY_RETRY_S = 5;

@@ -6,8 +6,9 @@ import type { AuditRecord } from "#protocol/ledger.ts";
 import { randomHex } from "../crypto.ts";
 import type { RunView } from "../model/run.ts";
 import { clip } from "../text.ts";
+import { DAY_MS } from "../time.ts";
 
-const AUDIT_RETENTION_MS = 400 * 86_400_000;
+const AUDIT_RETENTION_MS = 400 * DAY_MS;
 
 export interface RunEntry {
   kind: "run";

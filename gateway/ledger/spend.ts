@@ -3,8 +3,8 @@ import type { SpendRow } from "#protocol/ledger.ts";
 import type { Caller } from "#protocol/policy/caller.ts";
 import type { Database } from "../durable/database.ts";
 import type { RunView } from "../model/run.ts";
+import { DAY_MS } from "../time.ts";
 
-export const DAY_MS = 86_400_000;
 export const KEPT_DAYS = 400;
 
 export const ADD_USAGE = `runs = runs + 1, input_tokens = input_tokens + excluded.input_tokens,

@@ -2,7 +2,8 @@
 import type { RunStatus } from "#protocol/run.ts";
 import type { Database } from "../durable/database.ts";
 import type { RunView } from "../model/run.ts";
-import { ADD_USAGE, DAY_MS, KEPT_DAYS } from "./spend.ts";
+import { DAY_MS } from "../time.ts";
+import { ADD_USAGE, KEPT_DAYS } from "./spend.ts";
 
 export interface RunTotals {
   agent: string;

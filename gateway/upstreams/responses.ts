@@ -2,9 +2,8 @@
 import { EventSourceParserStream, type EventSourceMessage } from "eventsource-parser/stream";
 import { z } from "zod";
 import { SallyportError } from "#protocol/errors.ts";
-import { clip } from "../text.ts";
+import { clip, MIB } from "../text.ts";
 
-const MIB = 1024 * 1024;
 /** Room for one file of the default size, as base64. */
 const MAX_JSON_BYTES = 36 * MIB;
 const MAX_STREAM_BYTES = 64 * MIB;

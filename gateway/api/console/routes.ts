@@ -3,6 +3,7 @@ import { signInLinkSchema, signInRequestSchema, signInSchema, type SignInRequest
 import { SallyportError } from "#protocol/errors.ts";
 import { randomHex, sha256Hex } from "../../crypto.ts";
 import { directoryOf } from "../../directory/stub.ts";
+import { MINUTE_MS } from "../../time.ts";
 import { audit } from "../audit.ts";
 import { bearerToken } from "../auth.ts";
 import { limitBody } from "../body-limits.ts";
@@ -11,7 +12,7 @@ import { pageRoutes } from "./page.ts";
 import { rerunRoutes } from "./rerun.ts";
 import { endSignIn, startSignIn } from "./sign-ins.ts";
 
-const LINK_MS = 10 * 60_000;
+const LINK_MS = 10 * MINUTE_MS;
 const MAX_SIGN_IN_BYTES = 16 * 1024;
 
 async function tokenHashFor(c: RequestContext, request: SignInRequest): Promise<string> {

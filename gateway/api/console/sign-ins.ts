@@ -7,9 +7,10 @@ import { deleteCookie, getCookie, setCookie } from "hono/cookie";
 import { randomHex, sha256Hex } from "../../crypto.ts";
 import { CACHE_MS } from "../../directory/snapshot.ts";
 import { directoryOf } from "../../directory/stub.ts";
+import { DAY_MS } from "../../time.ts";
 import type { RequestContext } from "../router.ts";
 
-const SIGN_IN_MS = 7 * 24 * 60 * 60_000;
+const SIGN_IN_MS = 7 * DAY_MS;
 const COOKIE_PATH = "/api";
 
 /** Token hashes by sign-in, all dropped together, so that a sign-out reaches every isolate as a revocation does. */

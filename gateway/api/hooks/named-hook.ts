@@ -2,16 +2,20 @@
 import type { Hook } from "#protocol/config/hooks.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { bodyText } from "../../channels/webhook.ts";
+import { sha256Hex } from "../../crypto.ts";
 import { requireConfig } from "../../directory/deployment.ts";
 import { secretsOf } from "../../env.ts";
 import { submitRun, type Entrance } from "../../submit.ts";
 import { clip } from "../../text.ts";
+import { DAY_MS } from "../../time.ts";
 import { entranceOf, type RequestContext } from "../router.ts";
 import { answerWake } from "./paperclip.ts";
 import { fill, jsonTextOf, parsePayload, passes, valuesAt } from "./payload.ts";
 import { schemeOf } from "./verify.ts";
 
 const MAX_SESSION_CHARS = 256;
+/** A signature that covers no time never goes stale, so its body is remembered for longer than its secret will last. */
+const UNDATED_SIGNATURE_MS = 10 * 365 * DAY_MS;
 
 function hookOf(c: RequestContext): Hook {
   requireConfig(c.var.deployment);
@@ -34,12 +38,15 @@ function isWanted(c: RequestContext, hook: Hook, payload: unknown): boolean {
   return (hook.events?.some((name) => name === event) ?? true) && passes(hook.filter ?? {}, payload);
 }
 
-function entranceFor(c: RequestContext, hook: Hook, deliveryId: string | undefined): Entrance {
+async function entranceFor(c: RequestContext, hook: Hook, body: string): Promise<Entrance> {
   const caller = c.var.deployment.people.identity(hook.identity);
   c.set("caller", caller ?? { id: hook.identity, role: "member", groups: [] });
   if (!caller) throw new SallyportError("forbidden", "This hook's identity is disabled.");
   const source = `hook:${hook.id}`;
-  return { ...entranceOf(c, source), idempotencyKey: deliveryId ? `${source}:${deliveryId}` : undefined };
+  const { idHeader } = schemeOf(hook);
+  const id = idHeader ? c.req.header(idHeader) : await sha256Hex(body);
+  const keyLastsMs = idHeader ? undefined : UNDATED_SIGNATURE_MS;
+  return { ...entranceOf(c, source), idempotencyKey: id ? `${source}:${id}` : undefined, keyLastsMs };
 }
 
 export async function namedHook(c: RequestContext): Promise<Response> {
@@ -48,7 +55,7 @@ export async function namedHook(c: RequestContext): Promise<Response> {
   const payload = parsePayload(text);
   // A sender takes any other status for a failure, and tries again or gives the hook up.
   if (!isWanted(c, hook, payload)) return c.json({ ok: true, skipped: true });
-  const entrance = entranceFor(c, hook, c.req.header(schemeOf(hook).idHeader));
+  const entrance = await entranceFor(c, hook, text);
   if (hook.paperclip) return answerWake(c, entrance, hook, hook.paperclip, payload);
   const session = hook.session && clip(fill(hook.session, payload), MAX_SESSION_CHARS);
   const { id } = await submitRun(entrance, {

@@ -5,10 +5,11 @@
 import { z } from "zod";
 import type { PaperclipPreset } from "#protocol/config/hooks.ts";
 import { secretsOf, type Env } from "../../env.ts";
+import { HOUR_MS } from "../../time.ts";
 import { expectOk, readAnswer } from "../../upstreams/responses.ts";
 
 const CALL_WITHIN_MS = 4000;
-const LOOK_AGAIN_MS = 60 * 60_000;
+const LOOK_AGAIN_MS = HOUR_MS;
 const NOTE = "Still working. The result will be posted here.";
 
 const issueSchema = z.object({

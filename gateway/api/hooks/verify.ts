@@ -6,8 +6,8 @@ import { standardWebhook } from "../../standard-webhook.ts";
 
 interface Scheme {
   verify(headers: Headers, body: Uint8Array, secret: string): Promise<boolean> | boolean;
-  /** The header that stays the same when the sender tries again. */
-  idHeader: string;
+  /** The header that stays the same when the sender tries again. Without one, the body tells a repeat. */
+  idHeader?: string;
 }
 
 const SCHEMES: Record<NonNullable<Hook["signature"]>, Scheme> = {
@@ -22,7 +22,8 @@ const SCHEMES: Record<NonNullable<Hook["signature"]>, Scheme> = {
       }
     },
   },
-  github: { idHeader: "x-github-delivery", verify: verifyHub },
+  // GitHub signs the body alone, so whoever has seen a request could send it again under any delivery id.
+  github: { verify: verifyHub },
   bearer: {
     idHeader: "idempotency-key",
     verify: (headers, _body, secret) =>

@@ -1,4 +1,5 @@
 import type { ChannelConfigOf } from "#protocol/config/channels.ts";
+import { MINUTE_MS } from "../../time.ts";
 import type { Secrets } from "../channel.ts";
 import {
   failure,
@@ -19,7 +20,7 @@ export class GithubApi {
   readonly #config: ChannelConfigOf<"github">;
   readonly #secrets: Secrets;
   /** An installation's token lasts an hour. */
-  readonly #tokens = new Memo<string>(45 * 60_000);
+  readonly #tokens = new Memo<string>(45 * MINUTE_MS);
 
   constructor(config: ChannelConfigOf<"github">, secrets: Secrets) {
     this.#config = config;

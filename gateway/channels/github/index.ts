@@ -1,6 +1,7 @@
 import type { ChannelConfigOf } from "#protocol/config/channels.ts";
 import { github } from "../../markdown/dialects/markdown.ts";
 import { renderText } from "../../markdown/render.ts";
+import { HOUR_MS } from "../../time.ts";
 import { fileLink } from "../attachments.ts";
 import type { ChatAddress, Secrets } from "../channel.ts";
 import { bestEffort, checked, failure, outcomeOf, repeatable, requireSecret, unlessRefused } from "../http.ts";
@@ -54,7 +55,7 @@ export function githubChannel(config: ChannelConfigOf<"github">, secrets: Secret
     // GitHub allows 500 writes an hour.
     editEveryMs: 30_000,
     typing: {
-      everyMs: 3_600_000,
+      everyMs: HOUR_MS,
       async show({ chat, context }) {
         const path = `/issues/comments/${context?.comment}/reactions`;
         if (context?.comment) await bestEffort(api.inRepo(chat, "POST", path, { content: "eyes" }));

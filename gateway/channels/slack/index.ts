@@ -1,4 +1,5 @@
 import type { ChannelConfigOf } from "#protocol/config/channels.ts";
+import { HOUR_MS } from "../../time.ts";
 import type { Secrets } from "../channel.ts";
 import { bestEffort, checked, outcomeOf } from "../http.ts";
 import type { Part } from "../parts.ts";
@@ -29,7 +30,7 @@ export function slackChannel(config: ChannelConfigOf<"slack">, secrets: Secrets)
     editEveryMs: 3000,
     // Bots cannot type in Slack. A reaction shows that the message was seen, and it stays.
     typing: {
-      everyMs: 3_600_000,
+      everyMs: HOUR_MS,
       async show({ chat, context }) {
         if (context?.ts)
           await bestEffort(api.call("reactions.add", { channel: chat, timestamp: context.ts, name: "eyes" }));

@@ -1,7 +1,8 @@
 /** Commands that only tell. */
 import { findRoute } from "#protocol/policy/routing.ts";
 import type { Usage } from "#protocol/run.ts";
-import { duration, inlineCode } from "../../text.ts";
+import { inlineCode } from "../../text.ts";
+import { duration } from "../../time.ts";
 import { chatOf, sessionKeyOf } from "../inbox/chat-turn.ts";
 import { statusOf } from "../runs/rules.ts";
 import { unfinishedRuns, usageOf } from "../runs/store.ts";

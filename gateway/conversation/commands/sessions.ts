@@ -1,7 +1,8 @@
 /** Commands that decide what an agent remembers. */
 import { nameSchema } from "#protocol/config/fields.ts";
 import { SallyportError } from "#protocol/errors.ts";
-import { clip, duration, inlineCode } from "../../text.ts";
+import { clip, inlineCode } from "../../text.ts";
+import { duration } from "../../time.ts";
 import { sessionKeyOf, type ChatRequest } from "../inbox/chat-turn.ts";
 import { lastPosition } from "../runs/store.ts";
 import { choose, currentSession, openSession, sessionsOf, useSession, type SessionKey } from "../sessions/sessions.ts";

@@ -5,6 +5,7 @@ import { passBudgets } from "../../admission/budgets.ts";
 import type { Remote } from "../../durable/rpc.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Run } from "../../model/run.ts";
+import { DAY_MS, HOUR_MS } from "../../time.ts";
 import { createRun, draftRun, storeNewRun, type NewRun } from "../runs/advance.ts";
 import { mayRead } from "../runs/rules.ts";
 import { step, type RunInput } from "../runs/step.ts";
@@ -12,12 +13,14 @@ import { findRun, saveText } from "../runs/store.ts";
 import type { ConversationStore } from "../schema.ts";
 import { isBlank } from "../sessions/prompt.ts";
 
-const LEAST_SWEEP_GAP_MS = 60 * 60_000;
+const LONGEST_SWEEP_GAP_MS = 30 * DAY_MS;
 
 export interface Submission extends Admitted, Pick<NewRun, "message" | "files" | "workspace"> {
   /** Goes before the message, if the agent knows nothing yet of this session. */
   opening?: string;
   key: string;
+  /** In place of `limits.dedupe_retention_ms`. */
+  keyLastsMs?: number;
   /** A digest of the request, which tells a repeat from a key that was used again for something else. */
   fingerprint: string | null;
 }
@@ -41,7 +44,7 @@ export async function accept(
     if (earlier) return earlier;
     const run = createRun(store, { ...submission, pass });
     if (opening && isBlank(store.db, run)) saveText(store.db, run.id, "opening", opening);
-    rememberKey(store, key, turn.limits.dedupe_retention_ms, { run_id: run.id, fingerprint });
+    rememberKey(store, key, submission.keyLastsMs ?? turn.limits.dedupe_retention_ms, { run_id: run.id, fingerprint });
     return run;
   });
 }
@@ -81,11 +84,12 @@ export function rememberKey(store: ConversationStore, key: string, forMs: number
   const expiresAt = store.now() + forMs;
   const { run_id = null, fingerprint = null } = seen ?? {};
   store.db.run("INSERT OR REPLACE INTO dedupe VALUES (?, ?, ?, ?)", key, run_id, fingerprint, expiresAt);
-  store.effects.recordOnce("forget_keys", "", expiresAt);
+  // A key that lasts for years must not put off the sweep of those that come after it.
+  store.effects.recordOnce("forget_keys", "", Math.min(expiresAt, store.now() + LONGEST_SWEEP_GAP_MS));
 }
 
 export function forgetKeys(store: ConversationStore): number | undefined {
   store.db.run("DELETE FROM dedupe WHERE expires_at <= ?", store.now());
   const next = store.db.first<{ at: number | null }>("SELECT min(expires_at) AS at FROM dedupe")?.at;
-  return next ? Math.max(next, store.now() + LEAST_SWEEP_GAP_MS) : undefined;
+  return next ? Math.min(Math.max(next, store.now() + HOUR_MS), store.now() + LONGEST_SWEEP_GAP_MS) : undefined;
 }

@@ -1,8 +1,8 @@
 /** Sends the next part in a lane. A part that fails is set aside, and never holds up the rest. */
 import { messageOf } from "#protocol/errors.ts";
 import type { SendOutcome } from "../../channels/channel.ts";
-import { backoffMs } from "../../durable/effects.ts";
 import { log } from "../../log.ts";
+import { backoffMs } from "../../time.ts";
 import { advanceById } from "../runs/advance.ts";
 import { isOver } from "../runs/rules.ts";
 import { findRun } from "../runs/store.ts";

@@ -3,7 +3,8 @@ import { pollingOf } from "#protocol/config/agent.ts";
 import { SallyportError, type ErrorDetail } from "#protocol/errors.ts";
 import { PATCH_NAME } from "#protocol/job.ts";
 import type { DispatchedRun, EndedRun, Ending, Run } from "../../model/run.ts";
-import { byteLength, clipBytes, duration, inlineCode } from "../../text.ts";
+import { byteLength, clipBytes, inlineCode } from "../../text.ts";
+import { duration } from "../../time.ts";
 
 const PATCH = `\`${PATCH_NAME}\``;
 

@@ -3,7 +3,8 @@ import type { AgentEvent, EventOf, RunEvent } from "#protocol/events.ts";
 import type { Outcome } from "#protocol/job.ts";
 import type { AuditRecord } from "#protocol/ledger.ts";
 import type { Run, RunnerNews, StartedRun } from "../../model/run.ts";
-import { byteLength, clip, duration, inlineCode, tailOf } from "../../text.ts";
+import { byteLength, clip, inlineCode, tailOf } from "../../text.ts";
+import { duration } from "../../time.ts";
 import type { EffectKind } from "../schema.ts";
 import { waitOf } from "./rules.ts";
 

@@ -6,9 +6,9 @@ import type { RunStatus } from "#protocol/run.ts";
 import type { Headroom } from "../../model/budget.ts";
 import type { Ending, PolledWork, Run, StartedRun } from "../../model/run.ts";
 import type { Turn } from "../../model/turn.ts";
+import { MINUTE_MS } from "../../time.ts";
 import { stoppedError, workTimeoutError } from "./endings.ts";
 
-const MINUTE_MS = 60_000;
 const MAX_FAILED_POLLS = 5;
 
 export function statusOf(run: Run): RunStatus {

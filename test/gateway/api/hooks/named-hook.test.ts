@@ -144,6 +144,16 @@ describe("a GitHub hook", () => {
     expect(runner.jobs[1]).toMatchObject({ agent: "two", session: { key: runner.jobs[0]!.session!.key } });
   });
 
+  test("that was captured does not run again under a new delivery id, even past the usual retention", async () => {
+    await gateway.configure(`limits = { dedupe_retention_ms = 1 }${config(listener.url)}`);
+    const body = payload({ number: 8 });
+    const first = await post("review", body, hub(body));
+    await expect.poll(() => listener.heard).toHaveLength(1);
+    expect(await post("review", body, hub(body))).toEqual(first);
+    expect(runner.jobs).toHaveLength(1);
+    await gateway.configure(config(listener.url).replace("UNSET", "NEVER_SET"));
+  });
+
   test.each([
     ["ping", {}],
     ["issues", {}],
