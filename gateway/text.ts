@@ -8,7 +8,24 @@ export function byteLength(text: string): number {
 
 /** At most `chars` UTF-16 units, with an ellipsis where text was left out. */
 export function clip(text: string, chars: number): string {
-  return text.length <= chars ? text : `${text.slice(0, chars - 1).replace(/[\ud800-\udbff]$/, "")}…`;
+  return text.length <= chars ? text : `${headOf(text, chars - 1)}…`;
+}
+
+/** The first `chars` UTF-16 units, or one fewer where a character would be cut in two. */
+function headOf(text: string, chars: number): string {
+  return text.slice(0, chars).replace(/[\ud800-\udbff]$/, "");
+}
+
+/** Pieces of at most `chars` UTF-16 units, which add up to `text` and cut no character in two. */
+export function piecesOf(text: string, chars: number): string[] {
+  const pieces: string[] = [];
+  let rest = text;
+  while (rest.length > chars) {
+    const piece = headOf(rest, chars);
+    pieces.push(piece);
+    rest = rest.slice(piece.length);
+  }
+  return [...pieces, rest];
 }
 
 /** The last `chars` UTF-16 units, or one fewer where a character would be cut in two. */

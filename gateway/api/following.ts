@@ -3,6 +3,7 @@ import { SallyportError } from "#protocol/errors.ts";
 import type { NumberedEvent } from "#protocol/events.ts";
 import type { RunView } from "../model/run.ts";
 import { conversationOf } from "../objects/stub.ts";
+import { backoffMs } from "../time.ts";
 import { isStillAuthorised } from "./auth.ts";
 import type { RequestContext } from "./router.ts";
 
@@ -36,7 +37,7 @@ export async function followRun(
       throw new SallyportError("unauthorized", "The token is no longer valid.");
     } catch (error) {
       if (error instanceof SallyportError || ++breaks > MAX_BREAKS) throw error;
-      await scheduler.wait(200 * breaks);
+      await scheduler.wait(backoffMs(breaks, 100));
     }
   }
 }

@@ -6,6 +6,7 @@ import type { Caller } from "#protocol/policy/caller.ts";
 import type { Deployment } from "../directory/deployment.ts";
 import type { Env } from "../env.ts";
 import type { Entrance } from "../submit.ts";
+import { clip } from "../text.ts";
 
 export interface App {
   Bindings: Env;
@@ -19,7 +20,7 @@ export function invalidRequest(error: z.ZodError): SallyportError {
   const problems = error.issues
     .slice(0, 5)
     .map(({ path, message }) => (path.length > 0 ? `${path.join(".")}: ${message}` : message));
-  return new SallyportError("invalid_request", problems.join("; ").slice(0, 2000));
+  return new SallyportError("invalid_request", clip(problems.join("; "), 2000));
 }
 
 export function router(): OpenAPIHono<App> {

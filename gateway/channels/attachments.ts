@@ -1,18 +1,18 @@
 import mime from "mime/lite";
 import { escapeMarkdown } from "../markdown/render.ts";
-import { MIB, sizeInWords } from "../text.ts";
+import { MIB, sizeInWords, tailOf } from "../text.ts";
 import type { Attachment } from "./channel.ts";
 
 export { MIB };
 
 /** Markdown that stands for a file which cannot be attached. */
 export function fileLink({ name, type, size, url }: Attachment): string {
-  return `${escapeMarkdown(name.slice(-200))} (${escapeMarkdown(type.slice(0, 100))}, ${sizeInWords(size)}): <${url}>`;
+  return `${escapeMarkdown(tailOf(name, 200))} (${escapeMarkdown(type.slice(0, 100))}, ${sizeInWords(size)}): <${url}>`;
 }
 
 /** What to say in a file's place: its link, or that it is gone. */
 export function standIn(file: Attachment, content: Blob | undefined): string {
-  return content ? fileLink(file) : `${escapeMarkdown(file.name.slice(-200))} expired before it could be sent.`;
+  return content ? fileLink(file) : `${escapeMarkdown(tailOf(file.name, 200))} expired before it could be sent.`;
 }
 
 /** Without its folders, which platforms refuse or strip. */

@@ -1,5 +1,6 @@
 /** Calls to a platform, and what their failures mean for a message. No error here holds a URL, which may have a token. */
-import type { SendOutcome, Secrets } from "./channel.ts";
+import { clip } from "../text.ts";
+import type { Secrets, SendOutcome } from "./channel.ts";
 
 const TIMEOUT_MS = 20_000;
 /** Allows an upload as slow as 256 KiB a second. */
@@ -92,7 +93,7 @@ const UNANSWERED_STATUSES = new Set([504, 520, 524]);
 /** `afterMs` is the wait that the body asks for. It is preferred to `Retry-After`, which has only whole seconds. */
 export function statusError(platform: string, response: Response, detail?: string, afterMs?: number): PlatformError {
   const { status } = response;
-  const reason = `${platform} answered ${status}${detail ? `: ${detail.slice(0, 300)}` : ""}`;
+  const reason = `${platform} answered ${status}${detail ? `: ${clip(detail, 300)}` : ""}`;
   if (UNANSWERED_STATUSES.has(status)) return new PlatformError({ kind: "unknown", reason });
   if (status !== 408 && status !== 429 && status < 500) return failure(reason);
   return new PlatformError({ kind: "retry", reason, afterMs: afterMs ?? retryAfterMs(response) });

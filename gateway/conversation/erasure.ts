@@ -5,10 +5,11 @@ import type { ConversationStore } from "./schema.ts";
 const SOON_MS = 1000;
 const AGAIN_MS = 60_000;
 
+/** What people chose with commands does not keep a conversation: `forget_choices` does, for a while. */
 function isEmpty(db: Database): boolean {
   return db
     .all<{ name: string }>("SELECT name FROM sqlite_master WHERE type = 'table'")
-    .filter(({ name }) => !/^(_cf_.*|sqlite_.*|schema_version|effects)$/.test(name))
+    .filter(({ name }) => !/^(_cf_.*|sqlite_.*|schema_version|effects|choices)$/.test(name))
     .every(({ name }) => !db.first(`SELECT 1 FROM ${name} LIMIT 1`));
 }
 

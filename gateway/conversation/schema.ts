@@ -22,6 +22,7 @@ export type EffectKind =
   | "forget_run"
   | "forget_delivery"
   | "forget_keys"
+  | "forget_choices"
   | "erase";
 
 /**

@@ -3,5 +3,11 @@ import type { Env } from "../env.ts";
 import type { DirectoryObject } from "./directory.ts";
 
 export function directoryOf(env: Env): Remote<DirectoryObject> {
-  return remote(env.DIRECTORY, "directory");
+  return remote<DirectoryObject>(env.DIRECTORY, "directory", [
+    "takePass",
+    "acceptPairing",
+    "revokeToken",
+    "removeAgent",
+    "removeIdentity",
+  ]);
 }

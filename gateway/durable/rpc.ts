@@ -1,5 +1,6 @@
-/** Calls to Durable Objects. Every method is safe to repeat, and a refusal crosses as a value. */
+/** Calls to Durable Objects. A refusal crosses as a value, and a call that a restart cut off is made again if that is safe. */
 import { SallyportError, type ErrorDetail } from "#protocol/errors.ts";
+import { backoffMs } from "../time.ts";
 
 export type Settled<Value> = Promise<{ value: Value } | { refusal: ErrorDetail }>;
 
@@ -18,7 +19,8 @@ export async function settle<Value>(work: () => Value | Promise<Value>): Settled
   }
 }
 
-const RETRY_DELAYS_MS = [50, 400, 2000];
+/** With backoff from 50 ms, these take about three seconds. */
+const MAX_RETRIES = 6;
 
 /** Cloudflare marks the errors of an object that restarted under a call. An overloaded one must be left alone. */
 function isPassing(error: unknown): boolean {
@@ -28,33 +30,32 @@ function isPassing(error: unknown): boolean {
 
 type Stub = Record<string, (...args: unknown[]) => Settled<unknown>>;
 
-async function call(
-  namespace: DurableObjectNamespace,
-  name: string,
-  method: string,
-  args: unknown[],
-): Promise<unknown> {
+async function call(stub: () => Stub, method: string, args: unknown[], retries: number): Promise<unknown> {
   for (let tries = 0; ; tries++) {
     try {
-      // A stub is broken for good by an exception, so each try takes its own.
-      const stub = namespace.getByName(name) as unknown as Stub;
-      const result = await stub[method]?.(...args);
+      const result = await stub()[method]?.(...args);
       if (result && "refusal" in result) throw SallyportError.from(result.refusal);
       return result?.value;
     } catch (error) {
-      const delay = RETRY_DELAYS_MS[tries];
-      if (delay === undefined || !isPassing(error)) throw error;
-      await scheduler.wait(delay);
+      if (tries >= retries || !isPassing(error)) throw error;
+      await scheduler.wait(backoffMs(tries, 50));
     }
   }
 }
 
-export function remote<Target>(namespace: DurableObjectNamespace, name: string): Remote<Target> {
+/** `once` names the methods that a second call would do twice, or would answer as if the first had not happened. */
+export function remote<Target>(
+  namespace: DurableObjectNamespace,
+  name: string,
+  once: (keyof Target)[] = [],
+): Remote<Target> {
+  // A stub is broken for good by an exception, so each try takes its own.
+  const stub = (): Stub => namespace.getByName(name) as unknown as Stub;
   return new Proxy({} as Remote<Target>, {
     get:
-      (_target, method: string) =>
+      (_target, method: string & keyof Target) =>
       (...args: unknown[]) =>
-        call(namespace, name, method, args),
+        call(stub, method, args, once.includes(method) ? 0 : MAX_RETRIES),
   });
 }
 

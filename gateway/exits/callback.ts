@@ -1,5 +1,6 @@
 /** Posts the finished run to a URL from the config, signed as Standard Webhooks describes. */
 import type { SendOutcome } from "../channels/channel.ts";
+import { statusError } from "../channels/http.ts";
 import type { Sender } from "../conversation/outbox/deliver.ts";
 import type { OutboxMessage } from "../conversation/outbox/queue.ts";
 import { findRun, textOf } from "../conversation/runs/store.ts";
@@ -15,8 +16,7 @@ const TIMEOUT_MS = 30_000;
 function outcomeOf(response: Response): SendOutcome {
   if (response.ok) return { kind: "sent" };
   const reason = `The callback answered ${response.status}.`;
-  if (response.status < 500 && response.status !== 408 && response.status !== 429) return { kind: "failed", reason };
-  return { kind: "retry", reason, afterMs: Number(response.headers.get("retry-after")) * 1000 || undefined };
+  return { ...statusError("The callback", response).outcome, reason };
 }
 
 export async function sendCallback(url: string, init: RequestInit): Promise<SendOutcome> {

@@ -2,7 +2,7 @@
 import type { ApprovalList } from "#protocol/approval.ts";
 import { mayApprove, ownsRun, type Caller } from "#protocol/policy/caller.ts";
 import type { RunStatus } from "#protocol/run.ts";
-import { records, type Database } from "../durable/database.ts";
+import type { Database } from "../durable/database.ts";
 import { log } from "../log.ts";
 import type { RunView } from "../model/run.ts";
 import { trackAdmission } from "./admissions.ts";
@@ -61,15 +61,20 @@ export function listRuns(db: Database, caller: Caller, query: RunQuery): Page<Ru
   return { items: items.map(({ view }) => view), nextCursor };
 }
 
+/** The approvals of the oldest waiting runs that the caller owns or may answer for. */
 export function listApprovals(db: Database, caller: Caller): ApprovalList["approvals"] {
-  const waiting = records<RunEntry>(
-    db,
-    "SELECT record FROM runs WHERE status = 'waiting' ORDER BY place LIMIT ?",
-    MAX_WAITING_RUNS,
-  );
-  return waiting.flatMap(({ view: { identity, agent }, approvals, approvers }) => {
-    const may_answer = mayApprove(caller, identity, { id: agent, approvers });
-    if (!may_answer && !ownsRun(caller, identity, agent)) return [];
-    return approvals.map((approval) => ({ ...approval, agent, identity, may_answer }));
-  });
+  const query = "SELECT place, record FROM runs WHERE status = 'waiting' AND place > ? ORDER BY place LIMIT ?";
+  const found: ApprovalList["approvals"][] = [];
+  for (let after: string | undefined = ""; after !== undefined && found.length < MAX_WAITING_RUNS;) {
+    const rows: { place: string; record: string }[] = db.all(query, after, MAX_WAITING_RUNS);
+    for (const { record } of rows) {
+      const { view, approvals, approvers } = JSON.parse(record) as RunEntry;
+      const { identity, agent } = view;
+      const may_answer = mayApprove(caller, identity, { id: agent, approvers });
+      if (may_answer || ownsRun(caller, identity, agent))
+        found.push(approvals.map((approval) => ({ ...approval, agent, identity, may_answer })));
+    }
+    after = rows[MAX_WAITING_RUNS - 1]?.place;
+  }
+  return found.slice(0, MAX_WAITING_RUNS).flat();
 }

@@ -3,5 +3,5 @@ import type { Env } from "../env.ts";
 import type { Ledger } from "./ledger.ts";
 
 export function ledgerOf(env: Env): Remote<Ledger> {
-  return remote(env.LEDGER, "ledger");
+  return remote<Ledger>(env.LEDGER, "ledger", ["admitUpload"]);
 }

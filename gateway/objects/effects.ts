@@ -79,6 +79,7 @@ export function effectHandlers(
     forget_run: expiry((_, runId) => change(({ db }) => deleteRun(db, runId))),
     forget_delivery: expiry(forgetFailure),
     forget_keys: expiry(forgetKeys),
+    forget_choices: expiry(() => undefined),
     erase: () => awaitErasure(store()),
   };
 }

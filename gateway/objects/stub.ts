@@ -4,5 +4,5 @@ import type { Conversation } from "./conversation.ts";
 
 /** `id` is a conversation's key, or any id that names one: a run's, a delivery's. */
 export function conversationOf(env: Env, id: string): Remote<Conversation> {
-  return remote(env.CONVERSATION, conversationKeyIn(id));
+  return remote<Conversation>(env.CONVERSATION, conversationKeyIn(id), ["appendFromUpstream", "replay"]);
 }

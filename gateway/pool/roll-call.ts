@@ -21,6 +21,9 @@ import {
 /** Longer than a runner takes to connect again, so that a cut link or a deploy alarms nobody. */
 export const RETURN_WITHIN_MS = 5000;
 
+/** A long queue hears one job at a time that its last runner has left, which leaves the pool free for other calls. */
+const TELL_EVERY_MS = 20;
+
 /** Gives the time of the next. */
 export function callRoll(store: Store<PoolEffect>, fleet: Runners): number | undefined {
   const { db, effects } = store;
@@ -42,7 +45,7 @@ export function callRoll(store: Store<PoolEffect>, fleet: Runners): number | und
   for (const { depth, agent } of wanted) {
     if (served.has(agent)) unmarkUnserved(db, depth, agent);
     else if (markUnserved(db, depth, agent)) {
-      for (const runId of queuedRunIds(db, depth, agent)) effects.record("tell", runId);
+      queuedRunIds(db, depth, agent).forEach((runId, n) => effects.record("tell", runId, now + n * TELL_EVERY_MS));
     }
   }
 

@@ -3,6 +3,7 @@ import type { MiddlewareHandler } from "hono";
 import { SallyportError } from "#protocol/errors.ts";
 import type { Caller } from "#protocol/policy/caller.ts";
 import type { Deployment } from "../../directory/deployment.ts";
+import { clip } from "../../text.ts";
 import type { App } from "../router.ts";
 
 const USER_HEADER = "x-sallyport-user";
@@ -23,7 +24,7 @@ export const actForMember: MiddlewareHandler<App> = (c, next) => {
   if (!member) {
     throw new SallyportError(
       "forbidden",
-      `This token may not act for ${JSON.stringify(name.slice(0, 128))}.`,
+      `This token may not act for ${JSON.stringify(clip(name, 128))}.`,
       "They need an identity, with that id or `email`, in the group that the token's `acts_for` names.",
     );
   }

@@ -22,9 +22,10 @@ function act(request: ChatRequest): string | undefined {
   try {
     // Nested, so that a refusal leaves nothing behind but its dedupe key.
     return request.store.db.transaction(() => {
-      if (command) return runCommand(request, command);
-      startTurn(request, text);
-      return undefined;
+      if (!command) return void startTurn(request, text);
+      const keptUntil = request.store.now() + request.deployment.config.limits.session_retention_ms;
+      request.store.effects.record("forget_choices", "", keptUntil);
+      return runCommand(request, command);
     });
   } catch (error) {
     if (!(error instanceof SallyportError)) {

@@ -97,7 +97,7 @@ function answer(store: ConversationStore, run: EndedRun, text: string): void {
   }
   const next = run.turn.aside ? undefined : nextInLine(store.db);
   if (next?.phase !== "lined_up") return;
-  // Turns behind one that found no runner have waited for a runner too.
-  const waited = run.ending.error?.code === "no_runner";
+  // A turn behind one that found no runner has waited for a runner too, if it is for the same agent.
+  const waited = run.ending.error?.code === "no_runner" && next.turn.agent.id === run.turn.agent.id;
   advance(store, next, { type: "first_in_line", since: waited ? next.createdAt : store.now() });
 }

@@ -13,7 +13,7 @@ import { currentDeployment } from "../../directory/deployment.ts";
 import { records, type Database } from "../../durable/database.ts";
 import type { Env } from "../../env.ts";
 import type { Run, StoredOutcome } from "../../model/run.ts";
-import { clip } from "../../text.ts";
+import { clip, piecesOf } from "../../text.ts";
 import { connectionTo } from "../../upstreams/connection.ts";
 import { upstreamError } from "../../upstreams/responses.ts";
 import type { Call, Connection, Handle } from "../../upstreams/upstream.ts";
@@ -83,15 +83,6 @@ export function connectionFor(
   return connectionTo(env, agent, signal, relays.relayThrough(env, agent.pool, run.turn.conversation));
 }
 
-function withinSize(event: AgentEvent): AgentEvent[] {
-  if (!("text" in event) || event.text.length <= MAX_EVENT_CHARS) return [event];
-  const count = Math.ceil(event.text.length / MAX_EVENT_CHARS);
-  return Array.from({ length: count }, (_, n) => ({
-    ...event,
-    text: event.text.slice(n * MAX_EVENT_CHARS, (n + 1) * MAX_EVENT_CHARS),
-  }));
-}
-
 /** The first event is stored at once, and those that follow in batches. */
 export class EventBatcher {
   readonly #store: (events: AgentEvent[]) => void;
@@ -104,7 +95,9 @@ export class EventBatcher {
   }
 
   add(event: AgentEvent): void {
-    for (const piece of withinSize(event)) {
+    const pieces =
+      "text" in event ? piecesOf(event.text, MAX_EVENT_CHARS).map((text) => ({ ...event, text })) : [event];
+    for (const piece of pieces) {
       this.#waiting.push(piece);
       this.#chars += JSON.stringify(piece).length;
       if (this.#timer === null || this.#chars > MAX_EVENT_CHARS) this.#tick();

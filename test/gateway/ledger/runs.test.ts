@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
+import type { RunEntry } from "#gateway/ledger/entries.ts";
 import { migrate } from "#gateway/durable/migrate.ts";
-import { listRuns } from "#gateway/ledger/runs.ts";
+import { indexRun, listApprovals, listRuns } from "#gateway/ledger/runs.ts";
 import { LEDGER_MIGRATIONS } from "#gateway/ledger/schema.ts";
 import { ADMIN } from "#protocol/policy/caller.ts";
 import { memoryDatabase } from "#test/support/sqlite.ts";
@@ -20,3 +21,14 @@ test.each([{ status: "running" as const }, { agent: "one" }, { identity: "ada" }
     expect(plan).toMatchObject([{ detail: expect.stringMatching(/^SEARCH runs USING INDEX/) }]);
   },
 );
+
+test("a member's approval is listed behind any number of other people's", () => {
+  const db = memoryDatabase();
+  migrate(db, LEDGER_MIGRATIONS);
+  for (let n = 1000; n <= 1400; n++) {
+    const view = { created_at: String(n), identity: n < 1400 ? "bob" : "ada", agent: "one", status: "waiting" };
+    indexRun(db, { id: String(n), view, approvals: [{ code: String(n) }], approvers: [] } as unknown as RunEntry);
+  }
+  expect(listApprovals(db, { id: "ada", role: "member", groups: [] })).toMatchObject([{ code: "1400" }]);
+  expect(listApprovals(db, ADMIN)).toHaveLength(200);
+});

@@ -84,3 +84,21 @@ test("an answer whose parts can never be stored is recorded as failed, and the n
     { markdown: "answer to poison" },
   ]);
 });
+
+test("what people chose with commands is kept for the sessions' retention, and then erased", async () => {
+  const world = connectedWorld();
+  world.say("1", "!switch b");
+  await world.calm(29 * DAY_MS, DAY_MS / 2);
+  expect(world.erased).toBe(false);
+  await world.calm(3 * DAY_MS, DAY_MS / 2);
+  expect(world.erased).toBe(true);
+});
+
+test("a turn behind one that found no runner has its own wait, if it is for another agent", async () => {
+  const world = new World();
+  for (const [key, text] of ["!switch b", "first", "!default", "second"].entries()) world.say(String(key), text);
+  await world.calm(3_700_000, 100_000);
+  world.runners[0]!.connect();
+  await world.calm(10_000);
+  expect(world.shown.at(-1)?.text).toBe("answer to second");
+});

@@ -71,3 +71,14 @@ test("a short run leaves the pool nothing to wake for", async () => {
   expect(world.shown).toMatchObject([{ text: "answer to short" }]);
   expect(world.pool.db.all("SELECT * FROM effects")).toEqual([]);
 });
+
+test("a long queue is told a few at a time that the last runner has left", async () => {
+  const { world, runner } = await busyWorld();
+  for (let n = 0; n < 90; n++) world.say(`q${n}`, "!btw a queued");
+  await world.calm(60_000);
+  runner.disconnect(false);
+  await world.calm(5000);
+  expect(world.shown).toHaveLength(1);
+  await world.calm(2000);
+  expect(world.shown).toHaveLength(90);
+});

@@ -31,7 +31,9 @@ Object.defineProperty(Uint8Array.prototype, "toHex", {
   },
 });
 
-const TOML = `routing = [{ default_agent = "a" }]\nagents = [{ id = "a", kind = "cli", command = "cat" }]`;
+const TOML = `
+routing = [{ default_agent = "a", allowed_agents = ["b"] }]
+agents = [{ id = "a", kind = "cli", command = "cat" }, { id = "b", kind = "cli", command = "cat" }]`;
 const CONFIG = gatewayPart(parseConfig(TOML, "sallyport.toml"));
 
 export class World {
@@ -58,7 +60,13 @@ export class World {
     dispatch: async (runId) => {
       const run = findRun(this.conversation.db, runId);
       if (run?.phase !== "dispatched") return;
-      const ticket = { runId, attempt: run.attempts + 1, agent: "a", identity: "ada", session: undefined };
+      const ticket = {
+        runId,
+        attempt: run.attempts + 1,
+        agent: run.turn.agent.id,
+        identity: "ada",
+        session: undefined,
+      };
       await this.network.call(() => this.#dispatcher.enqueue(ticket), alive);
     },
     withdraw: (runId) => this.network.call(() => this.inPool((dispatcher) => dispatcher.remove(runId)), alive),

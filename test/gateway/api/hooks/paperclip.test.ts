@@ -24,6 +24,7 @@ function fakePaperclip({ method, path, headers, body }: Heard) {
   if (headers.authorization !== "Bearer pcp_made_up" || !headers["x-paperclip-run-id"])
     return new Response(null, { status: 401 });
   if (path.includes("/deleted")) return new Response(null, { status: 404 });
+  if (path.includes("/slow/comments")) return new Response(null, { status: 504 });
   const schema = WRITES.find(([route]) => route.test(`${method} ${path}`))?.[1];
   return new Response(null, { status: !schema ? 404 : schema.safeParse(JSON.parse(body)).success ? 201 : 400 });
 }
@@ -132,4 +133,14 @@ test("a reminder, a wake with no issue and a wrong secret start nothing", async 
   expect(await wake(task("../x"))).toBe(400);
   expect(await wake(task("d"), "run", "wrong")).toBe(401);
   expect([runner.jobs, written()]).toEqual([[], []]);
+});
+
+test("a comment that a proxy answers with 504 may have arrived, so it is not sent again", async () => {
+  runner.onJob = () => "Done";
+  expect(await wake(task("slow"))).toBe(502);
+  expect(paperclip.heard.filter(({ path }) => path.endsWith("/comments"))).toHaveLength(1);
+  const unknown = expect.objectContaining({ state: "unknown", reason: "The callback answered 504." });
+  await expect
+    .poll(() => gateway.client.request("GET", "/api/deliveries"))
+    .toMatchObject({ deliveries: expect.arrayContaining([unknown]) });
 });
