@@ -18,7 +18,6 @@ import { Store } from "../durable/store.ts";
 import { secretsOf, type Env } from "../env.ts";
 import type { ChatDestination } from "../model/destination.ts";
 import { poolOf } from "../pool/stub.ts";
-import { fireSchedule } from "../schedules/fire.ts";
 import { configHistory, configInForce, findConfig, storeConfig } from "./configs.ts";
 import {
   addIdentity,

@@ -3,7 +3,6 @@ import type { ApprovalList } from "#protocol/approval.ts";
 import type { FailedDelivery } from "#protocol/delivery.ts";
 import type { AuditRecord, SpendRow } from "#protocol/ledger.ts";
 import type { Caller } from "#protocol/policy/caller.ts";
-import { admit } from "../admission/admit.ts";
 import { sweepFiles } from "../artifacts/sweep.ts";
 import { settle, type Settled } from "../durable/rpc.ts";
 import { Store } from "../durable/store.ts";

@@ -3,7 +3,7 @@ import { PING_EVERY_MS, type RunnerMessage } from "#protocol/link.ts";
 import { randomHex } from "../crypto.ts";
 import type { Store } from "../durable/store.ts";
 import type { Standing } from "../model/run.ts";
-import type { Fleet, Member } from "./fleet.ts";
+import type { Member } from "./fleet.ts";
 import { Loads } from "./loads.ts";
 import { place } from "./placement.ts";
 import {
@@ -20,11 +20,7 @@ import {
   type PoolJob,
   type Ticket,
 } from "./queue.ts";
-import { callRoll, RETURN_WITHIN_MS } from "./roll-call.ts";
-
-export type PoolEffect = "review" | "roll_call" | "tell";
-
-export type Runners = Pick<Fleet, "members" | "readyAgents" | "silentAt" | "send" | "vanished" | "leave">;
+import { callRoll, RETURN_WITHIN_MS, type PoolEffect, type Runners } from "./roll-call.ts";
 
 const OFFER_MS = 30_000;
 /** Keeps a runner that declines every offer from being asked in a tight loop. */

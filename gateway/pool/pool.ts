@@ -17,10 +17,10 @@ import { Store } from "../durable/store.ts";
 import type { Env } from "../env.ts";
 import { log } from "../log.ts";
 import type { RunnerNews, Standing } from "../model/run.ts";
-import { Dispatcher, type PoolEffect } from "./dispatcher.ts";
+import { Dispatcher } from "./dispatcher.ts";
 import { Fleet, type Attachment, type Member } from "./fleet.ts";
 import { backlogOf, findJob, type Backlog, type Ticket } from "./queue.ts";
-import { newsOf } from "./roll-call.ts";
+import { newsOf, type PoolEffect } from "./roll-call.ts";
 import { POOL_MIGRATIONS } from "./schema.ts";
 
 /** All that the hello of any protocol version must have. */

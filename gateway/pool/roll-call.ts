@@ -6,7 +6,7 @@ import { PING_EVERY_MS } from "#protocol/link.ts";
 import type { Database } from "../durable/database.ts";
 import type { Store } from "../durable/store.ts";
 import type { RunnerNews } from "../model/run.ts";
-import type { PoolEffect, Runners } from "./dispatcher.ts";
+import { Fleet } from "./fleet.ts";
 import {
   findJob,
   heldJobs,
@@ -17,6 +17,10 @@ import {
   unmarkEmptyLines,
   unmarkUnserved,
 } from "./queue.ts";
+
+export type PoolEffect = "review" | "roll_call" | "tell";
+
+export type Runners = Pick<Fleet, "members" | "readyAgents" | "silentAt" | "send" | "vanished" | "leave">;
 
 /** Longer than a runner takes to connect again, so that a cut link or a deploy alarms nobody. */
 export const RETURN_WITHIN_MS = 5000;

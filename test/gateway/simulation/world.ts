@@ -14,10 +14,10 @@ import { CONVERSATION_MIGRATIONS, type ConversationStore, type EffectKind } from
 import type { Deployment } from "#gateway/directory/deployment.ts";
 import type { UpstreamHost } from "#gateway/executors/upstream/call.ts";
 import { effectHandlers } from "#gateway/objects/effects.ts";
-import { Dispatcher, type PoolEffect } from "#gateway/pool/dispatcher.ts";
+import { Dispatcher } from "#gateway/pool/dispatcher.ts";
 import type { Member } from "#gateway/pool/fleet.ts";
 import { findJob } from "#gateway/pool/queue.ts";
-import { newsOf } from "#gateway/pool/roll-call.ts";
+import { newsOf, type PoolEffect } from "#gateway/pool/roll-call.ts";
 import { POOL_MIGRATIONS } from "#gateway/pool/schema.ts";
 import { gatewayPart } from "#protocol/config/config.ts";
 import { SallyportError } from "#protocol/errors.ts";
