@@ -6,6 +6,13 @@ import type { Migration } from "#gateway/durable/migrate.ts";
 import { Store } from "#gateway/durable/store.ts";
 import { memoryDatabase } from "#test/support/sqlite.ts";
 
+// workerd has this, and Node gets it with version 25.
+Object.defineProperty(Uint8Array.prototype, "toHex", {
+  value(this: Uint8Array) {
+    return Buffer.from(this).toString("hex");
+  },
+});
+
 export type Fate = "delivered" | "request lost" | "answer lost" | "doubled";
 
 export class Network {

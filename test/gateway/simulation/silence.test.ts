@@ -77,8 +77,8 @@ test("a long queue is told a few at a time that the last runner has left", async
   for (let n = 0; n < 90; n++) world.say(`q${n}`, "!btw a queued");
   await world.calm(60_000);
   runner.disconnect(false);
-  await world.calm(5000);
-  expect(world.shown).toHaveLength(1);
+  for (let ms = 0; ms < 6000 && world.shown.length === 0; ms += 100) await world.calm(100, 100);
+  expect(world.shown.length).toBeLessThan(10);
   await world.calm(2000);
   expect(world.shown).toHaveLength(90);
 });

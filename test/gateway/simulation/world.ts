@@ -24,13 +24,6 @@ import { SallyportError } from "#protocol/errors.ts";
 import { SILENT_AFTER_MS, type PoolMessage } from "#protocol/link.ts";
 import { Host, Network } from "./network.ts";
 
-// workerd has this, and Node gets it with version 25.
-Object.defineProperty(Uint8Array.prototype, "toHex", {
-  value(this: Uint8Array) {
-    return Buffer.from(this).toString("hex");
-  },
-});
-
 const TOML = `
 routing = [{ default_agent = "a", allowed_agents = ["b"] }]
 agents = [{ id = "a", kind = "cli", command = "cat" }, { id = "b", kind = "cli", command = "cat" }]`;
