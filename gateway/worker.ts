@@ -3,7 +3,7 @@ import { app } from "./api/app.ts";
 import { DirectoryObject } from "./directory/directory.ts";
 import type { ScheduleStore } from "./directory/schedules.ts";
 import type { Env } from "./env.ts";
-import { fireSchedule } from "./schedules/fire.ts";
+import { fireSchedule } from "./schedules.ts";
 
 export { Ledger } from "./ledger/ledger.ts";
 export { Conversation } from "./objects/conversation.ts";

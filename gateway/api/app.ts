@@ -2,25 +2,21 @@ import type { OpenAPIHono } from "@hono/zod-openapi";
 import { SallyportError } from "#protocol/errors.ts";
 import { VERSION } from "#protocol/version.ts";
 import { currentDeployment } from "../directory/deployment.ts";
-import { scheduleRoutes } from "./schedules.ts";
 import { a2aRoutes } from "./a2a/routes.ts";
-import { approvalRoutes } from "./approvals.ts";
 import { authenticate } from "./auth.ts";
 import { bodyBytesFor, limitBody } from "./body-limits.ts";
 import { channelRoutes } from "./channels.ts";
 import { configRoutes } from "./config.ts";
 import { consoleRoutes } from "./console/routes.ts";
-import { deliveryRoutes } from "./deliveries.ts";
 import { diagnosticRoutes } from "./diagnostics.ts";
 import { errorResponse } from "./errors.ts";
 import { fileRoutes } from "./files.ts";
+import { hookRoutes } from "./hooks/routes.ts";
 import { identityRoutes } from "./identities.ts";
 import { ledgerRoutes } from "./ledger.ts";
-import { hookRoutes } from "./hooks/routes.ts";
 import { metricRoutes } from "./metrics.ts";
 import { openAiRefusal } from "./openai/errors.ts";
 import { openAiRoutes } from "./openai/routes.ts";
-import { receiptRoutes } from "./receipts.ts";
 import { remoteAgentRoutes } from "./remote-agents.ts";
 import { router, type App, type RequestContext } from "./router.ts";
 import { runnerAttemptRoutes } from "./runner-attempt.ts";
@@ -28,15 +24,13 @@ import { runnerDelegationRoutes } from "./runner-delegations.ts";
 import { runnerLinkRoutes } from "./runner-link.ts";
 import { runnerRoutes } from "./runners.ts";
 import { runRoutes } from "./runs.ts";
+import { scheduleRoutes } from "./schedules.ts";
 import { tokenRoutes } from "./tokens.ts";
 import { webhookRoutes } from "./webhooks.ts";
 
 const ROUTES: OpenAPIHono<App>[] = [
   runRoutes,
-  approvalRoutes,
-  receiptRoutes,
   fileRoutes,
-  deliveryRoutes,
   runnerRoutes,
   configRoutes,
   tokenRoutes,

@@ -1,11 +1,11 @@
 import type { MiddlewareHandler } from "hono";
 import { SallyportError } from "#protocol/errors.ts";
+import { requireOperator, type Caller } from "#protocol/policy/caller.ts";
 import { currentDeployment } from "../directory/deployment.ts";
 import type { Bearer, People } from "../directory/people.ts";
-import { isAudited } from "../ledger/entries.ts";
-import { audit } from "./audit.ts";
+import { auditEntry, isAudited } from "../ledger/entries.ts";
+import { ledgerOf } from "../ledger/stub.ts";
 import { signedInWith } from "./console/sign-ins.ts";
-import { requireOperator } from "#protocol/policy/caller.ts";
 import type { App, RequestContext } from "./router.ts";
 
 export function bearerToken(c: RequestContext): string {
@@ -56,3 +56,7 @@ export const operatorOnly: MiddlewareHandler<App> = async (c, next) => {
   requireOperator(c.var.caller);
   await next();
 };
+
+export function audit(c: RequestContext, who: Caller, action: string, detail: string): Promise<void> {
+  return ledgerOf(c.env).take([auditEntry({ identity: who.id, action, detail }, Date.now())]);
+}

@@ -3,7 +3,7 @@ import { createRoute, z } from "@hono/zod-openapi";
 import { channelSetupRequestSchema, channelSetupSchema, type ChannelSetup } from "#protocol/channels.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { PlatformError } from "../channels/http.ts";
-import type { Platform } from "../channels/platform.ts";
+import type { Platform } from "../channels/channel.ts";
 import { createChannel } from "../channels/registry.ts";
 import { secretsOf } from "../env.ts";
 import { operatorOnly } from "./auth.ts";

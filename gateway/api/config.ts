@@ -5,8 +5,7 @@ import { configHistorySchema, storedConfigSchema } from "#protocol/directory.ts"
 import { SallyportError } from "#protocol/errors.ts";
 import { refreshDeployment } from "../directory/deployment.ts";
 import { directoryOf } from "../directory/stub.ts";
-import { audit } from "./audit.ts";
-import { operatorOnly } from "./auth.ts";
+import { audit, operatorOnly } from "./auth.ts";
 import { json, jsonBody, refusals, router } from "./router.ts";
 
 export const configRoutes = router();

@@ -11,8 +11,7 @@ import {
 import { callerOf } from "#protocol/policy/caller.ts";
 import { refreshDeployment } from "../directory/deployment.ts";
 import { directoryOf } from "../directory/stub.ts";
-import { audit } from "./audit.ts";
-import { operatorOnly } from "./auth.ts";
+import { audit, operatorOnly } from "./auth.ts";
 import { json, jsonBody, refusals, router } from "./router.ts";
 import { acceptPairing } from "./senders.ts";
 

@@ -2,7 +2,7 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import type { RunnerInfo } from "#protocol/link.ts";
 import { ledgerOf } from "../ledger/stub.ts";
-import type { RunTotals, Totals } from "../ledger/totals.ts";
+import type { RunTotals, Totals } from "../ledger/spend.ts";
 import type { Backlog } from "../pool/queue.ts";
 import { poolOf } from "../pool/stub.ts";
 import { operatorOnly } from "./auth.ts";

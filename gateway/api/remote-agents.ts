@@ -10,13 +10,12 @@ import {
   remoteAgentSchema,
 } from "#protocol/remote-agents.ts";
 import { randomHex } from "../crypto.ts";
-import { probe } from "../diagnostics/agents.ts";
+import { probe } from "../diagnostics.ts";
 import { refreshDeployment } from "../directory/deployment.ts";
 import { directoryOf } from "../directory/stub.ts";
 import { describeByCard } from "../upstreams/a2a/rpc.ts";
 import { connectionTo } from "../upstreams/connection.ts";
-import { audit } from "./audit.ts";
-import { operatorOnly } from "./auth.ts";
+import { audit, operatorOnly } from "./auth.ts";
 import { json, jsonBody, originOf, refusals, router } from "./router.ts";
 
 const CARD_WITHIN_MS = 5000;

@@ -2,8 +2,7 @@ import { createRoute, z } from "@hono/zod-openapi";
 import { SallyportError } from "#protocol/errors.ts";
 import { runnerListSchema, type RunnerInfo } from "#protocol/link.ts";
 import { poolOf } from "../pool/stub.ts";
-import { audit } from "./audit.ts";
-import { operatorOnly } from "./auth.ts";
+import { audit, operatorOnly } from "./auth.ts";
 import { json, refusals, router, type RequestContext } from "./router.ts";
 
 export function poolNames(c: RequestContext): string[] {

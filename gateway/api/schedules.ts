@@ -6,8 +6,8 @@ import { runSchema } from "#protocol/run.ts";
 import { scheduleListSchema, type ScheduleInfo } from "#protocol/schedule.ts";
 import type { ScheduleState } from "../directory/schedules.ts";
 import { directoryOf } from "../directory/stub.ts";
-import { lastRun, startScheduledRun } from "../schedules/fire.ts";
-import { audit } from "./audit.ts";
+import { lastRun, startScheduledRun } from "../schedules.ts";
+import { audit } from "./auth.ts";
 import { entranceOf, json, refusals, router, type RequestContext } from "./router.ts";
 import { shownRun } from "./runs.ts";
 

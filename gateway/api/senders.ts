@@ -11,7 +11,7 @@ import { log } from "../log.ts";
 import type { ChatDestination } from "../model/destination.ts";
 import { conversationOf } from "../objects/stub.ts";
 import { duration } from "../time.ts";
-import { audit } from "./audit.ts";
+import { audit } from "./auth.ts";
 import { originOf, type RequestContext } from "./router.ts";
 
 /** Where characters are lost, a digest keeps two senders from getting one name. */

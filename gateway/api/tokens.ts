@@ -11,8 +11,7 @@ import { isCalled } from "#protocol/policy/routing.ts";
 import { randomHex, sha256Hex } from "../crypto.ts";
 import { refreshDeployment } from "../directory/deployment.ts";
 import { directoryOf } from "../directory/stub.ts";
-import { audit } from "./audit.ts";
-import { operatorOnly } from "./auth.ts";
+import { audit, operatorOnly } from "./auth.ts";
 import { json, jsonBody, refusals, router, type RequestContext } from "./router.ts";
 
 function agentId(c: RequestContext, name: string): string {

@@ -1,4 +1,5 @@
 /** What a chat platform must provide. It knows no agent and stores nothing: the inbox and outbox do that. */
+import type { ChannelSetup } from "#protocol/channels.ts";
 import type { WorkspaceRequest } from "#protocol/run.ts";
 import type { Secrets } from "../env.ts";
 import type { ChatAddress } from "../model/destination.ts";
@@ -87,4 +88,12 @@ export interface Channel<Part = unknown> {
 
   /** A harmless call that shows whether the platform answers and takes our credentials. */
   check(): Promise<{ ok: boolean; detail: string }>;
+}
+
+export type Steps = Pick<ChannelSetup, "done" | "todo" | "file">;
+
+/** A channel that can also set itself up. */
+export interface Platform<Part = unknown> extends Channel<Part> {
+  /** Points the platform at `webhookUrl` where its API allows, and says what is left. Safe to repeat. */
+  setup(webhookUrl: string): Promise<Steps>;
 }

@@ -1,5 +1,5 @@
 import type { ChannelConfig } from "#protocol/config/channels.ts";
-import type { Secrets } from "./channel.ts";
+import type { Platform, Secrets } from "./channel.ts";
 import { discordChannel } from "./discord/index.ts";
 import { githubChannel } from "./github/index.ts";
 import { matrixChannel } from "./matrix/index.ts";
@@ -8,7 +8,6 @@ import { slackChannel } from "./slack/index.ts";
 import { telegramChannel } from "./telegram/index.ts";
 import { twilioChannel } from "./twilio/index.ts";
 import { whatsappChannel } from "./whatsapp/index.ts";
-import type { Platform } from "./platform.ts";
 
 /** A channel may keep plain data between requests, such as its bot's name, but never a promise or a stream. */
 export function createChannel(config: ChannelConfig, secrets: Secrets): Platform {

@@ -5,10 +5,9 @@ import type { Channel } from "../channels/channel.ts";
 import { createChannel } from "../channels/registry.ts";
 import { secretsOf, type Env } from "../env.ts";
 import { Signer } from "../signer.ts";
-import type { DeploymentKeys } from "./keys.ts";
 import { People } from "./people.ts";
 import { withRemoteAgents, type StoredRemoteAgent } from "./remote-agents.ts";
-import { CACHE_MS, type Snapshot } from "./snapshot.ts";
+import { CACHE_MS, type DeploymentKeys, type Snapshot } from "./snapshot.ts";
 import { directoryOf } from "./stub.ts";
 
 export interface Deployment {

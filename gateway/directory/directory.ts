@@ -28,7 +28,6 @@ import {
   removeIdentity,
   setDisabled,
 } from "./identities.ts";
-import { deploymentKeys } from "./keys.ts";
 import {
   livePairings,
   openPairing,
@@ -49,7 +48,7 @@ import {
 } from "./remote-agents.ts";
 import { adoptSchedules, allSchedules, noteRun, type ScheduleState, type ScheduleStore } from "./schedules.ts";
 import { DIRECTORY_MIGRATIONS } from "./schema.ts";
-import { CACHE_MS, type Snapshot } from "./snapshot.ts";
+import { CACHE_MS, deploymentKeys, type Snapshot } from "./snapshot.ts";
 import { allTokens, deleteToken, storeToken, type StoredToken } from "./tokens.ts";
 
 type EffectKind = "expire_token" | "expel_runners" | "fire_schedule";

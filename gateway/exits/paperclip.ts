@@ -1,6 +1,5 @@
 /** Writes a finished run back to the Paperclip issue that asked for it: a comment, the cost, and the issue's status. */
-import { linkTo } from "../artifacts/links.ts";
-import { replyWithFiles } from "../artifacts/markdown.ts";
+import { linkTo, replyWithFiles } from "../artifacts/links.ts";
 import type { Sender } from "../conversation/outbox/deliver.ts";
 import type { OutboxMessage } from "../conversation/outbox/queue.ts";
 import { findRun, textOf } from "../conversation/runs/store.ts";

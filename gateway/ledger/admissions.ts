@@ -3,8 +3,7 @@ import { SallyportError } from "#protocol/errors.ts";
 import type { Database } from "../durable/database.ts";
 import type { Allowance, Headroom } from "../model/budget.ts";
 import { DAY_MS, MINUTE_MS } from "../time.ts";
-import { recordAudit } from "./audit.ts";
-import { auditEntry } from "./entries.ts";
+import { auditEntry, recordAudit } from "./entries.ts";
 import { dayOf } from "./spend.ts";
 
 /** An admission counts as a run for this long, or until its run is heard of. */

@@ -4,6 +4,7 @@ import type { FailedDelivery } from "#protocol/delivery.ts";
 import type { SallyportError } from "#protocol/errors.ts";
 import type { AuditRecord } from "#protocol/ledger.ts";
 import { randomHex } from "../crypto.ts";
+import type { Database } from "../durable/database.ts";
 import type { RunView } from "../model/run.ts";
 import { clip } from "../text.ts";
 import { DAY_MS } from "../time.ts";
@@ -56,4 +57,29 @@ export function auditEntry(record: Omit<AuditRecord, "at">, now: number): AuditE
 /** Refusals by policy are recorded. Mere mistakes are not. */
 export function isAudited(refusal: SallyportError): boolean {
   return refusal.status === 403 || refusal.status === 429;
+}
+
+/** Refusals cost their caller nothing, so they are capped apart and cannot push out anything else. */
+const KEPT_REFUSALS = 50_000;
+
+/** Gives false if a record with this id is there already. */
+export function recordAudit(db: Database, { id, record, forgetAt }: AuditEntry): boolean {
+  const refusal = record.action.startsWith("refused.")
+    ? (db.first<{ last: number | null }>("SELECT max(refusal) AS last FROM audit WHERE refusal IS NOT NULL")?.last ??
+        0) + 1
+    : null;
+  if (refusal) db.run("DELETE FROM audit WHERE refusal <= ?", refusal - KEPT_REFUSALS);
+  const query = "INSERT OR IGNORE INTO audit VALUES (?, ?, ?, ?, ?) RETURNING id";
+  return db.first(query, id, `${record.at}_${id}`, refusal, forgetAt, JSON.stringify(record)) !== undefined;
+}
+
+export function indexDelivery(db: Database, { id, delivery, forgetAt }: DeliveryEntry): void {
+  if (!delivery) return db.run("DELETE FROM deliveries WHERE id = ?", id);
+  db.run(
+    "INSERT OR REPLACE INTO deliveries VALUES (?, ?, ?, ?)",
+    id,
+    `${delivery.at}_${id}`,
+    forgetAt,
+    JSON.stringify(delivery),
+  );
 }

@@ -3,21 +3,18 @@ import type { ApprovalList } from "#protocol/approval.ts";
 import type { FailedDelivery } from "#protocol/delivery.ts";
 import type { AuditRecord, SpendRow } from "#protocol/ledger.ts";
 import type { Caller } from "#protocol/policy/caller.ts";
-import { sweepFiles } from "../artifacts/sweep.ts";
+import { sweepFiles } from "../artifacts/keys.ts";
 import { settle, type Settled } from "../durable/rpc.ts";
 import { Store } from "../durable/store.ts";
 import type { Env } from "../env.ts";
 import type { Headroom } from "../model/budget.ts";
 import type { RunView } from "../model/run.ts";
 import { countRun, countUpload, headroomUnder, type Admission } from "./admissions.ts";
-import { recordAudit } from "./audit.ts";
-import { indexDelivery } from "./deliveries.ts";
-import type { LedgerEntry } from "./entries.ts";
+import { indexDelivery, recordAudit, type LedgerEntry } from "./entries.ts";
 import { pageOf, type Page, type PageRequest } from "./page.ts";
 import { indexRun, listApprovals, listRuns, type RunQuery } from "./runs.ts";
 import { LEDGER_MIGRATIONS } from "./schema.ts";
-import { listSpend } from "./spend.ts";
-import { readTotals, type Totals } from "./totals.ts";
+import { listSpend, readTotals, type Totals } from "./spend.ts";
 
 const EXPIRING_TABLES = ["runs", "deliveries", "audit", "totals", "uploads"];
 

@@ -8,8 +8,7 @@ import type { RunView } from "../model/run.ts";
 import { trackAdmission } from "./admissions.ts";
 import type { RunEntry } from "./entries.ts";
 import { pageOf, type Page, type PageRequest } from "./page.ts";
-import { addSpend } from "./spend.ts";
-import { addToTotals } from "./totals.ts";
+import { addSpend, addToTotals } from "./spend.ts";
 
 const MAX_WAITING_RUNS = 200;
 

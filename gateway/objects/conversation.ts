@@ -25,9 +25,8 @@ import {
   type Readable,
   type StartedJob,
 } from "../conversation/runs/attempts.ts";
-import { follow, type Listener } from "../conversation/runs/followers.ts";
 import { findRun, noSuchRun, ownRun, textOf } from "../conversation/runs/store.ts";
-import { receiptOf, viewOf } from "../conversation/runs/view.ts";
+import { follow, receiptOf, viewOf, type Listener } from "../conversation/runs/view.ts";
 import { CONVERSATION_MIGRATIONS, type ConversationStore } from "../conversation/schema.ts";
 import { currentDeployment } from "../directory/deployment.ts";
 import { settle, type Settled } from "../durable/rpc.ts";

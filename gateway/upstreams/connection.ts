@@ -2,11 +2,12 @@
 import { isOnLoopback } from "#protocol/config/endpoints.ts";
 import type { HttpAgent } from "#protocol/config/http-agent.ts";
 import { messageOf, SallyportError } from "#protocol/errors.ts";
-import { urlBelow } from "#protocol/relay.ts";
+import { urlBelow, type RelayRequest } from "#protocol/relay.ts";
+import { sha256Hex } from "../crypto.ts";
 import { currentDeployment, refreshDeployment, type Deployment } from "../directory/deployment.ts";
+import { conversationKeyIn } from "../durable/rpc.ts";
 import { secretsOf, type Env } from "../env.ts";
-import { relayFromWorker, type Relay } from "./relay.ts";
-import type { Connection } from "./upstream.ts";
+import type { Connection, UpstreamRequest } from "./upstream.ts";
 
 /** The key of a registered agent is in the directory, of which this isolate's copy may be older than the run. */
 async function keyOf(env: Env, name: string): Promise<string> {
@@ -76,5 +77,26 @@ export function connectionTo(
         "Set `endpoint` to the final URL.",
       );
     },
+  };
+}
+
+/** Has a runner make the call. */
+export type Relay = (request: RelayRequest, body: UpstreamRequest["body"], signal: AbortSignal) => Promise<Response>;
+
+export const RELAY_ORDER_HEADER = "x-relay-order";
+
+export interface RelayOrder {
+  pool: string;
+  conversation: string;
+  request: RelayRequest;
+}
+
+/** A runner can dial back only to an object, so a Worker borrows a conversation, one for each agent, that stores nothing. */
+function relayFromWorker(env: Env, pool: string): Relay {
+  return async (request, body, signal) => {
+    const conversation = conversationKeyIn(await sha256Hex(`relay ${request.agent}`));
+    const headers = { [RELAY_ORDER_HEADER]: JSON.stringify({ pool, conversation, request } satisfies RelayOrder) };
+    const init = { method: "POST", headers, body, signal, redirect: "manual" };
+    return env.CONVERSATION.getByName(conversation).fetch("https://conversation/", init);
   };
 }

@@ -25,10 +25,10 @@ const LAYERS: Record<string, readonly (readonly string[])[]> = {
   gateway: [
     ["worker.ts"],
     ["api"],
-    ["schedules"],
+    ["schedules.ts"],
     ["submit.ts"],
     ["objects"],
-    ["executors", "exits", "diagnostics"],
+    ["executors", "exits", "diagnostics.ts"],
     ["conversation", "upstreams"],
     ["admission"],
     ["directory"],

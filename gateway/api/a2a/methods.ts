@@ -1,18 +1,29 @@
 /** The methods of A2A 0.3, A2A 1.0 and CoWork. A method's name, or else its params, tell which is spoken. */
 import { z } from "zod";
 import type { GatewayAgent } from "#protocol/config/agent.ts";
-import { replyWithFiles } from "../../artifacts/markdown.ts";
+import { hasEnded } from "#protocol/run.ts";
+import { replyWithFiles } from "../../artifacts/links.ts";
 import type { ApiRun } from "../../model/run.ts";
 import { submitRun } from "../../submit.ts";
-import { waitForEnd } from "../following.ts";
-import { keptOpen } from "../kept-open.ts";
+import { followRun, waitForEnd } from "../following.ts";
+import { EVENT_STREAM_HEADERS, keptOpen } from "../kept-open.ts";
+import { LiveReply } from "../live-reply.ts";
 import { entranceOf, type RequestContext } from "../router.ts";
 import { shownRun } from "../runs.ts";
-import { flatTask, taskOf, V03, V1, type Dialect } from "./dialects.ts";
-import { sendSchema } from "./message.ts";
+import {
+  fileArtifacts,
+  flatTask,
+  idsOf,
+  replyArtifact,
+  statusOf,
+  taskOf,
+  V03,
+  V1,
+  type Dialect,
+  type EventName,
+} from "./dialects.ts";
 import { failure, paramsOf, RpcError, success, type Call } from "./rpc.ts";
-import { streamTask } from "./stream.ts";
-import { cancelTask, findTask, startTask } from "./tasks.ts";
+import { cancelTask, findTask, sendSchema, startTask } from "./tasks.ts";
 
 export const JSON_HEADERS = { "content-type": "application/json" };
 
@@ -98,4 +109,49 @@ export async function perform(c: RequestContext, agent: GatewayAgent, call: Call
   if (!method || !dialect) throw notOffered(call.method);
   const result = await method(c, agent, call, dialect);
   return result instanceof Response ? result : c.body(success(call.id, result), 200, JSON_HEADERS);
+}
+
+type Send = (name: EventName, body: object, final?: boolean) => Promise<void>;
+
+/** The task, its progress and reply as they come, its files, and its last status. */
+async function sendEvents(
+  c: RequestContext,
+  agent: GatewayAgent,
+  dialect: Dialect,
+  task: ApiRun,
+  send: Send,
+): Promise<void> {
+  const ids = idsOf(task);
+  const working: ApiRun = { ...task, status: "running" };
+  const live = new LiveReply(agent, c.var.deployment.config.limits);
+  let append = false;
+  const sendReply = async (text: string, lastChunk: boolean): Promise<void> => {
+    await send("artifactUpdate", { ...ids, artifact: replyArtifact(dialect, text), append, lastChunk });
+    append = true;
+  };
+  await send("task", taskOf(dialect, task));
+  if (hasEnded(task.status)) return send("statusUpdate", { ...ids, status: statusOf(dialect, task) }, true);
+
+  const view = await followRun(c, task.id, 0, async (events) => {
+    if (events[0]?.seq === 1) await send("statusUpdate", { ...ids, status: statusOf(dialect, working) }, false);
+    for (const { kind, text } of events.flatMap((event) => live.take(event) ?? [])) {
+      if (kind === "reply") await sendReply(text, false);
+      else await send("statusUpdate", { ...ids, status: statusOf(dialect, working, text) }, false);
+    }
+  });
+  const run = await shownRun(c, view);
+  if (run.text) await sendReply(live.rest(run.text), true);
+  for (const artifact of fileArtifacts(dialect, run))
+    await send("artifactUpdate", { ...ids, artifact, lastChunk: true });
+  await send("statusUpdate", { ...ids, status: statusOf(dialect, run) }, true);
+}
+
+/** A task outlives its stream: the client may subscribe again. */
+function streamTask(c: RequestContext, agent: GatewayAgent, dialect: Dialect, call: Call, task: ApiRun): Response {
+  return keptOpen(c, EVENT_STREAM_HEADERS, { filler: ": keep-alive\n\n" }, async (write) => {
+    const send: Send = (name, body, final) => write(`data: ${success(call.id, dialect.event(name, body, final))}\n\n`);
+    await sendEvents(c, agent, dialect, task, send).catch((error: unknown) =>
+      write(`data: ${failure(call.id, error, c)}\n\n`),
+    );
+  });
 }

@@ -1,8 +1,8 @@
 /** Each agent is an A2A server at `/a2a/{agent}`, for those who may use it. */
 import type { GatewayAgent } from "#protocol/config/agent.ts";
 import { allowedAgent, routeFor } from "#protocol/policy/routing.ts";
+import { VERSION } from "#protocol/version.ts";
 import { originOf, router, type RequestContext } from "../router.ts";
-import { cardOf } from "./card.ts";
 import { JSON_HEADERS, perform } from "./methods.ts";
 import { callSchema, failure, RpcError, type Call } from "./rpc.ts";
 
@@ -45,3 +45,37 @@ a2aRoutes.on("POST", ["/a2a/:agent", "/a2a/:agent/"], async (c) => {
     return c.body(failure(call?.id ?? null, error, c), 200, JSON_HEADERS);
   }
 });
+
+/** The versions spell security differently, so each gets a card of its own. Both name both interfaces. */
+function cardOf(agent: GatewayAgent, url: string, isV1: boolean): object {
+  const description = agent.description ?? `The agent ${agent.id}, through Sallyport`;
+  const shared = {
+    name: agent.id,
+    description,
+    version: VERSION,
+    supportedInterfaces: ["1.0", "0.3"].map((protocolVersion) => ({
+      url,
+      protocolBinding: "JSONRPC",
+      protocolVersion,
+    })),
+    capabilities: { streaming: true, pushNotifications: false },
+    defaultInputModes: ["text/plain", "application/json", "*/*"],
+    defaultOutputModes: ["text/plain", "*/*"],
+    skills: [{ id: agent.id, name: agent.id, description, tags: agent.capabilities }],
+  };
+  if (isV1) {
+    return {
+      ...shared,
+      securitySchemes: { token: { httpAuthSecurityScheme: { scheme: "bearer" } } },
+      securityRequirements: [{ schemes: { token: { list: [] } } }],
+    };
+  }
+  return {
+    ...shared,
+    url,
+    protocolVersion: "0.3.0",
+    preferredTransport: "JSONRPC",
+    securitySchemes: { token: { type: "http", scheme: "bearer" } },
+    security: [{ token: [] }],
+  };
+}

@@ -4,12 +4,10 @@ import { SallyportError } from "#protocol/errors.ts";
 import { randomHex, sha256Hex } from "../../crypto.ts";
 import { directoryOf } from "../../directory/stub.ts";
 import { MINUTE_MS } from "../../time.ts";
-import { audit } from "../audit.ts";
-import { bearerToken } from "../auth.ts";
+import { audit, bearerToken } from "../auth.ts";
 import { limitBody } from "../body-limits.ts";
 import { json, jsonBody, refusals, router, type RequestContext } from "../router.ts";
 import { pageRoutes } from "./page.ts";
-import { rerunRoutes } from "./rerun.ts";
 import { endSignIn, startSignIn } from "./sign-ins.ts";
 
 const LINK_MS = 10 * MINUTE_MS;
@@ -29,7 +27,6 @@ async function tokenHashFor(c: RequestContext, request: SignInRequest): Promise<
 export const consoleRoutes = router();
 
 consoleRoutes.route("/", pageRoutes);
-consoleRoutes.route("/", rerunRoutes);
 
 consoleRoutes.openapi(
   createRoute({

@@ -1,17 +1,50 @@
 /** `POST /hooks/{name}`: verify, filter, store the run, and only then acknowledge. */
 import type { Hook } from "#protocol/config/hooks.ts";
 import { SallyportError } from "#protocol/errors.ts";
-import { bodyText } from "../../channels/webhook.ts";
+import { verifyHub } from "../../channels/signatures.ts";
+import { bodyText, sameSecret } from "../../channels/webhook.ts";
 import { sha256Hex } from "../../crypto.ts";
 import { requireConfig } from "../../directory/deployment.ts";
 import { secretsOf } from "../../env.ts";
+import { standardWebhook } from "../../standard-webhook.ts";
 import { submitRun, type Entrance } from "../../submit.ts";
 import { clip } from "../../text.ts";
 import { DAY_MS } from "../../time.ts";
 import { entranceOf, type RequestContext } from "../router.ts";
 import { answerWake } from "./paperclip.ts";
 import { fill, jsonTextOf, parsePayload, passes, valuesAt } from "./payload.ts";
-import { schemeOf } from "./verify.ts";
+
+/** A way to check who sent a webhook, from its raw bytes. An unset secret matches nothing. */
+interface Scheme {
+  verify(headers: Headers, body: Uint8Array, secret: string): Promise<boolean> | boolean;
+  /** The header that stays the same when the sender tries again. Without one, the body tells a repeat. */
+  idHeader?: string;
+}
+
+const SCHEMES: Record<NonNullable<Hook["signature"]>, Scheme> = {
+  standard: {
+    idHeader: "webhook-id",
+    verify(headers, body, secret) {
+      try {
+        standardWebhook(secret).verify(body, Object.fromEntries(headers), { jsonParse: false });
+        return true;
+      } catch {
+        return false;
+      }
+    },
+  },
+  // GitHub signs the body alone, so whoever has seen a request could send it again under any delivery id.
+  github: { verify: verifyHub },
+  bearer: {
+    idHeader: "idempotency-key",
+    verify: (headers, _body, secret) =>
+      sameSecret(/^Bearer +(\S+)$/i.exec(headers.get("authorization") ?? "")?.[1], secret),
+  },
+};
+
+function schemeOf({ signature, paperclip }: Hook): Scheme {
+  return SCHEMES[signature ?? (paperclip ? "bearer" : "standard")];
+}
 
 const MAX_SESSION_CHARS = 256;
 /** A signature that covers no time never goes stale, so its body is remembered for longer than its secret will last. */

@@ -3,7 +3,7 @@ import type { GatewayAgent } from "#protocol/config/agent.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { allowedAgent, routeFor } from "#protocol/policy/routing.ts";
 import type { RunRequest, Usage } from "#protocol/run.ts";
-import { replyWithFiles } from "../../artifacts/markdown.ts";
+import { replyWithFiles } from "../../artifacts/links.ts";
 import { randomHex } from "../../crypto.ts";
 import { requireConfig } from "../../directory/deployment.ts";
 import type { ApiRun } from "../../model/run.ts";
@@ -14,6 +14,7 @@ import { followRun, waitForEnd } from "../following.ts";
 import { LiveReply, type Piece } from "../live-reply.ts";
 import { entranceOf, type RequestContext } from "../router.ts";
 import { shownRun } from "../runs.ts";
+import { invalid } from "./errors.ts";
 import { openingOf, type Prompt } from "./prompt.ts";
 
 export interface Finished {
@@ -118,4 +119,28 @@ export async function startAnswer(
       if (entrance.idempotencyKey === undefined) await conversationOf(c.env, id).cancel(c.var.caller, id);
     },
   };
+}
+
+const MAX_SESSION_CHARS = 256;
+
+/** Ours, then those of OpenClaw as a client and as a server, and of Hermes. The first that is present counts. */
+const SESSION_HEADERS = [
+  "x-session-id",
+  "session_id",
+  "session-id",
+  "x-session-affinity",
+  "x-openclaw-session-key",
+  "x-hermes-session-id",
+];
+
+/** Open WebUI sends this unasked, so it must not cost an agent with no memory its history. */
+const CHAT_HEADER = "x-openwebui-chat-id";
+
+export function sessionOf(c: RequestContext, agent: GatewayAgent): string | undefined {
+  const headers = agent.capabilities.includes("sessions") ? [...SESSION_HEADERS, CHAT_HEADER] : SESSION_HEADERS;
+  const header = headers.find((name) => c.req.header(name));
+  const session = header && c.req.header(header);
+  if (session && session.length > MAX_SESSION_CHARS)
+    throw invalid(`${header} is over ${MAX_SESSION_CHARS} characters.`);
+  return session;
 }

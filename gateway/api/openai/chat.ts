@@ -2,13 +2,12 @@
 import { z } from "zod";
 import type { Usage } from "#protocol/run.ts";
 import { readJson, type RequestContext } from "../router.ts";
-import { readyAnswer, startAnswer, targetOf, type Answer } from "./answer.ts";
+import { readyAnswer, sessionOf, startAnswer, targetOf, type Answer } from "./answer.ts";
 import { choreAnswer } from "./chores.ts";
 import { messageSchema, readMessage } from "./messages.ts";
 import { anyChatSchema, keptFieldsOf, modelAgentOf, passesThrough, passThrough } from "./pass-through.ts";
 import { promptOf } from "./prompt.ts";
 import { failureOf, respondPlain, respondStreamed } from "./respond.ts";
-import { sessionOf } from "./session.ts";
 
 /** Other fields reach only a plain model: an agent has its own tools and sampling. */
 const requestSchema = z.object({

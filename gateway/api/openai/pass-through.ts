@@ -18,11 +18,10 @@ import { connectionTo } from "../../upstreams/connection.ts";
 import { isStream, readCompletion, type Piece } from "../../upstreams/openai-compat/completion.ts";
 import { expectOk, upstreamError } from "../../upstreams/responses.ts";
 import { entranceOf, type RequestContext } from "../router.ts";
-import { targetOf, type Answer, type Finished, type Target } from "./answer.ts";
+import { sessionOf, targetOf, type Answer, type Finished, type Target } from "./answer.ts";
 import { invalid } from "./errors.ts";
 import { recordAfterwards } from "./recording.ts";
 import { failureOf, respondPlain, respondStreamed } from "./respond.ts";
-import { sessionOf } from "./session.ts";
 
 export const anyChatSchema = z.looseObject({
   model: z.string().max(512).optional(),

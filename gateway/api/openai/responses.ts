@@ -1,17 +1,16 @@
 /** `POST /v1/responses`. */
 import { z } from "zod";
 import { SallyportError } from "#protocol/errors.ts";
+import { conversationOf } from "../../objects/stub.ts";
 import { byteLength } from "../../text.ts";
 import { invalidRequest, readJson, type RequestContext } from "../router.ts";
-import { readyAnswer, startAnswer, targetOf, type Answer } from "./answer.ts";
+import { readyAnswer, sessionOf, startAnswer, targetOf, type Answer } from "./answer.ts";
 import { choreAnswer } from "./chores.ts";
-import { continuation, referencedMessage } from "./earlier.ts";
 import { invalid } from "./errors.ts";
 import { messageSchema, readMessage, textMessage, type Message } from "./messages.ts";
-import { promptOf } from "./prompt.ts";
+import { promptOf, quoted } from "./prompt.ts";
 import { respondPlain } from "./respond.ts";
 import { completedResponse, streamResponse } from "./response-events.ts";
-import { sessionOf } from "./session.ts";
 
 /** Each is a call to a Durable Object. */
 const MAX_REFERENCES = 500;
@@ -90,4 +89,29 @@ export async function createResponse(c: RequestContext): Promise<Response> {
   const answer = await begin(c, request);
   if (request.stream) return streamResponse(c, answer);
   return respondPlain(c, answer, (finished) => completedResponse(answer, finished));
+}
+
+const spanSchema = z.tuple([z.int(), z.int()]).catch([0, 0]);
+
+/** A response's id holds its run's, so nothing else is stored for it. */
+function runIdOf(id: string): string {
+  return id.replace(/^(?:resp|msg)_/, "");
+}
+
+async function referencedMessage(c: RequestContext, itemId: string): Promise<Message> {
+  const { text } = await conversationOf(c.env, itemId).read(c.var.caller, runIdOf(itemId));
+  return textMessage("assistant", text);
+}
+
+interface Continuation {
+  session: string | undefined;
+  /** All that was said up to the end of that response, quoted. Instructions are not carried over. */
+  history: string;
+}
+
+async function continuation(c: RequestContext, responseId: string): Promise<Continuation> {
+  const { run, message } = await conversationOf(c.env, responseId).exchange(c.var.caller, runIdOf(responseId));
+  const [start, end] = spanSchema.parse(run.metadata?.history_span);
+  const history = message.slice(start, end) + quoted("user", message.slice(end)) + quoted("assistant", run.text);
+  return { session: run.session, history };
 }

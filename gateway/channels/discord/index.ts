@@ -1,8 +1,7 @@
 import type { ChannelConfigOf } from "#protocol/config/channels.ts";
-import type { Secrets } from "../channel.ts";
+import type { Platform, Secrets } from "../channel.ts";
 import { checked, download, failure, outcomeOf, requireSecret } from "../http.ts";
 import type { Part } from "../parts.ts";
-import type { Platform } from "../platform.ts";
 import { verifyDiscord } from "../signatures.ts";
 import { bodyText, refused } from "../webhook.ts";
 import { discordApi, PLATFORM } from "./api.ts";

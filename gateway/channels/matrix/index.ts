@@ -1,12 +1,11 @@
 import { z } from "zod";
 import type { ChannelConfigOf } from "#protocol/config/channels.ts";
-import type { Received, Secrets, Webhook } from "../channel.ts";
+import type { Platform, Received, Secrets, Webhook } from "../channel.ts";
 import { bestEffort, checked, failure, outcomeOf } from "../http.ts";
-import type { Platform } from "../platform.ts";
 import { accepted, bodyText, parseJson, sameSecret } from "../webhook.ts";
 import { Homeserver } from "./api.ts";
 import { fromEvent } from "./inbound.ts";
-import { type MatrixPart, render, send } from "./send.ts";
+import { render, send, type MatrixPart } from "./send.ts";
 
 const transactionSchema = z.object({ events: z.array(z.unknown()) });
 

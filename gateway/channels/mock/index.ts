@@ -1,10 +1,9 @@
 /** A chat platform of plain JSON, with which people try their own recipes and routing. */
 import { z } from "zod";
-import { type MockReply, mockMessageSchema } from "#protocol/channels.ts";
+import { mockMessageSchema, type MockReply } from "#protocol/channels.ts";
 import type { ChannelConfigOf } from "#protocol/config/channels.ts";
-import type { Received, Secrets } from "../channel.ts";
+import type { Platform, Received, Secrets } from "../channel.ts";
 import { checked, outcomeOf, request, requireSecret, statusError } from "../http.ts";
-import type { Platform } from "../platform.ts";
 import { accepted, bodyText, malformed, parseJson, refused, sameSecret } from "../webhook.ts";
 
 const PLATFORM = "The mock channel's listener";

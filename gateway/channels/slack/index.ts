@@ -1,9 +1,8 @@
 import type { ChannelConfigOf } from "#protocol/config/channels.ts";
 import { HOUR_MS } from "../../time.ts";
-import type { Secrets } from "../channel.ts";
+import type { Platform, Secrets } from "../channel.ts";
 import { bestEffort, checked, outcomeOf } from "../http.ts";
 import type { Part } from "../parts.ts";
-import type { Platform } from "../platform.ts";
 import { verifySlack } from "../signatures.ts";
 import { bodyText, refused } from "../webhook.ts";
 import { SlackApi } from "./api.ts";

@@ -1,4 +1,4 @@
-import type { Steps } from "../platform.ts";
+import type { Steps } from "../channel.ts";
 
 const SCOPES =
   "app_mentions:read channels:history chat:write commands files:read files:write groups:history im:history mpim:history reactions:write users:read";

@@ -1,6 +1,5 @@
 import type { ChannelConfigOf } from "#protocol/config/channels.ts";
-import type { Secrets } from "../channel.ts";
-import type { Platform } from "../platform.ts";
+import type { Platform, Secrets } from "../channel.ts";
 import { bestEffort, checked, outcomeOf, requireSecret } from "../http.ts";
 import { accepted, bodyText, malformed, parseJson, refused, sameSecret } from "../webhook.ts";
 import { BotApi } from "./api.ts";

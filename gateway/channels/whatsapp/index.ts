@@ -1,8 +1,7 @@
 import type { ChannelConfigOf } from "#protocol/config/channels.ts";
-import type { Secrets } from "../channel.ts";
+import type { Platform, Secrets } from "../channel.ts";
 import { bestEffort, checked, outcomeOf } from "../http.ts";
 import type { Part } from "../parts.ts";
-import type { Platform } from "../platform.ts";
 import { verifyHub } from "../signatures.ts";
 import { accepted, bodyText, refused, sameSecret } from "../webhook.ts";
 import { GraphApi } from "./api.ts";

@@ -1,4 +1,5 @@
-/** A run as it is shown outside its conversation. */
+/** A run as it is shown outside its conversation, and following it as it goes. */
+import type { NumberedEvent } from "#protocol/events.ts";
 import type { Receipt } from "#protocol/receipt.ts";
 import { infoOf } from "../../artifacts/keys.ts";
 import { API_LINK_MS, linkTo } from "../../artifacts/links.ts";
@@ -6,7 +7,9 @@ import type { Destination } from "../../model/destination.ts";
 import type { ApiRun, EndedRun, Ending, Run, RunView } from "../../model/run.ts";
 import type { Signer } from "../../signer.ts";
 import { describeDestination } from "../../text.ts";
-import { statusOf } from "./rules.ts";
+import type { ConversationStore } from "../schema.ts";
+import { isOver, statusOf } from "./rules.ts";
+import { eventsAfter, findRun } from "./store.ts";
 
 function times(run: Run): Pick<ApiRun, "created_at" | "started_at" | "ended_at"> {
   const iso = (at: number | undefined): string | undefined => (at === undefined ? at : new Date(at).toISOString());
@@ -78,4 +81,28 @@ export function receiptOf(run: EndedRun, approvals: Receipt["approvals"]): Recei
     })),
     ...times(run),
   };
+}
+
+/** Also how soon a follower notices that its token has been revoked. */
+const KEEP_ALIVE_MS = 5000;
+
+/** Gets each batch of events, or an empty one as a sign of life. It answers whether to go on. */
+export type Listener = (events: NumberedEvent[]) => Promise<boolean>;
+
+/** Returns when the run has ended or the listener has had enough. With `after` at Infinity, no events are read. */
+export async function follow(
+  store: ConversationStore,
+  runId: string,
+  after: number,
+  listener: Listener,
+): Promise<void> {
+  for (let seq = after; ;) {
+    const events = seq === Infinity ? [] : eventsAfter(store.db, runId, seq);
+    if (events.length === 0) {
+      if (isOver(findRun(store.db, runId))) return;
+      if (await store.changes.next(runId, KEEP_ALIVE_MS)) continue;
+    }
+    seq = events.at(-1)?.seq ?? seq;
+    if (!(await listener(events))) return;
+  }
 }

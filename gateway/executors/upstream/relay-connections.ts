@@ -3,7 +3,7 @@ import { RELAY_END, RELAY_FRAME_BYTES, relayResponseSchema, type RelayRequest } 
 import { randomHex } from "../../crypto.ts";
 import type { Env } from "../../env.ts";
 import { poolOf } from "../../pool/stub.ts";
-import { RELAY_ORDER_HEADER, type Relay, type RelayOrder } from "../../upstreams/relay.ts";
+import { RELAY_ORDER_HEADER, type Relay, type RelayOrder } from "../../upstreams/connection.ts";
 
 const DIAL_WITHIN_MS = 15_000;
 const BODILESS_STATUSES = new Set([204, 205, 304]);

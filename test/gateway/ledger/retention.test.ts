@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { migrate } from "#gateway/durable/migrate.ts";
-import { recordAudit } from "#gateway/ledger/audit.ts";
+import { recordAudit } from "#gateway/ledger/entries.ts";
 import { LEDGER_MIGRATIONS } from "#gateway/ledger/schema.ts";
 import { addSpend } from "#gateway/ledger/spend.ts";
 import type { RunView } from "#gateway/model/run.ts";

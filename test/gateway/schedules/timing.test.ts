@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { dueAfter, isDropped } from "#gateway/schedules/timing.ts";
+import { dueAfter, isDropped } from "#gateway/schedules.ts";
 import { nextFiring } from "#protocol/config/schedules.ts";
 
 const at = (time: string) => Date.parse(`2027-01-04T${time}Z`);

@@ -1,21 +1,33 @@
-/** One firing. Its due time is its idempotency key and moves on only afterwards, so a crash neither loses nor doubles it. */
-import type { Schedule } from "#protocol/config/schedules.ts";
+/** Firing a schedule. The due time is the idempotency key and moves on only afterwards, so a crash neither loses nor doubles a run. */
+import { nextFiring, type Schedule } from "#protocol/config/schedules.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { ADMIN } from "#protocol/policy/caller.ts";
 import { findGrant, findRoute } from "#protocol/policy/routing.ts";
 import { hasEnded } from "#protocol/run.ts";
 import type { Firing } from "#protocol/schedule.ts";
-import { chatKey } from "../conversation/ids.ts";
-import { refreshDeployment } from "../directory/deployment.ts";
-import { findSchedule, saveSchedule, type ScheduleState, type ScheduleStore } from "../directory/schedules.ts";
-import type { Env } from "../env.ts";
-import { auditEntry } from "../ledger/entries.ts";
-import { ledgerOf } from "../ledger/stub.ts";
-import type { RunView } from "../model/run.ts";
-import { conversationOf } from "../objects/stub.ts";
-import { submitRun, type Entrance } from "../submit.ts";
-import { inlineCode } from "../text.ts";
-import { dueAfter, isDropped } from "./timing.ts";
+import { chatKey } from "./conversation/ids.ts";
+import { refreshDeployment } from "./directory/deployment.ts";
+import { findSchedule, saveSchedule, type ScheduleState, type ScheduleStore } from "./directory/schedules.ts";
+import type { Env } from "./env.ts";
+import { auditEntry } from "./ledger/entries.ts";
+import { ledgerOf } from "./ledger/stub.ts";
+import type { RunView } from "./model/run.ts";
+import { conversationOf } from "./objects/stub.ts";
+import { submitRun, type Entrance } from "./submit.ts";
+import { inlineCode } from "./text.ts";
+
+const GRACE_MS = 60_000;
+
+type Timing = Pick<Schedule, "cron" | "timezone" | "missed">;
+
+export function isDropped({ missed }: Timing, dueAt: number, now: number): boolean {
+  return missed === "skip" && now - dueAt > GRACE_MS;
+}
+
+/** One firing stands for all that were due by now. A dropped one leaves the next, if that is recent enough. */
+export function dueAfter(timing: Timing, dueAt: number, now: number): number | undefined {
+  return nextFiring(timing, isDropped(timing, dueAt, now) ? now - GRACE_MS : now);
+}
 
 type Result = Omit<Firing, "due_at"> & { runId?: string };
 type ScheduleEntrance = Omit<Entrance, "source"> & { idempotencyKey: string };
