@@ -1,14 +1,18 @@
 /** How A2A 0.3 and 1.0 write the same things. */
+import type { StreamResponse, TaskState } from "@a2a-js/sdk";
 import type { Artifact, RunStatus } from "#protocol/run.ts";
 import type { ApiRun } from "../../model/run.ts";
 
 /** A task's context is a session, under a prefix that keeps it apart from the caller's others. */
 export const SESSION_PREFIX = "a2a:";
 
-export type EventName = "task" | "statusUpdate" | "artifactUpdate";
+export type EventName = Exclude<NonNullable<StreamResponse["payload"]>["$case"], "message">;
+
+/** As 0.3 spells it. */
+type StateName<Name = keyof typeof TaskState> = Name extends `TASK_STATE_${infer State}` ? Lowercase<State> : never;
 
 export interface Dialect {
-  state(name: string): string;
+  state(name: StateName): string;
   text(text: string): object;
   file(file: Artifact): object;
   agentMessage: object;
@@ -39,7 +43,7 @@ export const V1: Dialect = {
 };
 
 /** An approval is answered outside A2A, so a run that waits for one needs no input from the client. */
-const STATES: Record<RunStatus, string> = {
+const STATES: Record<RunStatus, StateName> = {
   queued: "submitted",
   running: "working",
   waiting: "working",

@@ -72,7 +72,7 @@ const cancel: Method = async (c, agent, call, dialect) => {
   const { task, flat } = await namedTask(c, agent, call);
   const after = await cancelTask(c, task);
   if (after.status === "succeeded" || after.status === "failed")
-    throw new RpcError("notCancelable", "The task has ended.");
+    throw new RpcError("TASK_NOT_CANCELABLE", "The task has ended.");
   return shown(dialect, after, flat);
 };
 
@@ -98,10 +98,12 @@ const METHODS = new Map<string, [Method, Dialect]>([
 ]);
 
 function notOffered(method: string): RpcError {
-  if (/PushNotificationConfig/i.test(method)) return new RpcError("noPush", "Push notifications are not offered.");
-  if (/Extended(?:Agent)?Card$/.test(method)) return new RpcError("noExtendedCard", "There is no extended card.");
-  if (method === "ListTasks") return new RpcError("unsupported", "List your tasks with `GET /api/runs`.");
-  return new RpcError("method", `There is no method ${JSON.stringify(method)}.`);
+  if (/PushNotificationConfig/i.test(method))
+    return new RpcError("PUSH_NOTIFICATION_NOT_SUPPORTED", "Push notifications are not offered.");
+  if (/Extended(?:Agent)?Card$/.test(method))
+    return new RpcError("EXTENDED_CARD_NOT_CONFIGURED", "There is no extended card.");
+  if (method === "ListTasks") return new RpcError("UNSUPPORTED_OPERATION", "List your tasks with `GET /api/runs`.");
+  return new RpcError("METHOD_NOT_FOUND", `There is no method ${JSON.stringify(method)}.`);
 }
 
 export async function perform(c: RequestContext, agent: GatewayAgent, call: Call): Promise<Response> {

@@ -17,10 +17,10 @@ function versionOf(c: RequestContext): string {
 
 async function readCall(c: RequestContext): Promise<Call> {
   const body: unknown = await c.req.json().catch(() => {
-    throw new RpcError("parse", "The body is not JSON.");
+    throw new RpcError("PARSE_ERROR", "The body is not JSON.");
   });
   const call = callSchema.safeParse(body).data;
-  if (!call) throw new RpcError("request", "The body is not one JSON-RPC 2.0 request.");
+  if (!call) throw new RpcError("INVALID_REQUEST", "The body is not one JSON-RPC 2.0 request.");
   return call;
 }
 
@@ -37,7 +37,8 @@ a2aRoutes.on("POST", ["/a2a/:agent", "/a2a/:agent/"], async (c) => {
   let call: Call | undefined;
   try {
     call = await readCall(c);
-    if (!/^(?:0\.3|1\.0)(?:\.\d+)?$/.test(versionOf(c))) throw new RpcError("version", "Use A2A 0.3 or 1.0.");
+    if (!/^(?:0\.3|1\.0)(?:\.\d+)?$/.test(versionOf(c)))
+      throw new RpcError("VERSION_NOT_SUPPORTED", "Use A2A 0.3 or 1.0.");
     return await perform(c, agent, call);
   } catch (error) {
     // Where the audit log looks for a refusal.

@@ -1,30 +1,18 @@
 /** JSON-RPC's envelope, and A2A's error codes. */
+import { A2A_ERROR_CODE } from "@a2a-js/sdk/errors";
 import { z } from "zod";
 import { refusalFor } from "../errors.ts";
 import { invalidRequest, type RequestContext } from "../router.ts";
 
-export const CODES = {
-  parse: -32700,
-  request: -32600,
-  method: -32601,
-  params: -32602,
-  internal: -32603,
-  refused: -32000,
-  noTask: -32001,
-  notCancelable: -32002,
-  noPush: -32003,
-  unsupported: -32004,
-  contentType: -32005,
-  noExtendedCard: -32007,
-  version: -32009,
-} as const;
+/** JSON-RPC leaves this code to the server. Ours means a refusal that A2A has no code for. */
+const REFUSED = -32000;
 
 export class RpcError extends Error {
   readonly code: number;
 
-  constructor(code: keyof typeof CODES, message: string) {
+  constructor(code: keyof typeof A2A_ERROR_CODE, message: string) {
     super(message);
-    this.code = CODES[code];
+    this.code = A2A_ERROR_CODE[code];
   }
 }
 
@@ -48,16 +36,16 @@ export function success(id: Call["id"], result: object): string {
 }
 
 const CODE_FOR: Record<string, number> = {
-  invalid_request: CODES.params,
-  too_large: CODES.params,
-  not_found: CODES.noTask,
-  internal: CODES.internal,
+  invalid_request: A2A_ERROR_CODE.INVALID_PARAMS,
+  too_large: A2A_ERROR_CODE.INVALID_PARAMS,
+  not_found: A2A_ERROR_CODE.TASK_NOT_FOUND,
+  internal: A2A_ERROR_CODE.INTERNAL_ERROR,
 };
 
 function errorOf(cause: unknown, c: RequestContext): { code: number; message: string } {
   if (cause instanceof RpcError) return { code: cause.code, message: cause.message };
   const { code, message, hint } = refusalFor(cause, c);
-  return { code: CODE_FOR[code] ?? CODES.refused, message: hint ? `${message} ${hint}` : message };
+  return { code: CODE_FOR[code] ?? REFUSED, message: hint ? `${message} ${hint}` : message };
 }
 
 export function failure(id: Call["id"], cause: unknown, c: RequestContext): string {

@@ -39,7 +39,10 @@ function read({ text, data, file, raw, filename, mediaType }: z.infer<typeof par
   if (data !== undefined) return JSON.stringify(data);
   const bytes = raw ?? file?.bytes;
   if (bytes === undefined) {
-    throw new RpcError("contentType", "A part must hold text, data or a file's bytes. The gateway fetches no URL.");
+    throw new RpcError(
+      "CONTENT_TYPE_NOT_SUPPORTED",
+      "A part must hold text, data or a file's bytes. The gateway fetches no URL.",
+    );
   }
   // Protobuf's JSON allows the URL-safe alphabet too.
   const data_base64 = bytes.replaceAll("-", "+").replaceAll("_", "/");
@@ -66,7 +69,10 @@ export async function findTask(c: RequestContext, agent: GatewayAgent, id: strin
 export async function startTask(c: RequestContext, agent: GatewayAgent, sent: SentMessage): Promise<ApiRun> {
   if (sent.taskId) {
     await findTask(c, agent, sent.taskId);
-    throw new RpcError("unsupported", "A task takes one message. Send the next with its contextId and no taskId.");
+    throw new RpcError(
+      "UNSUPPORTED_OPERATION",
+      "A task takes one message. Send the next with its contextId and no taskId.",
+    );
   }
   const content = contentOf(sent);
   // A message that is sent again must find its context again, so a new context is named after the message.

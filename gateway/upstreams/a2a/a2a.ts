@@ -1,4 +1,5 @@
 /** A remote A2A agent. A session is its `contextId`; a task is followed by polling, which survives a restart. */
+import { A2A_ERROR_CODE } from "@a2a-js/sdk/errors";
 import { clip } from "../../text.ts";
 import { lookAgain } from "../observing.ts";
 import { upstreamError } from "../responses.ts";
@@ -7,8 +8,6 @@ import type { Call, Handle, Step, Upstream } from "../upstream.ts";
 import { replyOf, textOf } from "./parts.ts";
 import { askForNoTask, findEndpoint, resultOf, rpc, type Agent, type RpcEndpoint } from "./rpc.ts";
 import { DIALECTS, sentSchema, taskSchema, type Task } from "./wire.ts";
-
-const NOT_CANCELABLE = -32002;
 
 const FAILURES = new Map([
   ["failed", "The task failed"],
@@ -79,7 +78,9 @@ export const a2a: Upstream<Agent> = {
   async cancel(connection, handle) {
     const { error } = await rpc(connection, endpointIn(handle), "cancel", { id: handle.task });
     if (error)
-      throw upstreamError(error.code === NOT_CANCELABLE ? "The task can no longer be cancelled." : error.message);
+      throw upstreamError(
+        error.code === A2A_ERROR_CODE.TASK_NOT_CANCELABLE ? "The task can no longer be cancelled." : error.message,
+      );
   },
 
   /** A card is public, so only a call tests the key. */

@@ -1,4 +1,5 @@
 /** Finds where an A2A agent listens and which version it speaks, and calls it. */
+import { A2A_ERROR_CODE } from "@a2a-js/sdk/errors";
 import { z } from "zod";
 import { MAX_SKILLS, type HttpAgentOf } from "#protocol/config/http-agent.ts";
 import { SallyportError } from "#protocol/errors.ts";
@@ -13,10 +14,6 @@ export type Agent = HttpAgentOf<"a2a">;
 
 /** An alias, not an interface, so that it can be part of a handle. */
 export type RpcEndpoint = { path: string; version: Version };
-
-const METHOD_NOT_FOUND = -32601;
-const INVALID_REQUEST = -32600;
-const VERSION_UNSUPPORTED = -32009;
 
 const envelopeSchema = z.object({
   result: z.unknown().optional(),
@@ -99,6 +96,7 @@ export async function findEndpoint(connection: Connection<Agent>): Promise<RpcEn
   const card = await readCard(connection);
   if (card) return endpointOf(connection.agent, card);
   const { error } = await askForNoTask(connection, { path: "", version: "1.0" });
-  const isOlder = error && [METHOD_NOT_FOUND, INVALID_REQUEST, VERSION_UNSUPPORTED].includes(error.code);
+  const { METHOD_NOT_FOUND, INVALID_REQUEST, VERSION_NOT_SUPPORTED } = A2A_ERROR_CODE;
+  const isOlder = [METHOD_NOT_FOUND, INVALID_REQUEST, VERSION_NOT_SUPPORTED].some((code) => code === error?.code);
   return { path: "", version: isOlder ? "0.3" : "1.0" };
 }
