@@ -44,8 +44,9 @@ export function storeConfig(db: Database, config: GatewayConfig, by: string, now
   if (byteLength(record) > MAX_CONFIG_BYTES) {
     throw new SallyportError("too_large", `The gateway's part of the config is over ${MAX_CONFIG_BYTES} bytes.`);
   }
-  const latest = rowOf(db);
-  if (latest?.record === record) return { version: latest.version, changed: false };
+  // Compared with its defaults filled in, so that a release with a new key does not make a new version.
+  const latest = findConfig(db);
+  if (latest && JSON.stringify(latest.config) === record) return { version: latest.version, changed: false };
   const version = (latest?.version ?? 0) + 1;
   db.run("INSERT INTO configs VALUES (?, ?, ?, ?)", version, record, by, now);
   db.run("DELETE FROM configs WHERE version <= ?", version - KEPT_VERSIONS);
