@@ -136,7 +136,13 @@ function afterEnd(run: EndedRun, input: RunInput): EndedRun {
 
 /** Whether the run's timers, its children or the ledger need to hear of a change. Most reports make no such change. */
 function hasMoved(before: Run, run: Run): boolean {
-  const standing = (each: Run): unknown[] => [each.phase, each.stop, "deadline" in each && each.deadline, waitOf(each)];
+  const standing = (each: Run): unknown[] => [
+    each.phase,
+    each.stop,
+    each.budget,
+    waitOf(each),
+    "deadline" in each && each.deadline,
+  ];
   const earlier = standing(before);
   return standing(run).some((value, index) => value !== earlier[index]);
 }
