@@ -3,8 +3,8 @@ import type { DispatchedRun, Run, StartedRun } from "../model/run.ts";
 import type { Pool } from "../pool/pool.ts";
 
 /**
- * What carries a run out. It begins with `startAttempt` and reports with `takeReport`, whose directives tell it of
- * cancels and answers. Each method is an effect: it is repeated until it returns, so it must be safe to repeat.
+ * What carries a run out. It begins with `startAttempt` and reports with `takeEvents`, and is nudged when there
+ * is a cancel or an answer. Each method is an effect: it is repeated until it returns, so it must be safe to repeat.
  */
 export interface Executor {
   /** The run is dispatched. Gives false if nothing can take it at the moment. */
@@ -16,7 +16,7 @@ export interface Executor {
 }
 
 /** Runs in a container: the agent's pool finds a runner, which then talks to the conversation itself. */
-export function containerExecutor(pool: Pick<Remote<Pool>, keyof Omit<Executor, "start"> | "enqueue">): Executor {
+export function containerExecutor(pool: Pick<Remote<Pool>, "enqueue" | "nudge" | "withdraw">): Executor {
   return {
     start: ({ id, attempts, session, turn }) =>
       pool.enqueue({

@@ -114,13 +114,9 @@ export class Conversation extends DurableObject<Env> implements RunOwner {
   answer(caller: Caller, runId: string, code: string, decision: Decision): Settled<Approval> {
     return this.#change((store) => {
       const run = findRun(store.db, runId);
-      if (
-        !run ||
-        !(
-          ownsRun(caller, run.turn.identity, run.turn.agent.id) || mayApprove(caller, run.turn.identity, run.turn.agent)
-        )
-      )
-        throw noSuchRun();
+      if (!run) throw noSuchRun();
+      const { identity, agent } = run.turn;
+      if (!ownsRun(caller, identity, agent.id) && !mayApprove(caller, identity, agent)) throw noSuchRun();
       return shownApproval(answerApproval(store, caller, run, code, decision));
     });
   }
@@ -160,10 +156,8 @@ export class Conversation extends DurableObject<Env> implements RunOwner {
   delegate(runId: string, attempt: number, request: DelegationRequest): Settled<RunView> {
     return settle(async () => {
       const deployment = await currentDeployment(this.env);
-      return this.#view(
-        ADMIN,
-        await delegate(this.#existing(), ledgerOf(this.env), deployment, { ...request, runId, attempt }),
-      );
+      const childId = await delegate(this.#existing(), ledgerOf(this.env), deployment, { ...request, runId, attempt });
+      return this.#view(ADMIN, childId);
     });
   }
 

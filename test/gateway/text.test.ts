@@ -2,7 +2,7 @@ import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { clip, piecesOf, tailOf } from "#gateway/text.ts";
 
-test("no way of cutting text cuts a character in two", () => {
+test("no way of cutting text cuts a character in two", async () => {
   const texts = fc.string({ unit: fc.constantFrom("a", "😀") });
   const property = fc.property(texts, fc.integer({ min: 2, max: 6 }), (text, chars) => {
     const pieces = piecesOf(text, chars);
@@ -10,5 +10,5 @@ test("no way of cutting text cuts a character in two", () => {
     const cuts = [...pieces, clip(text, chars), tailOf(text, chars)];
     expect(cuts.filter((cut) => cut.length > chars || !cut.isWellFormed())).toEqual([]);
   });
-  fc.assert(property, { seed: 1 });
+  await fc.assert(property, { seed: 1 });
 });

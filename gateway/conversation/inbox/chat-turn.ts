@@ -48,12 +48,8 @@ export function sessionKeyOf(
   request: ChatRequest,
   agent = switchedAgent(request) ?? routeOf(request).defaultAgent,
 ): SessionKey {
-  return {
-    conversation: request.conversation,
-    identity: request.caller.id,
-    agent,
-    limits: request.deployment.config.limits,
-  };
+  const { conversation, caller, deployment } = request;
+  return { conversation, identity: caller.id, agent, limits: deployment.config.limits };
 }
 
 const FIRST_TURN_SEARCH = 10;

@@ -22,7 +22,11 @@ function act(request: ChatRequest): string | undefined {
   try {
     // Nested, so that a refusal leaves nothing behind but its dedupe key.
     return request.store.db.transaction(() => {
-      if (!command) return void startTurn(request, text);
+      if (!command) {
+        startTurn(request, text);
+        return undefined;
+      }
+      // A command may choose an agent or a model, which is kept for as long as a session would be.
       const keptUntil = request.store.now() + request.deployment.config.limits.session_retention_ms;
       request.store.effects.record("forget_choices", "", keptUntil);
       return runCommand(request, command);
@@ -69,11 +73,8 @@ export function closeAlbums(
   column: "id" | "identity",
   value: string,
 ): void {
-  for (const album of records<ChatMessage>(
-    store.db,
-    `DELETE FROM albums WHERE ${column} = ? RETURNING record`,
-    value,
-  )) {
+  const query = `DELETE FROM albums WHERE ${column} = ? RETURNING record`;
+  for (const album of records<ChatMessage>(store.db, query, value)) {
     if (album.message.album?.addressed) answer(store, deployment, album);
   }
 }

@@ -2,6 +2,7 @@
  * Several people, tokens, agents and budgets share the gateway's own admission, `step`, conversations and ledger on real
  * SQLite. A seeded script sends requests, and gives any run any input, whether it fits the run's phase or not.
  */
+// oxlint-disable vitest/no-standalone-expect -- The test calls these methods for each action of its script.
 import * as fc from "fast-check";
 import { expect, test, vi } from "vitest";
 import { parseConfig } from "#cli/config/load.ts";
