@@ -1,3 +1,5 @@
+import type { Delivery } from "#protocol/run.ts";
+
 const encoder = new TextEncoder();
 
 export function byteLength(text: string): number {
@@ -6,7 +8,29 @@ export function byteLength(text: string): number {
 
 /** At most `chars` UTF-16 units, with an ellipsis where text was left out. */
 export function clip(text: string, chars: number): string {
-  return text.length <= chars ? text : `${text.slice(0, chars - 1).replace(/[\ud800-\udbff]$/, "")}…`;
+  return text.length <= chars ? text : `${headOf(text, chars - 1)}…`;
+}
+
+/** The first `chars` UTF-16 units, or one fewer where a character would be cut in two. */
+function headOf(text: string, chars: number): string {
+  return text.slice(0, chars).replace(/[\ud800-\udbff]$/, "");
+}
+
+/** Pieces of at most `chars` UTF-16 units, which add up to `text` and cut no character in two. */
+export function piecesOf(text: string, chars: number): string[] {
+  const pieces: string[] = [];
+  let rest = text;
+  while (rest.length > chars) {
+    const piece = headOf(rest, chars);
+    pieces.push(piece);
+    rest = rest.slice(piece.length);
+  }
+  return [...pieces, rest];
+}
+
+/** The last `chars` UTF-16 units, or one fewer where a character would be cut in two. */
+export function tailOf(text: string, chars: number): string {
+  return text.slice(-chars).replace(/^[\udc00-\udfff]/, "");
 }
 
 /** The longest beginning of `text` that fits in `bytes` of UTF-8. */
@@ -34,7 +58,15 @@ export function codeBlock(text: string): string {
   return `${fence}\n${text}\n${fence}`;
 }
 
-export function duration(ms: number): string {
-  if (ms < 120_000) return `${Math.round(ms / 1000)} s`;
-  return ms < 7_200_000 ? `${Math.round(ms / 60_000)} min` : `${Math.round(ms / 3_600_000)} h`;
+export const MIB = 1024 * 1024;
+
+export function sizeInWords(bytes: number): string {
+  if (bytes < 1024) return `${bytes} B`;
+  return bytes < MIB ? `${(bytes / 1024).toFixed(1)} KiB` : `${(bytes / MIB).toFixed(1)} MiB`;
+}
+
+/** Safe to show: a callback's path and query may hold a credential, and so may a chat's context. */
+export function describeDestination(destination: Delivery): string {
+  if ("url" in destination) return new URL(destination.url).origin;
+  return [destination.channel, destination.chat, destination.thread].filter(Boolean).join(":");
 }

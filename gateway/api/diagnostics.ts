@@ -10,10 +10,9 @@ import {
 import { findRoute, routeFor } from "#protocol/policy/routing.ts";
 import { runRequestSchema } from "#protocol/run.ts";
 import { VERSION } from "#protocol/version.ts";
-import { describeAgent } from "../diagnostics/agents.ts";
-import { checkAgent, checkChannel, checkSecrets } from "../diagnostics/checks.ts";
+import { select } from "../admission/selection.ts";
+import { checkAgent, checkChannel, checkSecrets, describeAgent } from "../diagnostics.ts";
 import { secretsOf } from "../env.ts";
-import { select } from "../policy/selection.ts";
 import { operatorOnly } from "./auth.ts";
 import { json, jsonBody, originOf, refusals, router, type RequestContext } from "./router.ts";
 import { allRunners } from "./runners.ts";

@@ -10,9 +10,8 @@ import {
 } from "#protocol/directory.ts";
 import { callerOf } from "#protocol/policy/caller.ts";
 import { refreshDeployment } from "../directory/deployment.ts";
-import { directoryOf } from "../objects.ts";
-import { audit } from "./audit.ts";
-import { operatorOnly } from "./auth.ts";
+import { directoryOf } from "../directory/stub.ts";
+import { audit, operatorOnly } from "./auth.ts";
 import { json, jsonBody, refusals, router } from "./router.ts";
 import { acceptPairing } from "./senders.ts";
 
@@ -52,6 +51,23 @@ identityRoutes.openapi(
     const identity = await directoryOf(c.env).addIdentity(c.req.valid("json"));
     await refreshDeployment(c.env);
     await audit(c, c.var.caller, "identity.added", JSON.stringify(c.req.valid("json")));
+    return c.json(identity, 200);
+  },
+);
+
+identityRoutes.openapi(
+  createRoute({
+    method: "delete",
+    path: "/api/identities/{id}",
+    summary: "Remove an identity that is not in the config, with its tokens and chat accounts",
+    middleware: operatorOnly,
+    request: { params: z.object({ id: nameSchema }) },
+    responses: { 200: json(identityInfoSchema, "The identity that was removed"), ...refusals },
+  }),
+  async (c) => {
+    const identity = await directoryOf(c.env).removeIdentity(c.req.valid("param").id);
+    await refreshDeployment(c.env);
+    await audit(c, c.var.caller, "identity.removed", identity.id);
     return c.json(identity, 200);
   },
 );

@@ -2,9 +2,11 @@
 import { OpenAPIHono, type z } from "@hono/zod-openapi";
 import type { Context } from "hono";
 import { errorBodySchema, SallyportError } from "#protocol/errors.ts";
+import type { Caller } from "#protocol/policy/caller.ts";
 import type { Deployment } from "../directory/deployment.ts";
 import type { Env } from "../env.ts";
-import type { Caller } from "#protocol/policy/caller.ts";
+import type { Entrance } from "../submit.ts";
+import { clip } from "../text.ts";
 
 export interface App {
   Bindings: Env;
@@ -18,7 +20,7 @@ export function invalidRequest(error: z.ZodError): SallyportError {
   const problems = error.issues
     .slice(0, 5)
     .map(({ path, message }) => (path.length > 0 ? `${path.join(".")}: ${message}` : message));
-  return new SallyportError("invalid_request", problems.join("; ").slice(0, 2000));
+  return new SallyportError("invalid_request", clip(problems.join("; "), 2000));
 }
 
 export function router(): OpenAPIHono<App> {
@@ -56,4 +58,10 @@ export async function readJson<Schema extends z.ZodType>(c: RequestContext, sche
   const parsed = schema.safeParse(body);
   if (!parsed.success) throw invalidRequest(parsed.error);
   return parsed.data;
+}
+
+export function entranceOf(c: RequestContext, source: string): Entrance {
+  const { deployment, caller } = c.var;
+  const idempotencyKey = c.req.header("idempotency-key") || undefined;
+  return { env: c.env, deployment, caller, source, origin: originOf(c), idempotencyKey };
 }

@@ -1,9 +1,8 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import { SallyportError } from "#protocol/errors.ts";
 import { runnerListSchema, type RunnerInfo } from "#protocol/link.ts";
-import { poolOf } from "../objects.ts";
-import { audit } from "./audit.ts";
-import { operatorOnly } from "./auth.ts";
+import { poolOf } from "../pool/stub.ts";
+import { audit, operatorOnly } from "./auth.ts";
 import { json, refusals, router, type RequestContext } from "./router.ts";
 
 export function poolNames(c: RequestContext): string[] {

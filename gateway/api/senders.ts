@@ -6,11 +6,12 @@ import { chatKey } from "../conversation/ids.ts";
 import { sha256Hex } from "../crypto.ts";
 import { refreshDeployment } from "../directory/deployment.ts";
 import { PAIRING_MS } from "../directory/pairings.ts";
+import { directoryOf } from "../directory/stub.ts";
 import { log } from "../log.ts";
-import { conversationOf, directoryOf } from "../objects.ts";
-import type { ChatDestination } from "../policy/destinations.ts";
-import { duration } from "../text.ts";
-import { audit } from "./audit.ts";
+import type { ChatDestination } from "../model/destination.ts";
+import { conversationOf } from "../objects/stub.ts";
+import { duration } from "../time.ts";
+import { audit } from "./auth.ts";
 import { originOf, type RequestContext } from "./router.ts";
 
 /** Where characters are lost, a digest keeps two senders from getting one name. */

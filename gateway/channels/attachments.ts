@@ -1,22 +1,18 @@
 import mime from "mime/lite";
 import { escapeMarkdown } from "../markdown/render.ts";
+import { MIB, sizeInWords, tailOf } from "../text.ts";
 import type { Attachment } from "./channel.ts";
 
-export const MIB = 1024 * 1024;
-
-export function sizeInWords(bytes: number): string {
-  if (bytes < 1024) return `${bytes} B`;
-  return bytes < MIB ? `${(bytes / 1024).toFixed(1)} KiB` : `${(bytes / MIB).toFixed(1)} MiB`;
-}
+export { MIB };
 
 /** Markdown that stands for a file which cannot be attached. */
 export function fileLink({ name, type, size, url }: Attachment): string {
-  return `${escapeMarkdown(name.slice(-200))} (${escapeMarkdown(type.slice(0, 100))}, ${sizeInWords(size)}): <${url}>`;
+  return `${escapeMarkdown(tailOf(name, 200))} (${escapeMarkdown(type.slice(0, 100))}, ${sizeInWords(size)}): <${url}>`;
 }
 
 /** What to say in a file's place: its link, or that it is gone. */
 export function standIn(file: Attachment, content: Blob | undefined): string {
-  return content ? fileLink(file) : `${escapeMarkdown(file.name.slice(-200))} expired before it could be sent.`;
+  return content ? fileLink(file) : `${escapeMarkdown(tailOf(file.name, 200))} expired before it could be sent.`;
 }
 
 /** Without its folders, which platforms refuse or strip. */

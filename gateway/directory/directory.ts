@@ -15,15 +15,19 @@ import type { RemoteAgent } from "#protocol/remote-agents.ts";
 import type { Database } from "../durable/database.ts";
 import { settle, type Settled } from "../durable/rpc.ts";
 import { Store } from "../durable/store.ts";
-import type { Env } from "../env.ts";
-import { poolOf } from "../objects.ts";
-import type { ChatDestination } from "../policy/destinations.ts";
-import { fireSchedule } from "../schedules/fire.ts";
-import { adoptSchedules, allSchedules, noteRun, type ScheduleState } from "../schedules/store.ts";
+import { secretsOf, type Env } from "../env.ts";
+import type { ChatDestination } from "../model/destination.ts";
+import { poolOf } from "../pool/stub.ts";
 import { configHistory, configInForce, findConfig, storeConfig } from "./configs.ts";
-import { CACHE_MS } from "./deployment.ts";
-import { addIdentity, allIdentities, enrolIdentity, findIdentity, setDisabled } from "./identities.ts";
-import { deploymentKeys, type DeploymentKeys } from "./keys.ts";
+import {
+  addIdentity,
+  allIdentities,
+  deleteLeftovers,
+  enrolIdentity,
+  findIdentity,
+  removeIdentity,
+  setDisabled,
+} from "./identities.ts";
 import {
   livePairings,
   openPairing,
@@ -33,34 +37,40 @@ import {
   type StoredPairing,
 } from "./pairings.ts";
 import { findPass, storePass, takePass, type Pass, type PassKind } from "./passes.ts";
-import { allRemoteAgents, deleteRemoteAgent, storeRemoteAgent, type StoredRemoteAgent } from "./remote-agents.ts";
+import {
+  allRemoteAgents,
+  deleteRemoteAgent,
+  encryptKey,
+  encryptPlainKeys,
+  storageKey,
+  storeRemoteAgent,
+  type StoredRemoteAgent,
+} from "./remote-agents.ts";
+import { adoptSchedules, allSchedules, noteRun, type ScheduleState, type ScheduleStore } from "./schedules.ts";
 import { DIRECTORY_MIGRATIONS } from "./schema.ts";
+import { CACHE_MS, deploymentKeys, type Snapshot } from "./snapshot.ts";
 import { allTokens, deleteToken, storeToken, type StoredToken } from "./tokens.ts";
-
-/** All that a Worker needs to judge a request without asking again. */
-export interface Snapshot extends Pick<StoredConfig, "version" | "config"> {
-  revision: number;
-  keys: DeploymentKeys;
-  identities: IdentityInfo[];
-  tokens: StoredToken[];
-  remoteAgents: StoredRemoteAgent[];
-}
 
 type EffectKind = "expire_token" | "expel_runners" | "fire_schedule";
 
 /** A deployment's config, keys, people and schedules. */
-export class Directory extends DurableObject<Env> {
+export abstract class DirectoryObject extends DurableObject<Env> {
   readonly #store: Store<EffectKind> = Store.of(this.ctx.storage, DIRECTORY_MIGRATIONS, {
     expire_token: (id) => void this.#revise((db) => this.#dropToken(db, id)),
-    fire_schedule: (id) => fireSchedule(this.env, this.#store, id),
+    fire_schedule: (id) => this.fireSchedule(this.#store, id),
     expel_runners: (subject) => this.#expelRunners(subject),
   });
+
+  /** A firing starts a run, as an entrance does, so worker.ts supplies it. */
+  protected abstract fireSchedule(store: ScheduleStore, id: string): Promise<number | undefined>;
 
   /** Nothing, if the caller's revision is still the latest. */
   snapshot(known: number | undefined): Settled<Snapshot | undefined> {
     return settle(async () => {
       const { db } = this.#store.open();
       const keys = await deploymentKeys(db);
+      const secret = await storageKey(secretsOf(this.env));
+      if (secret && known === undefined) await encryptPlainKeys(db, secret);
       const revision = db.first<{ value: number }>("SELECT value FROM revision")?.value ?? 0;
       if (revision === known) return undefined;
       return {
@@ -69,14 +79,14 @@ export class Directory extends DurableObject<Env> {
         keys,
         identities: allIdentities(db),
         tokens: allTokens(db),
-        remoteAgents: allRemoteAgents(db),
+        remoteAgents: await allRemoteAgents(db, secret),
       };
     });
   }
 
   pushConfig(config: GatewayConfig, by: string, origin: string): Settled<ConfigVersion> {
     return settle(() =>
-      this.#revise((db) => {
+      this.#revisePeople((db) => {
         adoptSchedules(this.#store, config.schedules, origin);
         return storeConfig(db, config, by, this.#store.now());
       }),
@@ -133,7 +143,11 @@ export class Directory extends DurableObject<Env> {
   }
 
   registerAgent(stored: StoredRemoteAgent): Settled<void> {
-    return settle(() => this.#revise((db) => storeRemoteAgent(db, stored)));
+    return settle(async () => {
+      const value = stored.key?.value;
+      const encrypted = value === undefined ? null : await encryptKey(value, await storageKey(secretsOf(this.env)));
+      this.#revise((db) => storeRemoteAgent(db, stored, encrypted));
+    });
   }
 
   removeAgent(id: string): Settled<RemoteAgent> {
@@ -141,7 +155,11 @@ export class Directory extends DurableObject<Env> {
   }
 
   addIdentity(request: IdentityRequest): Settled<IdentityInfo> {
-    return settle(() => this.#revise((db) => addIdentity(db, request)));
+    return settle(() => this.#revisePeople((db) => addIdentity(db, request)));
+  }
+
+  removeIdentity(id: string): Settled<IdentityInfo> {
+    return settle(() => this.#revisePeople((db) => removeIdentity(db, id)));
   }
 
   setDisabled(id: string, disabled: boolean): Settled<IdentityInfo> {
@@ -149,7 +167,7 @@ export class Directory extends DurableObject<Env> {
   }
 
   enrol(id: string, alias: Alias, group: string): Settled<void> {
-    return settle(() => this.#revise((db) => enrolIdentity(db, id, alias, group)));
+    return settle(() => this.#revisePeople((db) => enrolIdentity(db, id, alias, group)));
   }
 
   openPairing(applicant: Applicant): Settled<StoredPairing | undefined> {
@@ -165,7 +183,7 @@ export class Directory extends DurableObject<Env> {
     { identity, groups }: PairingAnswer,
   ): Settled<{ identity: IdentityInfo; chat: ChatDestination }> {
     return settle(() =>
-      this.#revise((db) => {
+      this.#revisePeople((db) => {
         const { sender, chat, suggestedId } = takePairing(db, code, this.#store.now());
         // Joining an existing identity gives all its powers, so the operator must name it.
         if (identity === undefined && findIdentity(db, suggestedId)) {
@@ -193,6 +211,16 @@ export class Directory extends DurableObject<Env> {
     const cachesAreFresh = this.#store.now() > Number(until);
     await poolOf(this.env, pool).expel(token);
     return cachesAreFresh ? undefined : Number(until) + 1;
+  }
+
+  /** For a change that may remove a name, or bring one back. An earlier release may have left rows under that name. */
+  #revisePeople<Value>(change: (db: Database) => Value): Value {
+    return this.#revise((db) => {
+      deleteLeftovers(db);
+      const value = change(db);
+      deleteLeftovers(db);
+      return value;
+    });
   }
 
   /** For every change that a snapshot shows. */

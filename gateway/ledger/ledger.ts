@@ -2,24 +2,21 @@ import { DurableObject } from "cloudflare:workers";
 import type { ApprovalList } from "#protocol/approval.ts";
 import type { FailedDelivery } from "#protocol/delivery.ts";
 import type { AuditRecord, SpendRow } from "#protocol/ledger.ts";
-import { sweepFiles } from "../artifacts/sweep.ts";
-import type { RunView } from "../conversation/runs/view.ts";
+import type { Caller } from "#protocol/policy/caller.ts";
+import { sweepFiles } from "../artifacts/keys.ts";
 import { settle, type Settled } from "../durable/rpc.ts";
 import { Store } from "../durable/store.ts";
 import type { Env } from "../env.ts";
-import type { Caller } from "#protocol/policy/caller.ts";
-import type { Headroom } from "../policy/budgets.ts";
-import { admit, headroomUnder, type Admission } from "./admissions.ts";
-import { recordAudit } from "./audit.ts";
-import { indexDelivery } from "./deliveries.ts";
-import type { LedgerEntry } from "./entries.ts";
+import type { Headroom } from "../model/budget.ts";
+import type { RunView } from "../model/run.ts";
+import { countRun, countUpload, headroomUnder, type Admission } from "./admissions.ts";
+import { indexDelivery, recordAudit, type LedgerEntry } from "./entries.ts";
 import { pageOf, type Page, type PageRequest } from "./page.ts";
 import { indexRun, listApprovals, listRuns, type RunQuery } from "./runs.ts";
 import { LEDGER_MIGRATIONS } from "./schema.ts";
-import { listSpend } from "./spend.ts";
-import { readTotals, type Totals } from "./totals.ts";
+import { listSpend, readTotals, type Totals } from "./spend.ts";
 
-const EXPIRING_TABLES = ["runs", "deliveries", "audit"];
+const EXPIRING_TABLES = ["runs", "deliveries", "audit", "totals", "uploads"];
 
 /** What spans conversations. It is fed afterwards, so it may lag them by a moment, and only a run under a budget waits for it. */
 export class Ledger extends DurableObject<Env> {
@@ -45,7 +42,18 @@ export class Ledger extends DurableObject<Env> {
     );
   }
 
-  /** For a file that belongs to no run yet. */
+  /** Throws if the upload would pass its sender's quota. */
+  admitUpload(identity: string, bytes: number, quota: number, expiresAt: number): Settled<void> {
+    const { db, effects } = this.#store;
+    return settle(() =>
+      this.#store.transact(() => {
+        effects.recordBy("sweep_rows", "", countUpload(db, identity, bytes, quota, this.#store.now()));
+        effects.recordBy("sweep_files", "", expiresAt);
+      }),
+    );
+  }
+
+  /** For a file that belongs to no run. */
   expectExpiry(at: number): Settled<void> {
     return settle(() => this.#store.transact(() => this.#store.effects.recordBy("sweep_files", "", at)));
   }
@@ -67,7 +75,7 @@ export class Ledger extends DurableObject<Env> {
     return settle(() =>
       this.#store.transact(() => {
         const now = this.#store.now();
-        return { warnings: admit(db, admission, now), headroom: headroomUnder(db, admission.allowances, now) };
+        return { warnings: countRun(db, admission, now), headroom: headroomUnder(db, admission.allowances, now) };
       }),
     );
   }
@@ -90,6 +98,9 @@ export class Ledger extends DurableObject<Env> {
 
   #sweepRows(): number | undefined {
     const { db } = this.#store;
+    // An agent's totals go together, or else its counters would fall while it is in use.
+    const latest = "(SELECT max(forget_at) FROM totals AS other WHERE other.agent = totals.agent)";
+    db.run(`UPDATE totals SET forget_at = ${latest} WHERE forget_at <= ?`, this.#store.now());
     const next = EXPIRING_TABLES.map((table) => {
       db.run(`DELETE FROM ${table} WHERE forget_at <= ?`, this.#store.now());
       return (

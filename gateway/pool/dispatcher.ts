@@ -1,9 +1,9 @@
 /** Matches jobs with runners. It only proposes: whenever it is in doubt about a job, it asks the job's conversation. */
 import { PING_EVERY_MS, type RunnerMessage } from "#protocol/link.ts";
-import type { Standing } from "../conversation/runs/attempts.ts";
 import { randomHex } from "../crypto.ts";
 import type { Store } from "../durable/store.ts";
-import type { Fleet, Member } from "./fleet.ts";
+import type { Standing } from "../model/run.ts";
+import type { Member } from "./fleet.ts";
 import { Loads } from "./loads.ts";
 import { place } from "./placement.ts";
 import {
@@ -20,11 +20,7 @@ import {
   type PoolJob,
   type Ticket,
 } from "./queue.ts";
-import { callRoll, RETURN_WITHIN_MS } from "./roll-call.ts";
-
-export type PoolEffect = "review" | "roll_call" | "tell" | "check_relayed";
-
-export type Runners = Pick<Fleet, "members" | "readyAgents" | "silentAt" | "send" | "vanished" | "leave">;
+import { callRoll, RETURN_WITHIN_MS, type PoolEffect, type Runners } from "./roll-call.ts";
 
 const OFFER_MS = 30_000;
 /** Keeps a runner that declines every offer from being asked in a tight loop. */

@@ -3,7 +3,7 @@
  * of `via = "runner"` agents. Such a run is no job of any runner's, but may make call after call, so one has to stay.
  */
 import type { Store } from "../durable/store.ts";
-import type { PoolEffect } from "./dispatcher.ts";
+import type { PoolEffect } from "./roll-call.ts";
 import type { Fleet, Member } from "./fleet.ts";
 
 /** How often a relayed run's conversation is asked whether it has ended: as a rule, and while a runner waits to leave. */

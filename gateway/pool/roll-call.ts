@@ -3,10 +3,10 @@
  * wake the pool, so it has to look. It does so only while a job waits or lasts, and once after a runner comes or goes.
  */
 import { PING_EVERY_MS } from "#protocol/link.ts";
-import type { RunnerNews } from "../conversation/runs/runner-news.ts";
 import type { Database } from "../durable/database.ts";
 import type { Store } from "../durable/store.ts";
-import type { PoolEffect, Runners } from "./dispatcher.ts";
+import type { RunnerNews } from "../model/run.ts";
+import { Fleet } from "./fleet.ts";
 import {
   findJob,
   heldJobs,
@@ -18,8 +18,15 @@ import {
   unmarkUnserved,
 } from "./queue.ts";
 
+export type PoolEffect = "review" | "roll_call" | "tell" | "check_relayed";
+
+export type Runners = Pick<Fleet, "members" | "readyAgents" | "silentAt" | "send" | "vanished" | "leave">;
+
 /** Longer than a runner takes to connect again, so that a cut link or a deploy alarms nobody. */
 export const RETURN_WITHIN_MS = 5000;
+
+/** A long queue hears one job at a time that its last runner has left, which leaves the pool free for other calls. */
+const TELL_EVERY_MS = 20;
 
 type IsServed = (agent: string, depth: number) => boolean;
 
@@ -43,7 +50,7 @@ export function callRoll(store: Store<PoolEffect>, fleet: Runners, isServed: IsS
   for (const { depth, agent } of wanted) {
     if (isServed(agent, depth)) unmarkUnserved(db, depth, agent);
     else if (markUnserved(db, depth, agent)) {
-      for (const runId of queuedRunIds(db, depth, agent)) effects.record("tell", runId);
+      queuedRunIds(db, depth, agent).forEach((runId, n) => effects.record("tell", runId, now + n * TELL_EVERY_MS));
     }
   }
 

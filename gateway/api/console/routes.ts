@@ -2,16 +2,15 @@ import { createRoute } from "@hono/zod-openapi";
 import { signInLinkSchema, signInRequestSchema, signInSchema, type SignInRequest } from "#protocol/console.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { randomHex, sha256Hex } from "../../crypto.ts";
-import { directoryOf } from "../../objects.ts";
-import { audit } from "../audit.ts";
-import { bearerToken } from "../auth.ts";
+import { directoryOf } from "../../directory/stub.ts";
+import { MINUTE_MS } from "../../time.ts";
+import { audit, bearerToken } from "../auth.ts";
 import { limitBody } from "../body-limits.ts";
 import { json, jsonBody, refusals, router, type RequestContext } from "../router.ts";
 import { pageRoutes } from "./page.ts";
-import { rerunRoutes } from "./rerun.ts";
 import { endSignIn, startSignIn } from "./sign-ins.ts";
 
-const LINK_MS = 10 * 60_000;
+const LINK_MS = 10 * MINUTE_MS;
 const MAX_SIGN_IN_BYTES = 16 * 1024;
 
 async function tokenHashFor(c: RequestContext, request: SignInRequest): Promise<string> {
@@ -28,7 +27,6 @@ async function tokenHashFor(c: RequestContext, request: SignInRequest): Promise<
 export const consoleRoutes = router();
 
 consoleRoutes.route("/", pageRoutes);
-consoleRoutes.route("/", rerunRoutes);
 
 consoleRoutes.openapi(
   createRoute({

@@ -1,20 +1,58 @@
 /** `POST /hooks/{name}`: verify, filter, store the run, and only then acknowledge. */
 import type { Hook } from "#protocol/config/hooks.ts";
 import { SallyportError } from "#protocol/errors.ts";
-import { bodyText } from "../../channels/webhook.ts";
+import { verifyHub } from "../../channels/signatures.ts";
+import { bodyText, sameSecret } from "../../channels/webhook.ts";
+import { sha256Hex } from "../../crypto.ts";
+import { requireConfig } from "../../directory/deployment.ts";
 import { secretsOf } from "../../env.ts";
+import { standardWebhook } from "../../standard-webhook.ts";
+import { submitRun, type Entrance } from "../../submit.ts";
 import { clip } from "../../text.ts";
-import type { RequestContext } from "../router.ts";
-import { entranceOf, submitRun, type Entrance } from "../submission.ts";
+import { DAY_MS } from "../../time.ts";
+import { entranceOf, type RequestContext } from "../router.ts";
 import { answerWake } from "./paperclip.ts";
 import { fill, jsonTextOf, parsePayload, passes, valuesAt } from "./payload.ts";
-import { schemeOf } from "./verify.ts";
+
+/** A way to check who sent a webhook, from its raw bytes. An unset secret matches nothing. */
+interface Scheme {
+  verify(headers: Headers, body: Uint8Array, secret: string): Promise<boolean> | boolean;
+  /** The header that stays the same when the sender tries again. Without one, the body tells a repeat. */
+  idHeader?: string;
+}
+
+const SCHEMES: Record<NonNullable<Hook["signature"]>, Scheme> = {
+  standard: {
+    idHeader: "webhook-id",
+    verify(headers, body, secret) {
+      try {
+        standardWebhook(secret).verify(body, Object.fromEntries(headers), { jsonParse: false });
+        return true;
+      } catch {
+        return false;
+      }
+    },
+  },
+  // GitHub signs the body alone, so whoever has seen a request could send it again under any delivery id.
+  github: { verify: verifyHub },
+  bearer: {
+    idHeader: "idempotency-key",
+    verify: (headers, _body, secret) =>
+      sameSecret(/^Bearer +(\S+)$/i.exec(headers.get("authorization") ?? "")?.[1], secret),
+  },
+};
+
+function schemeOf({ signature, paperclip }: Hook): Scheme {
+  return SCHEMES[signature ?? (paperclip ? "bearer" : "standard")];
+}
 
 const MAX_SESSION_CHARS = 256;
+/** A signature that covers no time never goes stale, so its body is remembered for longer than its secret will last. */
+const UNDATED_SIGNATURE_MS = 10 * 365 * DAY_MS;
 
 function hookOf(c: RequestContext): Hook {
-  const { config, configVersion } = c.var.deployment;
-  if (configVersion === 0) throw new SallyportError("not_configured", "This gateway has no config yet.");
+  requireConfig(c.var.deployment);
+  const { config } = c.var.deployment;
   const hook = config.hooks.find(({ id }) => id === c.req.param("name")?.toLowerCase());
   if (!hook) throw new SallyportError("not_found", "There is no such hook.");
   return hook;
@@ -33,12 +71,15 @@ function isWanted(c: RequestContext, hook: Hook, payload: unknown): boolean {
   return (hook.events?.some((name) => name === event) ?? true) && passes(hook.filter ?? {}, payload);
 }
 
-function entranceFor(c: RequestContext, hook: Hook, deliveryId: string | undefined): Entrance {
+async function entranceFor(c: RequestContext, hook: Hook, body: string): Promise<Entrance> {
   const caller = c.var.deployment.people.identity(hook.identity);
   c.set("caller", caller ?? { id: hook.identity, role: "member", groups: [] });
   if (!caller) throw new SallyportError("forbidden", "This hook's identity is disabled.");
   const source = `hook:${hook.id}`;
-  return { ...entranceOf(c, source), idempotencyKey: deliveryId ? `${source}:${deliveryId}` : undefined };
+  const { idHeader } = schemeOf(hook);
+  const id = idHeader ? c.req.header(idHeader) : await sha256Hex(body);
+  const keyLastsMs = idHeader ? undefined : UNDATED_SIGNATURE_MS;
+  return { ...entranceOf(c, source), idempotencyKey: id ? `${source}:${id}` : undefined, keyLastsMs };
 }
 
 export async function namedHook(c: RequestContext): Promise<Response> {
@@ -47,7 +88,7 @@ export async function namedHook(c: RequestContext): Promise<Response> {
   const payload = parsePayload(text);
   // A sender takes any other status for a failure, and tries again or gives the hook up.
   if (!isWanted(c, hook, payload)) return c.json({ ok: true, skipped: true });
-  const entrance = entranceFor(c, hook, c.req.header(schemeOf(hook).idHeader));
+  const entrance = await entranceFor(c, hook, text);
   if (hook.paperclip) return answerWake(c, entrance, hook, hook.paperclip, payload);
   const session = hook.session && clip(fill(hook.session, payload), MAX_SESSION_CHARS);
   const { id } = await submitRun(entrance, {

@@ -1,8 +1,7 @@
 import type { ChannelConfigOf } from "#protocol/config/channels.ts";
-import type { Secrets } from "../channel.ts";
+import type { Platform, Secrets } from "../channel.ts";
 import { bestEffort, checked, outcomeOf } from "../http.ts";
 import type { Part } from "../parts.ts";
-import type { Platform } from "../platform.ts";
 import { verifyHub } from "../signatures.ts";
 import { accepted, bodyText, refused, sameSecret } from "../webhook.ts";
 import { GraphApi } from "./api.ts";
@@ -26,7 +25,7 @@ export function whatsappChannel(config: ChannelConfigOf<"whatsapp">, secrets: Se
     send: (address, part, context) => outcomeOf(() => send(api, address, part, context)),
     longReplyChars: 16_000,
     idempotent: false,
-    mayBounce: true,
+    reportsFailuresLater: true,
     typing: {
       everyMs: 20_000,
       async show({ context }) {
