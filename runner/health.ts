@@ -2,7 +2,7 @@
 import { statfs } from "node:fs/promises";
 import { messageOf } from "#protocol/errors.ts";
 import type { Host } from "./host.ts";
-import type { Image } from "./images/image.ts";
+import type { Image } from "./sandbox/image.ts";
 import { Images } from "./images/images.ts";
 import { proveRestrictions } from "./sandbox/canary.ts";
 import { Containers } from "./sandbox/containers.ts";

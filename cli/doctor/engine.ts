@@ -9,7 +9,7 @@ import type { Check } from "#protocol/diagnostics.ts";
 import { messageOf } from "#protocol/errors.ts";
 import { Health } from "#runner/health.ts";
 import type { Host } from "#runner/host.ts";
-import { findImage } from "#runner/images/image.ts";
+import { findImage } from "#runner/sandbox/image.ts";
 import { findEngine, type Engine } from "#runner/sandbox/engine.ts";
 import { PACKAGE_ROOT } from "../host/package-root.ts";
 import type { Project } from "../project/project.ts";

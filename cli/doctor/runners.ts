@@ -2,7 +2,7 @@
 import type { Config } from "#protocol/config/config.ts";
 import type { Check } from "#protocol/diagnostics.ts";
 import type { RunnerInfo } from "#protocol/link.ts";
-import { configHash } from "#runner/agents/config-hash.ts";
+import { configHash } from "#runner/config-hash.ts";
 import { error, ok, warning } from "./check.ts";
 
 function agentsThatDiffer(runner: RunnerInfo, config: Config): string[] {

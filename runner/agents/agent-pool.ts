@@ -10,7 +10,7 @@ import type { Host } from "../host.ts";
 import type { WorkspaceCache } from "../workspace/cache.ts";
 import { AgentContainer } from "./agent-container.ts";
 import type { Blueprint } from "./blueprint.ts";
-import { configHash } from "./config-hash.ts";
+import { configHash } from "../config-hash.ts";
 import { Lease } from "./lease.ts";
 import { probe } from "./probe.ts";
 import { RepoPools } from "./repo-pools.ts";

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { RepoConfig } from "#protocol/config/workspace.ts";
 import { SallyportError } from "#protocol/errors.ts";
-import { sessionFolders } from "../sessions/folders.ts";
+import { sessionFolders } from "./session-folders.ts";
 import { type CacheEntry, cacheKey, type CacheRecord, type WorkspaceCache } from "../workspace/cache.ts";
 import type { Audience } from "../workspace/installer.ts";
 import { AgentContainer, type Machine } from "./agent-container.ts";

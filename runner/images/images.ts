@@ -12,7 +12,7 @@ import type { Engine } from "../sandbox/engine.ts";
 import { APT_SCRIPT_NAME, aptDockerfile, aptFailure, aptScript } from "./apt.ts";
 import { fingerprint } from "./fingerprint.ts";
 import { type BuildSettings, withHostSettings } from "./host-settings.ts";
-import { findImage, type Image } from "./image.ts";
+import { findImage, type Image } from "../sandbox/image.ts";
 
 export type ImageSource = Pick<ContainerAgent, "image" | "build" | "copy" | "apt">;
 

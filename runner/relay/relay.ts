@@ -11,7 +11,7 @@ import { isHttpAgent, type HttpAgent } from "#protocol/config/http-agent.ts";
 import { messageOf } from "#protocol/errors.ts";
 import type { AgentOffering } from "#protocol/link.ts";
 import { RELAY_END, RELAY_FRAME_BYTES, relayRequestSchema, urlBelow, type RelayResponse } from "#protocol/relay.ts";
-import { configHash } from "../agents/config-hash.ts";
+import { configHash } from "../config-hash.ts";
 import { Masker } from "../egress/masker.ts";
 import type { Env } from "../host.ts";
 

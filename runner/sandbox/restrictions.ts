@@ -2,7 +2,7 @@
 import type Docker from "dockerode";
 import type { ContainerLimits } from "#protocol/config/container-agent.ts";
 import { HOSTNAME, PATHS } from "#protocol/shim.ts";
-import type { Image } from "../images/image.ts";
+import type { Image } from "./image.ts";
 
 /** Volumes that take the place of a container's folders in memory: each volume's name, by its folder. */
 export type Disk = Record<string, string>;

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { pack } from "tar-stream";
 import { PATHS } from "#protocol/shim.ts";
-import type { Image } from "../images/image.ts";
+import type { Image } from "./image.ts";
 import type { Containers } from "./containers.ts";
 import { SHIM_FLAGS, SHIM_NODE } from "./restrictions.ts";
 

@@ -6,7 +6,8 @@ import { SECRETS_VARIABLE } from "#protocol/secrets.ts";
 import { PATHS } from "#protocol/shim.ts";
 import { type ToolResult, TOOLS_PORT } from "#protocol/tools.ts";
 import type { LaunchOptions } from "../adapters/adapter.ts";
-import type { Blueprint } from "../agents/blueprint.ts";
+import type { ContainerAgent } from "../adapters/registry.ts";
+import type { EgressPlan } from "../egress/egress.ts";
 import { connectionOver } from "../egress/connection.ts";
 import { serveHttp } from "../egress/serve.ts";
 import { delegateTool } from "./delegate.ts";
@@ -34,7 +35,7 @@ export class Toolbox {
   readonly #tools: Tool[];
   #connections = 0;
 
-  constructor({ agent, egress }: Blueprint) {
+  constructor({ agent, egress }: { agent: ContainerAgent; egress: EgressPlan }) {
     this.#tools = [...(agent.mcp ? [replyTool] : []), ...(agent.delegate ? [delegateTool] : [])];
     // Some agents give a server none of their own environment.
     const env = { [SECRETS_VARIABLE]: egress.env[SECRETS_VARIABLE] ?? "[]" };

@@ -37,6 +37,17 @@ const LAYERS: Record<string, readonly (readonly string[])[]> = {
     ["env.ts", "signer.ts", "text.ts", "time.ts", "log.ts", "crypto.ts", "standard-webhook.ts", "zod-setup.ts"],
     ["model"],
   ],
+  runner: [
+    ["runner.ts"],
+    ["attempt", "workspaces.ts"],
+    ["agents"],
+    ["sessions", "tools", "health.ts", "relay"],
+    ["workspace", "images"],
+    ["files"],
+    ["sandbox", "link"],
+    ["adapters", "egress", "state.ts"],
+    ["host.ts", "control.ts", "config-hash.ts"],
+  ],
 };
 
 function placeOf(file: string): string[] {

@@ -1,6 +1,6 @@
 /** Puts the session's saved files into a container that does not have them yet. */
 import { PATHS } from "#protocol/shim.ts";
-import { sessionFolders } from "../../sessions/folders.ts";
+import { sessionFolders } from "../../agents/session-folders.ts";
 import { restoreLayers } from "../../sessions/layers.ts";
 import type { Memory } from "../../sessions/memory.ts";
 import type { AttemptContext } from "../context.ts";

@@ -6,7 +6,7 @@ import type { AgentContainer } from "../../agents/agent-container.ts";
 import type { KeptDisk } from "../../agents/lease.ts";
 import { type Collected, collectArtifacts } from "../../files/artifacts.ts";
 import { Uploads } from "../../files/transfers.ts";
-import { sessionFolders } from "../../sessions/folders.ts";
+import { sessionFolders } from "../../agents/session-folders.ts";
 import { saveLayer, type SessionFolders } from "../../sessions/layers.ts";
 import { type Memory, toSaved, turnOf } from "../../sessions/memory.ts";
 import { titleOf } from "../../workspace/push.ts";

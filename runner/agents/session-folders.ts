@@ -1,9 +1,9 @@
 /** Which of a container's folders go into its session's layers. */
 import { PATHS } from "#protocol/shim.ts";
-import { type Blueprint, stateFoldersOf } from "../agents/blueprint.ts";
-import { GUIDE_ORIGINAL, guidePathOf } from "../agents/guide.ts";
+import { type Blueprint, stateFoldersOf } from "./blueprint.ts";
+import { GUIDE_ORIGINAL, guidePathOf } from "./guide.ts";
 import { SAVED_FOLDER } from "../workspace/shell.ts";
-import type { SessionFolders } from "./layers.ts";
+import type { SessionFolders } from "../sessions/layers.ts";
 
 /** Undefined where nothing outlasts the run, so that a plain command pays nothing for being in a conversation. */
 export function sessionFolders(blueprint: Blueprint): SessionFolders | undefined {

@@ -1,5 +1,5 @@
 import type Docker from "dockerode";
-import { ignoreMissing } from "../sandbox/engine.ts";
+import { ignoreMissing } from "./engine.ts";
 
 export interface Image {
   /** What it was asked for by. Containers are made from `id`, which cannot move. */
