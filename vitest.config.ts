@@ -1,23 +1,48 @@
-import { defineConfig } from "vitest/config";
+/** The suites of `npm test`, by what they need. Those that need outside programs are in test/slow/. */
+import { defineConfig, type ViteUserConfig } from "vitest/config";
 
-/** These need nothing more than the rest, but would take `npm test` past 15 minutes. `npm run test:long` runs them. */
-export const LONG_TESTS = [
-  "test/cli/{channels,deploy,doctor,operate}.test.ts",
-  "test/console/*.test.ts",
-  "test/runner/adapters/{providers,stand-ins}.test.ts",
-  "test/runner/workspace/{repos,sessions,tools}.test.ts",
+const NEEDS_NOTHING = [
+  "test/{protocol,docs,cli/config}/*.test.ts",
+  "test/chaos/{faults,tally}.test.ts",
+  "test/cli/{output,save-artifacts}.test.ts",
+  "test/containers/whole-frames.test.ts",
+  "test/gateway/{ledger,markdown,simulation}/*.test.ts",
+  "test/gateway/{text,api/live-reply,channels/fuzz,channels/signatures,schedules/timing}.test.ts",
+  "test/gateway/conversation/{cancel-grace,format-2,outbox-policy}.test.ts",
+  "test/gateway/durable/*.test.ts",
+  "test/runner/{lying-shim,text,warm-pool}.test.ts",
+  "test/runner/adapters/{fuzz,policy,unasked}.test.ts",
+  "test/runner/egress/{brokers,client-hello,gate,guide,masker,proxy,secrets,usage}.test.ts",
+  "test/scripts/layers.test.ts",
 ];
 
-// Time limits only stop a hung test: real containers start slowly on a busy machine.
+const NEEDS_WORKERD = ["test/{gateway,client,console}/**/*.test.ts"];
+
+/** A test that is filed in the wrong suite fails, where it would otherwise find the engine. */
+const NO_ENGINE = { DOCKER_HOST: "unix:///nonexistent" };
+
+/** Time limits only stop a hung test: real containers start slowly on a busy machine. */
+export const PATIENT: ViteUserConfig["test"] = {
+  testTimeout: 240_000,
+  hookTimeout: 900_000,
+  // Most tests wait on other processes, so one more than the two cores of a small machine.
+  maxWorkers: 3,
+  expect: { poll: { timeout: 60_000, interval: 25 } },
+};
+
+export const BUILD_FIRST = ["test/support/global-setup.ts"];
+
 export default defineConfig({
   test: {
-    include: ["test/**/*.test.ts"],
-    exclude: ["test/slow/**", ...LONG_TESTS],
-    globalSetup: ["test/support/global-setup.ts"],
-    testTimeout: 120_000,
-    hookTimeout: 180_000,
-    // Most tests wait on other processes, so one more than the two cores of a small machine.
-    maxWorkers: 3,
-    expect: { poll: { timeout: 60_000, interval: 25 } },
+    globalSetup: BUILD_FIRST,
+    projects: [
+      { name: "quick", include: NEEDS_NOTHING, env: NO_ENGINE },
+      { name: "workerd", include: NEEDS_WORKERD, exclude: NEEDS_NOTHING, env: NO_ENGINE },
+      {
+        name: "containers",
+        include: ["test/**/*.test.ts"],
+        exclude: ["test/slow/**", ...NEEDS_NOTHING, ...NEEDS_WORKERD],
+      },
+    ].map((suite) => ({ test: { ...PATIENT, ...suite } })),
   },
 });

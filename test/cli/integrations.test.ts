@@ -1,4 +1,4 @@
-/** The installer's own decisions, with a script in OpenClaw's place. `npm run test:upstreams` has the real one. */
+/** The installer's own decisions, with a script in OpenClaw's place. `npm run test:all -- upstreams` has the real one. */
 import { chmodSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { parseEnv } from "node:util";
 import { afterEach, beforeEach, expect, test } from "vitest";

@@ -1,7 +1,13 @@
 import { defineConfig } from "vitest/config";
-import usual from "../../../vitest.config.ts";
+import { BUILD_FIRST, PATIENT } from "../../../vitest.config.ts";
 
 // One program at a time: some take a gigabyte of memory and both cores to start.
 export default defineConfig({
-  test: { ...usual.test, include: ["test/slow/agents/*.test.ts"], exclude: [], maxWorkers: 1, testTimeout: 600_000 },
+  test: {
+    ...PATIENT,
+    globalSetup: BUILD_FIRST,
+    include: ["test/slow/agents/*.test.ts"],
+    maxWorkers: 1,
+    testTimeout: 600_000,
+  },
 });

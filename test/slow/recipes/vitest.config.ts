@@ -1,4 +1,6 @@
 import { defineConfig } from "vitest/config";
-import base from "../../../vitest.config.ts";
+import { BUILD_FIRST, PATIENT } from "../../../vitest.config.ts";
 
-export default defineConfig({ test: { ...base.test, include: ["test/slow/recipes/*.test.ts"], exclude: [] } });
+export default defineConfig({
+  test: { ...PATIENT, globalSetup: BUILD_FIRST, include: ["test/slow/recipes/*.test.ts"] },
+});
