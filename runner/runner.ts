@@ -97,6 +97,7 @@ class RunnerProcess implements Runner {
       health: this.#health,
       egress: new Egress(host),
       cache: this.#cache,
+      concurrency: () => this.#config.runner.concurrency,
       onOffering: () => this.#tellPresence(),
       onWarm: () => this.#tellWarm(),
     });

@@ -25,7 +25,7 @@ type Request = (typeof REQUESTS)[number];
 
 export interface WorkspaceInfo extends Pick<CacheEntry, "kind" | "repo" | "agent" | "branch" | "commit" | "megabytes"> {
   session?: string;
-  /** Copies for warm containers, each of the same size. */
+  /** Copies that are made ahead of demand, each of the same size. */
   copies: number;
   used_at: string;
 }
@@ -144,6 +144,7 @@ async function withOwnRunner<Result>(
     onOffering: nothing,
     onWarm: nothing,
     onDemand: true,
+    concurrency: () => 0,
   });
   try {
     await cache.loaded;

@@ -24,6 +24,8 @@ export interface AgentPoolContext {
   cache: WorkspaceCache;
   /** No run will come, so nothing is prepared or started until it is asked for. */
   onDemand?: boolean;
+  /** How many runs the runner takes at once. */
+  concurrency(this: void): number;
   onOffering(): void;
   onWarm(): void;
 }
@@ -145,7 +147,7 @@ export class AgentPool {
   }
 
   #stockFor(blueprint: Blueprint): Stock {
-    const { health, egress, cache, host, onDemand } = this.#context;
+    const { health, egress, cache, host, onDemand, concurrency } = this.#context;
     if (this.#stock && isDeepStrictEqual(this.#stock.blueprint, blueprint)) return this.#stock;
     void this.#stock?.plain.empty();
     void this.#stock?.repos.close();
@@ -158,7 +160,15 @@ export class AgentPool {
       onChange: onWarm,
       onFailure: (error) => void this.#recover(error),
     });
-    const repos = new RepoPools(blueprint, { health, egress, cache, logger: host.logger, onDemand, onWarm });
+    const repos = new RepoPools(blueprint, {
+      health,
+      egress,
+      cache,
+      logger: host.logger,
+      onDemand,
+      concurrency,
+      onWarm,
+    });
     return (this.#stock = { blueprint, plain, repos });
   }
 

@@ -6,15 +6,16 @@ import { PATHS } from "#protocol/shim.ts";
 import type { Egress } from "../egress/egress.ts";
 import type { Health } from "../health.ts";
 import { type CacheEntry, cacheKey, type WorkspaceCache } from "../workspace/cache.ts";
-import { refreshIndex } from "../workspace/check-out.ts";
 import { type Audience, installerEgress, InstallFailure } from "../workspace/installer.ts";
-import { cloneKey, DISK_FOLDERS, newestPrepared, type Preparation, prepare } from "../workspace/prepare.ts";
-import { AgentContainer } from "./agent-container.ts";
+import { cloneKey, newestPrepared, type Preparation, prepare } from "../workspace/prepare.ts";
+import type { AgentContainer } from "./agent-container.ts";
 import { type Blueprint, environmentOf } from "./blueprint.ts";
-import { WarmPool } from "./warm-pool.ts";
+import { Copies, type CopyContext, copyOf, startOn } from "./copies.ts";
 
 /** The most that a checkout's disk may hold, unless `disk_mb` says otherwise. */
 const DEFAULT_DISK_MB = 10_240;
+/** Each warm container has a whole copy of its workspace, so only this many repositories have any. */
+const MAX_WARM_REPOS = 3;
 /** Background preparations, of all agents, take turns under this key. */
 const BACKGROUND = "background";
 
@@ -25,6 +26,8 @@ export interface RepoPoolContext {
   logger: Logger;
   /** No copy is made ahead of a run. */
   onDemand?: boolean;
+  /** How many runs the runner takes at once. */
+  concurrency(this: void): number;
   onWarm(): void;
 }
 
@@ -51,8 +54,9 @@ export class RepoPool {
   #setup: Promise<RepoSetup> | undefined;
   #refreshing: Promise<CacheEntry> | undefined;
   #timer: NodeJS.Timeout | undefined;
-  #stock: { source: CacheEntry; pool: WarmPool<AgentContainer> } | undefined;
-  #keepsWarm = false;
+  #copies: Copies | undefined;
+  /** How many of the agent's repositories have been used since this one. */
+  #rank = Infinity;
   #wasPrepared = false;
   #retired = false;
 
@@ -65,7 +69,7 @@ export class RepoPool {
   }
 
   get warm(): number {
-    return this.#stock?.pool.size ?? 0;
+    return this.#copies?.containers.size ?? 0;
   }
 
   /** The repository's own image, and what its workspaces are prepared with. A failure is not remembered. */
@@ -90,7 +94,7 @@ export class RepoPool {
     this.#runs.add(run);
     try {
       return await cache.pinned(this.config.repo, async () => {
-        const { preparation } = await this.setup();
+        const { blueprint, preparation } = await this.setup();
         const newest = refresh ? undefined : newestPrepared(preparation);
         const source =
           (newest && (await cache.get(newest.key))) ??
@@ -103,9 +107,11 @@ export class RepoPool {
         // The clone is as much in use, since the next preparation needs it.
         const used = cache.entries.filter((entry) => entry === source || entry.key === cloneKey(preparation));
         for (const entry of used) void cache.save(entry, { usedAt: Date.now() });
+        const context = this.#copyContext(blueprint);
+        // The clone is fetched into in place, so it is copied only while no preparation has it.
         const container = await (source.kind === "clone"
-          ? cache.locked(source.key, () => this.#startOnCopy(source))
-          : this.#poolOf(source).take());
+          ? startOn(context, await cache.locked(source.key, () => copyOf(context, source)))
+          : this.#copiesOf(source, blueprint).containers.take());
         return { container, source };
       });
     } finally {
@@ -122,9 +128,10 @@ export class RepoPool {
     };
     return (this.#refreshing ??= this.#context.cache
       .pinned(this.config.repo, async () => {
-        const entry = await prepare((await this.setup()).preparation, audience);
+        const { blueprint, preparation } = await this.setup();
+        const entry = await prepare(preparation, audience);
         this.#wasPrepared = true;
-        this.#poolOf(entry);
+        this.#copiesOf(entry, blueprint);
         return entry;
       })
       .finally(() => {
@@ -153,15 +160,15 @@ export class RepoPool {
     }, ms);
   }
 
-  /** Whether the agent's `warm` containers are kept for this repository. */
-  keepWarm(wanted: boolean): void {
-    if (wanted === this.#keepsWarm || this.#context.onDemand) return;
-    this.#keepsWarm = wanted;
+  /** 0 for the repository that the agent used last. It decides how many copies are kept ready. */
+  setRank(rank: number): void {
+    if (rank === this.#rank) return;
+    this.#rank = rank;
     this.#stockUp();
   }
 
   refill(): void {
-    this.#stock?.pool.refill();
+    this.#copies?.containers.refill();
   }
 
   /** Nothing more is done ahead of demand. A preparation goes on for as long as a run waits for it. */
@@ -171,7 +178,7 @@ export class RepoPool {
     if (this.#runs.size > 0) return;
     this.#working.abort(new SallyportError("cancelled", "The runner no longer needs this workspace."));
     this.#working = new AbortController();
-    await Promise.all([this.#dropStock(), this.#refreshing?.catch(() => {})]);
+    await Promise.all([this.#dropCopies(), this.#refreshing?.catch(() => {})]);
   }
 
   async #setUp(): Promise<RepoSetup> {
@@ -202,60 +209,42 @@ export class RepoPool {
     return { blueprint, preparation };
   }
 
-  #poolOf(source: CacheEntry): WarmPool<AgentContainer> {
-    if (this.#stock?.source === source) return this.#stock.pool;
-    void this.#dropStock();
-    const pool = new WarmPool({
-      start: () => this.#startOnCopy(source),
+  #copyContext(blueprint: Blueprint): CopyContext {
+    return { machine: this.#context.health, cache: this.#context.cache, blueprint, signal: this.#working.signal };
+  }
+
+  #copiesOf(source: CacheEntry, blueprint: Blueprint): Copies {
+    if (this.#copies?.source === source) return this.#copies;
+    void this.#dropCopies();
+    const copies = new Copies(this.#copyContext(blueprint), source, {
       onChange: () => this.#context.onWarm(),
       onFailure: (error) => {
         if (this.#retired || !this.#context.cache.has(source)) return;
-        this.#context.logger.warn({ agent: this.#base.agent.id }, `A container did not start: ${messageOf(error)}`);
+        this.#context.logger.warn({ agent: blueprint.agent.id }, `A container did not start: ${messageOf(error)}`);
+        // The image may be gone, so both are looked for again.
         this.#setup = undefined;
+        if (this.#copies === copies) void this.#dropCopies();
         void this.#context.health.verify();
       },
     });
-    this.#stock = { source, pool };
-    // Other agents may have warm copies of the same workspace.
+    this.#copies = copies;
+    // Other agents may have copies of the same workspace.
     const others = source.onDrop;
-    source.onDrop = () => Promise.all([others?.(), this.#stock?.source === source && this.#dropStock()]);
+    source.onDrop = () => Promise.all([others?.(), this.#copies === copies && this.#dropCopies()]);
     this.#stockUp();
-    return pool;
+    return copies;
   }
 
-  /** As many warm copies as the agent asks for, and as would fit in the cache beside their original. */
   #stockUp(): void {
-    if (!this.#stock) return;
-    const { source, pool } = this.#stock;
-    const { warm, max_warm = warm } = this.#base.agent;
-    const room = this.#keepsWarm && !this.#retired ? Math.floor(this.#context.cache.limitMb / source.megabytes) - 2 : 0;
-    const fitting = (count: number): number => Math.max(0, Math.min(count, room));
-    (source.spares ??= new Map()).set(this, fitting(Math.max(warm, max_warm)));
-    if (room > 0) pool.keep(fitting(warm), fitting(max_warm)).catch(() => {});
-    else void pool.empty();
+    const { warm, max_warm: most = warm } = this.#base.agent;
+    const isWanted = this.#rank < MAX_WARM_REPOS && !this.#retired && !this.#context.onDemand;
+    const atOnce = this.#rank === 0 && warm > 0 ? this.#context.concurrency() : 0;
+    this.#copies?.keep(isWanted ? { warm, most, atOnce } : { warm: 0, most: 0, atOnce: 0 });
   }
 
-  async #dropStock(): Promise<void> {
-    const stock = this.#stock;
-    this.#stock = undefined;
-    stock?.source.spares?.delete(this);
-    await stock?.pool.empty();
-  }
-
-  #startOnCopy(source: CacheEntry): Promise<AgentContainer> {
-    const { cache, health } = this.#context;
-    const { signal } = this.#working;
-    return cache.pinned(this.config.repo, async () => {
-      const { blueprint } = await this.setup();
-      if (!(await health.volumes.exists(source.disk))) {
-        cache.drop(source);
-        throw new SallyportError("workspace_error", "The prepared workspace was removed while it was needed.");
-      }
-      const disk = await health.volumes.create(DISK_FOLDERS, source.disk, signal);
-      const container = await AgentContainer.start(health, blueprint, { disk });
-      // If this fails, so does the checkout, which reports why.
-      await refreshIndex({ sandbox: container.sandbox, emit: () => {} }).catch(() => {});
-      return container;
-    });
+  async #dropCopies(): Promise<void> {
+    const copies = this.#copies;
+    this.#copies = undefined;
+    await copies?.remove();
   }
 }

@@ -3,9 +3,6 @@ import { namedRepos, type RepoConfig, repoUrls } from "#protocol/config/workspac
 import type { Blueprint } from "./blueprint.ts";
 import { RepoPool, type RepoPoolContext } from "./repo-pool.ts";
 
-/** Each warm container has a whole copy of its workspace, so only this many repositories have any. */
-const MAX_WARM_REPOS = 3;
-
 export class RepoPools {
   readonly #blueprint: Blueprint;
   readonly #context: RepoPoolContext;
@@ -30,7 +27,7 @@ export class RepoPools {
     this.#pools.set(config.repo, pool);
     // A run that began before the config changed may still ask.
     if (this.#closed) void pool.retire();
-    this.#shareOutWarm();
+    this.#rank();
     return pool;
   }
 
@@ -48,8 +45,8 @@ export class RepoPools {
     for (const pool of this.#pools.values()) pool.refill();
   }
 
-  #shareOutWarm(): void {
-    for (const [age, pool] of [...this.#pools.values()].reverse().entries()) pool.keepWarm(age < MAX_WARM_REPOS);
+  #rank(): void {
+    for (const [rank, pool] of [...this.#pools.values()].reverse().entries()) pool.setRank(rank);
   }
 
   /** Under a wildcard, a repository that cannot be prepared may be no more than a mistyped name. */
@@ -57,7 +54,7 @@ export class RepoPools {
     if (repoUrls(this.#blueprint.agent.workspace).includes(repo)) return;
     void this.#pools.get(repo)?.retire();
     this.#pools.delete(repo);
-    this.#shareOutWarm();
+    this.#rank();
   }
 
   async close(): Promise<void> {

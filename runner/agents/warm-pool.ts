@@ -44,6 +44,7 @@ export class WarmPool<Item extends Warmable> {
   async keep(least: number, most = least): Promise<void> {
     this.#least = least;
     this.#most = most;
+    if (this.#ready.size > this.#target) this.#trim();
     this.refill();
     await Promise.all(this.#starting);
   }

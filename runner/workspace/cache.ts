@@ -43,7 +43,7 @@ const recordSchema = z.object({
 export type CacheRecord = z.infer<typeof recordSchema>;
 
 export interface CacheEntry extends CacheRecord {
-  /** How many copies of it each user keeps for warm containers. They count towards the limit. */
+  /** How many copies of it each user keeps ready for new sessions. They count towards the limit. */
   spares?: Map<object, number>;
   /** Ends whatever has it mounted. */
   onDrop?: () => Promise<unknown>;

@@ -5,8 +5,10 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { stringify } from "smol-toml";
 import { PACKAGE_ROOT } from "#cli/host/package-root.ts";
+import { callRunner } from "#runner/control.ts";
+import type { WorkspaceList } from "#runner/workspaces.ts";
 import { type GitServer, startGitServer } from "#test/support/git-server.ts";
-import { BASE_IMAGE, containersOf, volumesOf } from "#test/support/runner.ts";
+import { BASE_IMAGE, docker, volumesOf } from "#test/support/runner.ts";
 import { inTurn, longRounds, millisecondsFor, shortRounds } from "../measure.ts";
 import { dockerRun } from "../peers/docker-run.ts";
 import type { Bench, Figure, Result, Row } from "../row.ts";
@@ -16,7 +18,7 @@ const INSTALL = "npm ci --ignore-scripts --no-audit --no-fund";
 const IS_INSTALLED = "test -f node_modules/vitest/package.json";
 const AT_ONCE = 4;
 /** Longer than the runner waits before it measures a session's disk. */
-const QUIET_MS = 2500;
+const QUIET_MS = 1800;
 const QUIET_WITHIN_MS = 15 * 60_000;
 
 const TRACKED_FILES = 1000;
@@ -29,17 +31,21 @@ const NETWORK_ENV = Object.fromEntries(
   ),
 );
 
-/** Waits until `warm` containers are ready and the runner has stopped copying, measuring and removing. */
-async function quiet({ client }: Bench, warm: number): Promise<void> {
+/** The runner has just the volumes that its cache lists, and none of its own containers is copying or measuring one. */
+async function isAtRest({ stateDir }: Bench, runnerId: string): Promise<boolean> {
+  const { workspaces } = (await callRunner(stateDir, "workspaces.list", {})) as WorkspaceList;
+  const listed = workspaces.reduce((sum, { kind, copies }) => sum + (kind === "clone" ? 1 : 2) * (1 + copies), 0);
+  const commands = docker("ps", "--all", "--format={{.Command}}", `--filter=label=sallyport.runner=${runnerId}`);
+  return volumesOf(runnerId).length === listed && !commands.includes("bash");
+}
+
+/** Waits until `warm` containers are ready, and the runner has been at rest at two looks in a row. */
+async function quiet(bench: Bench, warm: number): Promise<void> {
   const deadline = Date.now() + QUIET_WITHIN_MS;
-  for (let last = ""; Date.now() < deadline; await sleep(QUIET_MS)) {
-    const [runner] = await client.listRunners();
-    const now =
-      runner && runner.active === 0 && runner.warm >= warm
-        ? [containersOf(runner.id), volumesOf(runner.id)].join()
-        : "";
-    if (now !== "" && now === last) return;
-    last = now;
+  for (let looks = 0; Date.now() < deadline; await sleep(QUIET_MS)) {
+    const [runner] = await bench.client.listRunners();
+    looks = runner?.active === 0 && runner.warm >= warm && (await isAtRest(bench, runner.id)) ? looks + 1 : 0;
+    if (looks === 2) return;
   }
   throw new Error("The runner did not get its workspaces ready.");
 }
