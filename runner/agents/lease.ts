@@ -31,7 +31,10 @@ export interface SessionTurn {
 }
 
 /** What a container's disk was when the job got it. */
-export type DiskState = Pick<CacheRecord, "settings" | "megabytes" | "branch" | "installed" | "session">;
+export type DiskState = Pick<
+  CacheRecord,
+  "settings" | "megabytes" | "commit" | "branch" | "isWhole" | "installed" | "session"
+>;
 
 /** What it is after a turn: see `session` in the cache's records. */
 export type KeptDisk = DiskState & { installHash: string; isSaved: boolean };

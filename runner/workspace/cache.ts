@@ -23,6 +23,8 @@ const recordSchema = z.object({
   megabytes: z.number(),
   commit: z.string().optional(),
   branch: z.string().optional(),
+  /** It is checked out at that commit, with every submodule and large file. */
+  isWhole: z.boolean().optional(),
   /** The hash of the install files that `install` last succeeded with. */
   installed: z.string().optional(),
   /** When it was last found to be up to date, and last used. */

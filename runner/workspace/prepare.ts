@@ -102,16 +102,22 @@ export function prepare(preparation: Preparation, audience: Audience): Promise<C
 
     // A copy is changed, never the original, which runs may be copying meanwhile.
     const source = (installed ?? clone).disk;
-    const { disk, megabytes } = await makeDisk(preparation, DISK_FOLDERS, source, audience, async (copy) => {
-      await inInstaller(preparation, copy, audience, async (shell) => {
+    const { disk, megabytes, found } = await makeDisk(preparation, DISK_FOLDERS, source, audience, async (copy) => {
+      const checkedOut = await inInstaller(preparation, copy, audience, async (shell) => {
         if (installed) await fetchCommit(shell, config, { ref: config.ref });
         await fetchCommit(shell, config, { pinned: fetched });
-        await checkOut(shell, config, fetched);
+        return checkOut(shell, config, fetched);
       });
       if (!installed && commit) await install(preparation, copy, audience);
+      return checkedOut;
     });
     const made = { key, repo: config.repo, agent: preparation.agentId, settings, disk, megabytes, commit, branch };
-    const entry = cache.add({ ...made, kind: "prepared", installed: installHash });
+    const entry = cache.add({
+      ...made,
+      kind: "prepared",
+      installed: installHash,
+      isWhole: found.problems.length === 0,
+    });
     await cache.save(entry, installed && { usedAt: installed.usedAt });
     return entry;
   });

@@ -23,7 +23,10 @@ export class NeedsCleanDisk extends Error {}
 
 /** Gives the hash of the install files that are now in the working folder. */
 async function fillCheckout(context: AttemptContext, container: AgentContainer, repo: TakenRepo): Promise<string> {
-  const { config, checkout } = repo;
+  const { config, checkout, disk, isResumed } = repo;
+  if (!isResumed && disk.isWhole && disk.commit === checkout.commit && disk.branch === checkout.branch) {
+    return disk.installed ?? "";
+  }
   context.limit(
     config.setup_timeout_ms,
     "workspace_error",
@@ -34,7 +37,7 @@ async function fillCheckout(context: AttemptContext, container: AgentContainer, 
     config,
     checkout,
   );
-  if (problems.length > 0 && !repo.isResumed) notify(context, problems.join("\n"));
+  if (problems.length > 0 && !isResumed) notify(context, problems.join("\n"));
   return installHash;
 }
 
