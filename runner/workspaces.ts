@@ -85,7 +85,7 @@ export class Workspaces {
     throw new SallyportError("not_found", "No agent of this runner has such a repository.", hint);
   }
 
-  /** Gives what it removed. A session loses only its ignored files, and a workspace that a run is using stays. */
+  /** Gives what it removed. A session keeps what its layers hold, and a workspace that a run is using stays. */
   async clear(filter: WorkspaceFilter = {}): Promise<WorkspaceInfo[]> {
     const entries = await this.#matching(filter);
     const removed = entries.map(infoOf);

@@ -74,7 +74,9 @@ export function addWorkspaces(program: Command): void {
     "workspaces prepare",
     "workspaces prepare --repo acme/app",
   ]).action(prepare);
-  add("clear", "Remove them. Sessions lose only their ignored files", ["workspaces clear --kind prepared"])
+  add("clear", "Remove them. Sessions keep what is saved at the gateway, but not ignored files or HOME", [
+    "workspaces clear --kind prepared",
+  ])
     .addOption(kind())
     .action(clear);
 }

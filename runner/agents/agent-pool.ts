@@ -152,13 +152,14 @@ export class AgentPool {
     void this.#stock?.plain.empty();
     void this.#stock?.repos.close();
     const onWarm = (): void => this.#context.onWarm();
+    const onFailure = (error: unknown): void => void this.#recover(error);
     const plain = new WarmPool({
       async start() {
         const disk = blueprint.spec.diskMb ? await health.volumes.create([PATHS.workspace]) : undefined;
         return AgentContainer.start(health, blueprint, { disk });
       },
       onChange: onWarm,
-      onFailure: (error) => void this.#recover(error),
+      onFailure,
     });
     const repos = new RepoPools(blueprint, {
       health,
@@ -168,6 +169,7 @@ export class AgentPool {
       onDemand,
       concurrency,
       onWarm,
+      onFailure,
     });
     return (this.#stock = { blueprint, plain, repos });
   }

@@ -2,13 +2,13 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { RepoConfig } from "#protocol/config/workspace.ts";
-import { SallyportError } from "#protocol/errors.ts";
-import { sessionFolders } from "./session-folders.ts";
+import { messageOf, SallyportError } from "#protocol/errors.ts";
 import { type CacheEntry, cacheKey, type CacheRecord, type WorkspaceCache } from "../workspace/cache.ts";
 import type { Audience } from "../workspace/installer.ts";
 import { AgentContainer, type Machine } from "./agent-container.ts";
 import type { Blueprint } from "./blueprint.ts";
 import type { RepoPool } from "./repo-pool.ts";
+import { sessionFolders } from "./session-folders.ts";
 import type { Waiting, WaitingContainers } from "./waiting.ts";
 
 /** Long enough for the next turn's container to start before the disk is flushed and measured. */
@@ -209,8 +209,13 @@ export class Lease {
     await atRest;
     if (cache.has(entry)) await sleep(SETTLE_AFTER_MS);
     if (!cache.has(entry)) return;
-    const megabytes = await volumes.settle(entry.disk, egress.exposedValues).catch(() => undefined);
-    if (megabytes === undefined || megabytes > (spec.diskMb ?? Infinity)) cache.drop(entry);
-    else await cache.save(entry, { megabytes });
+    try {
+      const megabytes = await volumes.settle(entry.disk, egress.exposedValues);
+      if (megabytes === undefined) cache.drop(entry, "it holds the value of an exposed secret");
+      else if (megabytes > (spec.diskMb ?? Infinity)) cache.drop(entry, "it is over workspace.disk_mb");
+      else await cache.save(entry, { megabytes });
+    } catch (error) {
+      cache.drop(entry, `it could not be measured: ${messageOf(error)}`);
+    }
   }
 }

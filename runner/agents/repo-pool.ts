@@ -29,6 +29,8 @@ export interface RepoPoolContext {
   /** How many runs the runner takes at once. */
   concurrency(this: void): number;
   onWarm(): void;
+  /** A container or a volume could not be made. */
+  onFailure(error: unknown): void;
 }
 
 export interface RepoSetup {
@@ -114,6 +116,9 @@ export class RepoPool {
           : this.#copiesOf(source, blueprint).containers.take());
         return { container, source };
       });
+    } catch (error) {
+      if (!(error instanceof SallyportError)) this.#failed(error);
+      throw error;
     } finally {
       run.signal.removeEventListener("abort", leave);
       leave();
@@ -209,6 +214,12 @@ export class RepoPool {
     return { blueprint, preparation };
   }
 
+  /** The engine failed, or an image is gone. The repository's own image is looked for again, as the agent's will be. */
+  #failed(error: unknown): void {
+    this.#setup = undefined;
+    if (!this.#retired) this.#context.onFailure(error);
+  }
+
   #copyContext(blueprint: Blueprint): CopyContext {
     return { machine: this.#context.health, cache: this.#context.cache, blueprint, signal: this.#working.signal };
   }
@@ -220,11 +231,8 @@ export class RepoPool {
       onChange: () => this.#context.onWarm(),
       onFailure: (error) => {
         if (this.#retired || !this.#context.cache.has(source)) return;
-        this.#context.logger.warn({ agent: blueprint.agent.id }, `A container did not start: ${messageOf(error)}`);
-        // The image may be gone, so both are looked for again.
-        this.#setup = undefined;
         if (this.#copies === copies) void this.#dropCopies();
-        void this.#context.health.verify();
+        this.#failed(error);
       },
     });
     this.#copies = copies;

@@ -30,6 +30,9 @@ export const SHIM_FLAGS = [
   `--snapshot-blob=${PATHS.shim}/shim.blob`,
 ];
 
+/** The runner holds the container's stdio, and its stdin closes when the runner lets go. */
+export const ATTACHED = { OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true };
+
 export const AGENT_ID = 1000;
 const SCRATCH_FOLDERS = [PATHS.workspace, PATHS.home, PATHS.artifacts, PATHS.inputs, PATHS.tmp];
 const RUNNER_FOLDER_MB = 8;
@@ -75,11 +78,7 @@ export function restrictedContainer(spec: ContainerSpec): Docker.ContainerCreate
     WorkingDir: "/",
     Hostname: HOSTNAME,
     Healthcheck: { Test: ["NONE"] },
-    OpenStdin: true,
-    StdinOnce: true,
-    AttachStdin: true,
-    AttachStdout: true,
-    AttachStderr: true,
+    ...ATTACHED,
     HostConfig: {
       NetworkMode: "none",
       ExtraHosts: [`${HOSTNAME}:127.0.0.1`],

@@ -10,7 +10,7 @@ import { messageOf } from "#protocol/errors.ts";
 import { PATHS } from "#protocol/shim.ts";
 import { type Containers, RUNNER_LABEL } from "./containers.ts";
 import { ignoreMissing } from "./engine.ts";
-import { AGENT_ID, type Disk, volumeMounts } from "./restrictions.ts";
+import { AGENT_ID, ATTACHED, type Disk, volumeMounts } from "./restrictions.ts";
 import { attach } from "./stdio.ts";
 
 /** A file that is deleted while open is not seen by du, so the disk's own free space is watched too. */
@@ -174,11 +174,7 @@ export class Volumes {
       User: "0:0",
       Entrypoint: ["bash", "-ec", script, "bash", ...args],
       Cmd: [],
-      OpenStdin: true,
-      StdinOnce: true,
-      AttachStdin: true,
-      AttachStdout: true,
-      AttachStderr: true,
+      ...ATTACHED,
       HostConfig: {
         NetworkMode: "none",
         ReadonlyRootfs: true,

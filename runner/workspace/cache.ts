@@ -139,8 +139,11 @@ export class WorkspaceCache {
     return this.#write(entry, (file) => rm(file, { force: true }));
   }
 
-  drop(entry: CacheEntry): void {
+  /** `why` is for the log, where an operator could not guess it. */
+  drop(entry: CacheEntry, why?: string): void {
     if (!this.has(entry)) return;
+    if (why)
+      this.#logger.info({ kind: entry.kind, agent: entry.agent }, `Removing a disk of ${entry.repo}, as ${why}.`);
     void this.take(entry);
     const pin = entry.kind === "session" ? undefined : this.#pins.get(entry.repo);
     if (pin) pin.dropped.push(entry);
@@ -177,8 +180,7 @@ export class WorkspaceCache {
     for (const entry of this.entries) {
       if (this.usedMb <= this.#limitMb) return;
       if (entry.kind !== "session" && this.#pins.has(entry.repo)) continue;
-      this.#logger.info(`Removing a ${entry.kind} workspace of ${entry.repo}, to stay within runner.cache_mb.`);
-      this.drop(entry);
+      this.drop(entry, "the cache is over runner.cache_mb");
     }
   }
 

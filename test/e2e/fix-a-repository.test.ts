@@ -9,7 +9,7 @@ import { type Model, MODEL_KEY, plan, startModel } from "#test/support/model.ts"
 import { FakeSlack } from "#test/support/platforms/slack.ts";
 import { type Stack, startStack } from "#test/support/stack.ts";
 import { fakeInternet } from "../runner/egress/servers.ts";
-import { LOCKFILES, REGISTRY, REGISTRY_HOST } from "../runner/toolchains/registry.ts";
+import { LOCKFILES, REGISTRY, REGISTRY_ENV, REGISTRY_HOST } from "../runner/toolchains/registry.ts";
 import { branchesOf } from "../runner/workspace/support.ts";
 
 const PATIENTLY = { timeout: 240_000, interval: 250 };
@@ -68,13 +68,7 @@ beforeAll(async () => {
     permissions: "all",
     limits: { cpus: 2 },
     brokers: { ANTHROPIC_BASE_URL: { url: model.url, from_env: "MODEL_KEY" } },
-    env: {
-      npm_config_registry: `${REGISTRY}/npm/`,
-      PIP_INDEX_URL: `${REGISTRY}/python/`,
-      PIP_TRUSTED_HOST: REGISTRY_HOST,
-      GOPROXY: `${REGISTRY}/go`,
-      GOSUMDB: "off",
-    },
+    env: REGISTRY_ENV,
     workspace: {
       repos: [{ repo: (repos[id] = git.createRepo(`acme/${id}`, files)).url, apt }],
       token_env: "GIT_TOKEN",

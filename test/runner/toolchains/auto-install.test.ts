@@ -4,7 +4,7 @@ import { DEFAULT_INSTALL_FILES } from "#runner/workspace/auto-install.ts";
 import { fakeInternet } from "../egress/servers.ts";
 import { configOf, type Harness, shell, startHarness } from "../harness.ts";
 import { install, installed } from "./auto-install.ts";
-import { REGISTRY, REGISTRY_HOST } from "./registry.ts";
+import { REGISTRY, REGISTRY_ENV, REGISTRY_HOST } from "./registry.ts";
 
 const MANIFEST = JSON.stringify({ name: "app", dependencies: { greeting: "1.0.0" } });
 
@@ -14,13 +14,7 @@ beforeAll(async () => {
   const keys = {
     network: { allow: [REGISTRY_HOST] },
     limits: { memory_mb: 2048, pids: 1024, disk_mb: 1024 },
-    env: {
-      npm_config_registry: `${REGISTRY}/npm/`,
-      PIP_INDEX_URL: `${REGISTRY}/python/`,
-      PIP_TRUSTED_HOST: REGISTRY_HOST,
-      GOPROXY: `${REGISTRY}/go`,
-      GOSUMDB: "off",
-    },
+    env: REGISTRY_ENV,
   };
   const port = Number(new URL(REGISTRY).port);
   const agents = [shell("bare", keys), shell("full", { ...keys, apt: ["python3-venv", "golang-go"] })];

@@ -70,6 +70,15 @@ const server = await webServer(({ url }, response) => {
 export const REGISTRY_HOST = `registry.example:${server.port}`;
 export const REGISTRY = `http://${REGISTRY_HOST}`;
 
+/** Points npm, pip and Go at it. */
+export const REGISTRY_ENV = {
+  npm_config_registry: `${REGISTRY}/npm/`,
+  PIP_INDEX_URL: `${REGISTRY}/python/`,
+  PIP_TRUSTED_HOST: REGISTRY_HOST,
+  GOPROXY: `${REGISTRY}/go`,
+  GOSUMDB: "off",
+};
+
 const WHEEL = "greeting-1.0.0-py3-none-any.whl";
 const dist = {
   tarball: `${REGISTRY}/npm/greeting/-/greeting-1.0.0.tgz`,

@@ -245,6 +245,21 @@ test("volumes that someone has pruned are made again", async () => {
   expect((await on(repo)("cat deps/version")).text).toBe("1");
 });
 
+test("so is the agent's image", async () => {
+  const folder = makeFolder();
+  onTestFinished(() => folder.remove());
+  const repo = git.createRepo("acme/imaged", filesOf("imaged"));
+  folder.write("mark", crypto.randomUUID());
+  folder.write("sallyport.toml", shellAgent("coder", `copy = ["mark"]\n${workspaceOf(`"${repo.url}"`)}`));
+  await folder.serve(["up"], { env: { GIT_TOKEN: git.token } });
+  const { id } = await folder.json(["run", "coder", "true"]);
+  const { receipt } = await folder.json(["runs", "receipt", id]);
+  await expect.poll(() => containersOf(receipt.runner)).toEqual([]);
+  docker("rmi", receipt.sandbox.image_id);
+  expect((await folder.run(["run", "coder", "true"])).code).toBe(1);
+  expect((await folder.json(["run", "coder", "cat deps/version"])).text).toBe("1");
+});
+
 test("cache_mb bounds the disk, the least recently used going first, and no session loses work", async () => {
   const { config } = stack.gateway;
   await stack.runner.workspaces.clear();
