@@ -20,6 +20,8 @@ export function considerErasure(store: ConversationStore): void {
 
 /** The effect only keeps an alarm coming. The alarm itself erases, since an effect has to outlive its handler. */
 export function awaitErasure(store: ConversationStore): number | undefined {
+  // `forget_choices` may be weeks away, and considers erasure again when it is due.
+  if (store.db.first("SELECT 1 FROM effects WHERE id = 'forget_choices:'")) return undefined;
   return isEmpty(store.db) ? store.now() + AGAIN_MS : undefined;
 }
 

@@ -102,3 +102,12 @@ test("a turn behind one that found no runner has its own wait, if it is for anot
   await world.calm(10_000);
   expect(world.shown.at(-1)?.text).toBe("answer to second");
 });
+
+test("a conversation that only keeps what people chose sleeps until that is forgotten", async () => {
+  const world = connectedWorld();
+  world.say("1", "!context clear");
+  await world.calm(10 * DAY_MS, DAY_MS / 2);
+  expect(world.conversation.alarm).toBeGreaterThan(world.network.time + 19 * DAY_MS);
+  await world.calm(22 * DAY_MS, DAY_MS / 2);
+  expect(world.erased).toBe(true);
+});
