@@ -17,6 +17,8 @@ interface FlatRun extends Fields {
 const TURN = `conversation identity tokenScope lineage source origin configVersion limits agent rule selectionReason
   aside sessionName model timeoutMs modelFields metadata chat deliver`;
 const EVERY_PHASE = "id createdAt session files workspace attempts startedAt children usage transcript notices";
+/** The default of `limits.session_retention_ms`. A migration has no config to ask. */
+const CHOICES_KEPT_MS = 30 * 86_400_000;
 
 function pick(record: Fields, names: string): Fields {
   return Object.fromEntries(names.split(/\s+/).map((name) => [name, record[name]]));
@@ -58,6 +60,9 @@ function upgrade(db: Database, run: FlatRun): Fields {
 export function toFormat2(db: Database): void {
   db.run(`CREATE TABLE progress_notes (run_id TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
     CREATE TABLE upstream_calls (run_id TEXT PRIMARY KEY, attempt INTEGER NOT NULL, record TEXT NOT NULL) WITHOUT ROWID`);
+  // In format 1 a choice kept its conversation from being erased. Now only this effect does.
+  if (db.first("SELECT 1 FROM choices LIMIT 1"))
+    db.run("INSERT OR IGNORE INTO effects VALUES ('forget_choices:', ?, 0, 0)", Date.now() + CHOICES_KEPT_MS);
   const query = "SELECT position, record FROM runs WHERE position > ? ORDER BY position LIMIT 1";
   const after = (position: number): { position: number; record: string } | undefined => db.first(query, position);
   for (let row = after(0); row; row = after(row.position)) {

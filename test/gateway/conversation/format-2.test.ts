@@ -55,3 +55,15 @@ test("metadata that is nested 2,000 deep does not stop it", () => {
   const { run } = migrated({ phase: "ended", metadata: JSON.parse(metadata) });
   expect(JSON.stringify(run.turn)).toContain(metadata);
 });
+
+test.each([
+  ["with a model that someone chose is kept for a session's default retention", ["model ada echo"], 1],
+  ["in which nothing was chosen gets no timer", [], 0],
+])("a conversation %s", (_name, choices, timers) => {
+  const db = memoryDatabase();
+  migrate(db, CONVERSATION_MIGRATIONS.slice(0, 1));
+  for (const name of choices) db.run("INSERT INTO choices VALUES (?, 'large')", name);
+  const earliest = Date.now() + 30 * 86_400_000;
+  migrate(db, CONVERSATION_MIGRATIONS);
+  expect(db.all("SELECT 1 FROM effects WHERE id = 'forget_choices:' AND due_at >= ?", earliest)).toHaveLength(timers);
+});
