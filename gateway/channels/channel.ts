@@ -12,6 +12,8 @@ export type { Attachment, ChatAddress, RemoteFile, Reply, Secrets, SendOutcome }
 export interface InboundMessage {
   /** The same each time that the platform repeats this message, and unique in the channel. */
   key: string;
+  /** Until when the channel would take a captured copy of this message. Its key is remembered at least so long. */
+  acceptedUntil?: number;
   /** `id` is the platform's unforgeable id. `organisation` is one that the platform vouches the sender belongs to. */
   sender: { id: string; organisation?: string };
   address: ChatAddress;

@@ -1,11 +1,15 @@
 import { z } from "zod";
 import { parseMarkdown } from "../../markdown/parse.ts";
 import type { Node } from "../../markdown/tree.ts";
+import { DAY_MS } from "../../time.ts";
 import type { InboundMessage } from "../channel.ts";
 import { isCommand, parseJson } from "../webhook.ts";
 
 /** Ends every comment of ours, unseen, so that we know it even when a person's token wrote it. */
 export const OWN_MARK = "<!-- sallyport -->";
+
+/** GitHub's signature never goes stale, so the comment's own time bounds a replay. No redelivery comes this late. */
+const ACCEPTED_FOR_MS = 8 * DAY_MS;
 
 /** Only new comments count: an edit may be made by somebody other than the author. */
 const commentEventSchema = z.object({
@@ -19,6 +23,7 @@ const commentEventSchema = z.object({
   comment: z.object({
     id: z.number(),
     body: z.string(),
+    created_at: z.string().optional(),
     author_association: z.string().optional(),
     user: z.object({ id: z.number(), login: z.string(), type: z.string().optional() }),
   }),
@@ -33,12 +38,15 @@ export function fromEvent(body: string, botLogin: string): InboundMessage[] {
   const mention = new RegExp(`(?<![\\w/])@${botLogin}(?:\\[bot\\])?(?![\\w/-])[:,]? ?`, "i");
   const mentioned = mention.test(comment.body) && says(parseMarkdown(comment.body), mention);
   if (isOwn || user.type === "Bot" || (!mentioned && !isCommand(comment.body))) return [];
+  const acceptedUntil = (Date.parse(comment.created_at ?? "") || Date.now()) + ACCEPTED_FOR_MS;
+  if (acceptedUntil <= Date.now()) return [];
   const isMember =
     repository.owner?.type === "Organization" && /^(MEMBER|OWNER)$/.test(comment.author_association ?? "");
   return [
     {
       // The delivery's id lies outside the signature.
       key: String(comment.id),
+      acceptedUntil,
       sender: { id: String(user.id), organisation: isMember ? repository.owner?.login.toLowerCase() : undefined },
       address: {
         chat: repository.full_name,

@@ -80,9 +80,9 @@ export function closeAlbums(
 }
 
 export function receive(store: ConversationStore, deployment: Deployment, incoming: ChatMessage): void {
-  const { key, album } = incoming.message;
+  const { key, album, acceptedUntil = 0 } = incoming.message;
   if (findKey(store, key)) return;
-  rememberKey(store, key, deployment.config.limits.dedupe_retention_ms);
+  rememberKey(store, key, Math.max(deployment.config.limits.dedupe_retention_ms, acceptedUntil - store.now()));
   if (album) return joinAlbum(store, incoming, album);
   // What the sender says next must not overtake their album.
   closeAlbums(store, deployment, "identity", incoming.caller.id);

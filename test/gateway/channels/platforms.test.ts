@@ -1,5 +1,5 @@
 /** What is particular to one platform. */
-import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vitest";
+import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { FakeDiscord } from "#test/support/platforms/discord.ts";
 import { FakeGithub } from "#test/support/platforms/github.ts";
 import { FakeMatrix } from "#test/support/platforms/matrix.ts";
@@ -269,6 +269,27 @@ describe("GitHub", () => {
   test("a comment on an issue names its repository, if the agent lists it", async () => {
     expect((await stage.hold(github, comment("10"), "listed")).job.workspace).toEqual({ repo });
     expect((await stage.hold(github, comment("10", "acme/other"), "other")).job.workspace).toBeUndefined();
+  });
+
+  test("a captured comment does not run again, however soon keys are forgotten or late it comes", async () => {
+    const daysOld = (days: number, text: string) =>
+      github.signed(
+        github.payload(
+          { ...comment("11", "acme/replayed"), text },
+          { created_at: new Date(Date.now() - days * 86_400_000).toISOString() },
+        ),
+      );
+    await stage.reconfigure("limits = { dedupe_retention_ms = 1 }");
+    onTestFinished(async () => {
+      await stage.reconfigure("");
+    });
+    const redelivered = daysOld(3, "redelivered");
+    await github.deliver(redelivered);
+    await until(() => github.textIn("acme/replayed").includes("got redelivered"));
+    await github.deliver(redelivered);
+    await github.deliver(daysOld(9, "stale"));
+    await stage.settle(github, comment("11", "acme/replayed"));
+    expect([stage.attemptsFor("redelivered").length, stage.attemptsFor("stale").length]).toEqual([1, 0]);
   });
 
   test("only a member counts as one of the organisation", async () => {
