@@ -66,7 +66,7 @@ webhookRoutes.all("/channels/:id/*", async (c) => {
   });
   // A key that names no conversation is refused: another program may send from the same account.
   for (const { key, reason } of deliveryFailures)
-    await settle(() => conversationOf(c.env, key).deliveryFailed(id, key, reason));
+    await settle(() => conversationOf(c.env, key).bounce(id, key, reason));
   let answered = false;
   for (const message of messages) answered = (await takeMessage(c, id, message)) || answered;
   return answered ? ack : (ackIfIgnored ?? ack);

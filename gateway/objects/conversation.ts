@@ -129,7 +129,8 @@ export class Conversation extends DurableObject<Env> implements RunOwner {
     });
   }
 
-  deliveryFailed(channel: string, key: string, reason: string): Settled<void> {
+  /** Takes a platform's report that a part which it had accepted did not arrive. Released Workers call it by this name. */
+  bounce(channel: string, key: string, reason: string): Settled<void> {
     return this.#change((store) => takeLateFailure(store, channel, key, reason));
   }
 
