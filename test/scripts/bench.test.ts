@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { containerLimitsSchema } from "#protocol/config/container-agent.ts";
-import { BASE_IMAGE, dockerRun, dockerRunArguments } from "../../scripts/bench/peers/docker-run.ts";
+import { BASE_IMAGE } from "#test/support/runner.ts";
+import { dockerRun, dockerRunArguments } from "../../scripts/bench/peers/docker-run.ts";
 import { report } from "../../scripts/bench/report.ts";
 
 test("the benchmark's peer has a flag for each of the runner's restrictions", async () => {

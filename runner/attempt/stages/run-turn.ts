@@ -8,6 +8,8 @@ import { notify } from "../../workspace/shell.ts";
 import { turnTimeoutMs, unlessEnded } from "../outcome.ts";
 import type { Started } from "../supervisor.ts";
 
+/** A shorter time limit is given as its config has it, in milliseconds. */
+const IN_WORDS_FROM_MS = 10_000;
 const UNITS = [
   ["hour", 3_600_000],
   ["minute", 60_000],
@@ -22,7 +24,7 @@ export interface Turn extends TurnResult {
 }
 
 function inWords(ms: number): string {
-  const [unit, size] = UNITS.find(([, each]) => ms % each === 0) ?? [];
+  const [unit, size] = UNITS.find(([, each]) => ms >= IN_WORDS_FROM_MS && ms % each === 0) ?? [];
   return size
     ? new Intl.NumberFormat("en", { style: "unit", unit, unitDisplay: "long" }).format(ms / size)
     : `${ms} ms`;

@@ -73,7 +73,7 @@ test("a cancelled turn is interrupted, returns its patch and files, pushes nothi
 
 test("a turn that runs out of time is kept too, even if it ignores the interrupt, and on another runner's disk", async () => {
   const run = await turn(stack, "hurried", "trap '' INT; echo late > late; sleep 600", { session: "late" });
-  expect(run).toMatchObject({ error: { code: "timeout", message: "The agent did not finish within 3 seconds." } });
+  expect(run).toMatchObject({ error: { code: "timeout", message: "The agent did not finish within 3000 ms." } });
   expect((await appliedTo(repo, run)).changed).toEqual(["A\tlate"]);
   await forgetWorkspaces(stack);
   expect((await turn(stack, "hurried", "cat late", { session: "late" })).text).toBe("late");
