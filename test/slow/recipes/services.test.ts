@@ -14,7 +14,11 @@ let it: Harness;
 
 beforeAll(async () => {
   const postgres = (id: string, setup: string) => shell(id, { limits, apt: ["postgresql"], workspace: { setup } });
-  const agents = [shell("browser", { limits, apt: ["chromium"] }), postgres("fresh", FRESH), postgres("kept", KEPT)];
+  const agents = [
+    shell("browser", { limits, timeout_ms: 600_000, apt: ["chromium"] }),
+    postgres("fresh", FRESH),
+    postgres("kept", KEPT),
+  ];
   it = await startHarness(configOf(agents));
 }, 900_000);
 afterAll(() => it.stop());
