@@ -6,7 +6,6 @@ const NEEDS_NOTHING = [
   "test/chaos/{faults,tally}.test.ts",
   "test/cli/{init,network,output,save-artifacts}.test.ts",
   "test/console/patch.test.ts",
-  "test/containers/whole-frames.test.ts",
   "test/gateway/{ledger,markdown,simulation}/*.test.ts",
   "test/gateway/{text,api/live-reply,channels/forges,channels/fuzz,channels/reading,channels/signals,channels/signatures,schedules/timing}.test.ts",
   "test/gateway/conversation/{cancel-grace,continuing,format-2,format-3,outbox-policy,pacer}.test.ts",

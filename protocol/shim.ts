@@ -1,9 +1,6 @@
 /**
- * The shim's operations: HTTP/2 over the container's stdio, with the runner as the client. Only the runner opens
- * streams, so nothing in the container can make it hold more than it asked for.
- *
- * A call is `POST /<name>` with JSON both ways. A channel is `POST /<name>?<arguments as JSON>` with bytes both ways.
- * Any status but 200 is a refusal, with its reason as the body. No schema lives here, so that the shim loads none.
+ * The shim's operations. Each has a channel of its own over the container's stdio (multiplexer.ts), which the runner
+ * opens. A call has JSON both ways, and any other channel bytes. No schema lives here, so that the shim loads none.
  */
 
 export const PATHS = {
@@ -23,14 +20,8 @@ export const PATHS = {
 /** Every container's host name, which leads to its own loopback. */
 export const HOSTNAME = "sandbox";
 
-export const STREAM_WINDOW_BYTES = 1024 * 1024;
-
-/** Wide enough that streams which nobody reads cannot stall the others. */
-export const SESSION_WINDOW_BYTES = 1024 * STREAM_WINDOW_BYTES;
-
-export const PREFACE_BYTES = 24;
-export const FRAME_HEADER_BYTES = 9;
-export const HTTP2_SETTINGS = { initialWindowSize: STREAM_WINDOW_BYTES, maxFrameSize: 64 * 1024 };
+/** What a channel is opened for, as JSON. */
+export type ShimRequest = { call: keyof ShimCalls } | { channel: keyof ShimChannels; request: unknown };
 
 /** A process that a signal ended has no code. */
 export interface Exit {

@@ -1,25 +1,25 @@
 /** Files in and out. The engine's own copy calls cannot see into a tmpfs. */
 import { constants } from "node:fs";
 import { chmod, lstat, mkdir, open, opendir, readdir, rm, symlink, writeFile } from "node:fs/promises";
-import type { ServerHttp2Stream } from "node:http2";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
+import type { Channel } from "#protocol/multiplexer.ts";
 import type { FolderEntry, Listing } from "#protocol/shim.ts";
 
 const READ_CHUNK_BYTES = 256 * 1024;
 
-export async function write({ path, mode }: { path: string; mode: number }, stream: ServerHttp2Stream): Promise<void> {
+export async function write({ path, mode }: { path: string; mode: number }, channel: Channel): Promise<void> {
   await mkdir(dirname(path), { recursive: true });
-  await writeFile(path, stream.iterator({ destroyOnReturn: false }), { mode });
-  stream.respond({}, { endStream: true });
+  await writeFile(path, channel.iterator({ destroyOnReturn: false }), { mode });
+  channel.answer().end();
 }
 
-export async function read({ path }: { path: string }, stream: ServerHttp2Stream): Promise<void> {
+export async function read({ path }: { path: string }, channel: Channel): Promise<void> {
   const file = await open(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
   try {
     if (!(await file.stat()).isFile()) throw new Error(`${path} is not a regular file`);
-    stream.respond();
-    await pipeline(file.createReadStream({ highWaterMark: READ_CHUNK_BYTES }), stream.resume());
+    channel.answer();
+    await pipeline(file.createReadStream({ highWaterMark: READ_CHUNK_BYTES }), channel.resume());
   } finally {
     await file.close();
   }

@@ -1,7 +1,7 @@
 /** Loopback ports whose connections are carried out to the runner, one for each `accept` that it sends. */
 import { on, once } from "node:events";
-import { constants, type ServerHttp2Stream } from "node:http2";
 import { createServer, type Socket } from "node:net";
+import type { Channel } from "#protocol/multiplexer.ts";
 
 const arrivals = new Map<number, AsyncIterator<Socket[], undefined>>();
 
@@ -15,12 +15,11 @@ export async function listen({ ports }: { ports: number[] }): Promise<null> {
   return null;
 }
 
-export async function accept({ port }: { port: number }, stream: ServerHttp2Stream): Promise<void> {
+export async function accept({ port }: { port: number }, channel: Channel): Promise<void> {
   const socket = (await arrivals.get(port)?.next())?.value?.[0];
   if (!socket) throw new Error(`port ${port} is not open`);
-  stream.respond();
-  // Deferred, since a reset in the same turn as another stream's close sends node:http2 into an endless loop.
-  socket.on("error", () => setImmediate(() => stream.close(constants.NGHTTP2_CANCEL)));
-  stream.on("close", () => socket.destroySoon());
-  socket.pipe(stream).pipe(socket);
+  channel.answer();
+  socket.on("error", () => channel.destroy());
+  channel.on("close", () => socket.destroySoon());
+  socket.pipe(channel).pipe(socket);
 }

@@ -1,11 +1,10 @@
 /**
  * The container's first program. This file runs once, when the shim's volume is made, and Node saves a snapshot of
- * itself from which every container then starts. What is imported here is in the snapshot. node:http2 cannot be.
+ * itself from which every container then starts. What is imported or run here is in the snapshot, compiled.
  */
-/* oxlint-disable import/no-unassigned-import */
-import "node:fs/promises";
-import "node:net";
-import "node:stream/promises";
 import { startupSnapshot } from "node:v8";
+import { rehearse } from "./rehearsal.ts";
+import { serveStdio } from "./session.ts";
 
-startupSnapshot.setDeserializeMainFunction(() => import("./session.ts"));
+void rehearse();
+startupSnapshot.setDeserializeMainFunction(serveStdio);

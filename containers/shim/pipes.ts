@@ -15,12 +15,13 @@ export type StdioPipes = Record<"stdin" | "stdout" | "stderr", Pipe>;
 
 const HOLD_THREE_PIPES = "exec 3<<E 4<<E 5<<E\nE\nE\nE\necho ready; read -r done";
 
+const LIBRARIES = `${PATHS.shim}/lib`;
+/** The shim's own shell, which the image need not have. A script follows. */
+export const SHELL = [`${LIBRARIES}/ld.so`, "--library-path", LIBRARIES, `${LIBRARIES}/sh`, "-c"] as const;
+
 async function makePipes(): Promise<StdioPipes> {
-  const libraries = `${PATHS.shim}/lib`;
-  const shell = spawn(`${libraries}/ld.so`, ["--library-path", libraries, `${libraries}/sh`, "-c", HOLD_THREE_PIPES], {
-    env: {},
-    stdio: ["pipe", "pipe", "inherit"],
-  });
+  const [loader, ...args] = SHELL;
+  const shell = spawn(loader, [...args, HOLD_THREE_PIPES], { env: {}, stdio: ["pipe", "pipe", "inherit"] });
   await once(shell, "spawn");
   await once(shell.stdout, "readable");
   try {

@@ -2,9 +2,9 @@
 import { spawn as spawnChild } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, readSync, writeFile } from "node:fs";
-import type { ServerHttp2Stream } from "node:http2";
 import { Socket } from "node:net";
 import { PassThrough, type Readable } from "node:stream";
+import type { Channel } from "#protocol/multiplexer.ts";
 import type { Exit } from "#protocol/shim.ts";
 import { takePipes } from "./pipes.ts";
 
@@ -78,23 +78,27 @@ export async function spawn(request: {
   return { pid: child.pid };
 }
 
+export function forgetProcesses(): void {
+  processes.clear();
+}
+
 export function wait({ pid }: { pid: number }): Promise<Exit> {
   return find(pid).exit;
 }
 
-export function stdio({ pid }: { pid: number }, stream: ServerHttp2Stream): void {
+export function stdio({ pid }: { pid: number }, channel: Channel): void {
   const { stdin, stdout } = find(pid);
-  stream.respond();
+  channel.answer();
   // A program need not read its input.
-  stdin.on("error", () => stream.unpipe(stdin).resume());
-  stream.pipe(stdin);
-  stdout.pipe(stream);
+  stdin.on("error", () => channel.unpipe(stdin).resume());
+  channel.pipe(stdin);
+  stdout.pipe(channel);
 }
 
-export function stderr({ pid }: { pid: number }, stream: ServerHttp2Stream): void {
+export function stderr({ pid }: { pid: number }, channel: Channel): void {
   const output = find(pid).stderr;
-  stream.respond();
-  output.pipe(stream.resume());
+  channel.answer();
+  output.pipe(channel.resume());
 }
 
 function killIfAlive(target: number, name: string): null {

@@ -1,7 +1,7 @@
-/** Hands each HTTP/2 stream to its operation. */
-import type { ServerHttp2Stream } from "node:http2";
+/** Hands each channel to its operation. */
 import { json } from "node:stream/consumers";
-import type { ShimCalls, ShimChannels } from "#protocol/shim.ts";
+import type { Channel } from "#protocol/multiplexer.ts";
+import type { ShimCalls, ShimChannels, ShimRequest } from "#protocol/shim.ts";
 import { empty, link, list, read, write } from "./files.ts";
 import { accept, listen } from "./listeners.ts";
 import { killAll, signal, spawn, stderr, stdio, wait } from "./processes.ts";
@@ -11,10 +11,7 @@ type Call<Name extends keyof ShimCalls> = (
   ...request: Parameters<ShimCalls[Name]>
 ) => ReturnType<ShimCalls[Name]> | Promise<ReturnType<ShimCalls[Name]>>;
 
-type Channel<Name extends keyof ShimChannels> = (
-  request: ShimChannels[Name],
-  stream: ServerHttp2Stream,
-) => void | Promise<void>;
+type Carry<Name extends keyof ShimChannels> = (request: ShimChannels[Name], channel: Channel) => void | Promise<void>;
 
 const calls: { [Name in keyof ShimCalls]: Call<Name> } = {
   listen,
@@ -28,33 +25,25 @@ const calls: { [Name in keyof ShimCalls]: Call<Name> } = {
   survey,
   adopt,
 };
-const channels: { [Name in keyof ShimChannels]: Channel<Name> } = {
+const channels: { [Name in keyof ShimChannels]: Carry<Name> } = {
   stdio,
   stderr,
   read,
   write,
   accept,
   // Loaded when first needed, so that a warm shim holds neither tar nor zlib.
-  pack: async (request, stream) => (await import("./snapshots/pack.ts")).pack(request, stream),
-  unpack: async (request, stream) => (await import("./snapshots/unpack.ts")).unpack(request, stream),
+  pack: async (request, channel) => (await import("./snapshots/pack.ts")).pack(request, channel),
+  unpack: async (request, channel) => (await import("./snapshots/unpack.ts")).unpack(request, channel),
 };
 
-export async function serve(stream: ServerHttp2Stream, path: string): Promise<void> {
-  stream.on("error", () => {});
-  const [name, query] = path.slice(1).split("?");
+export async function serve(channel: Channel, purpose: string): Promise<void> {
   try {
-    if (query === undefined) {
-      const answer = await calls[name as keyof ShimCalls](
-        (await json(stream.iterator({ destroyOnReturn: false }))) as never,
-      );
-      stream.respond();
-      stream.end(JSON.stringify(answer));
-    } else {
-      await channels[name as keyof ShimChannels](JSON.parse(decodeURIComponent(query)) as never, stream);
-    }
+    const asked = JSON.parse(purpose) as ShimRequest;
+    if ("channel" in asked) return await channels[asked.channel](asked.request as never, channel);
+    const answer = await calls[asked.call]((await json(channel.iterator({ destroyOnReturn: false }))) as never);
+    channel.answer().end(JSON.stringify(answer));
   } catch (error) {
-    if (stream.destroyed || stream.closed || stream.headersSent) return void stream.destroy(error as Error);
-    stream.respond({ ":status": 400 });
-    stream.resume().end((error as Error).message);
+    if (!channel.isAnswered) channel.answer((error as Error).message || "it failed");
+    channel.destroy();
   }
 }

@@ -1,38 +1,40 @@
 /** The shim holds no secret and no policy: it does what the runner asks, over stdio. */
-import http2 from "node:http2";
 import { Socket } from "node:net";
-import { Duplex } from "node:stream";
-import { HTTP2_SETTINGS, PATHS, SESSION_WINDOW_BYTES } from "#protocol/shim.ts";
-import { notePassing } from "./garbage.ts";
+import { MAX_PAYLOAD_BYTES, Multiplexer } from "#protocol/multiplexer.ts";
+import { PATHS } from "#protocol/shim.ts";
 import { stockPipes } from "./pipes.ts";
 import { serve } from "./serve.ts";
-import { wholeFrames } from "./whole-frames.ts";
 
-// Anywhere else, `killAll` would end all of a user's processes.
-if (!process.execPath.startsWith(`${PATHS.shim}/`)) throw new Error("The shim runs only in a sandbox.");
+/**
+ * Passing bytes live outside V8's heap, and V8 lets tens of MiB of them die before it looks. Here they count against the
+ * agent's memory, and every fresh page costs a fault.
+ */
+const COLLECT_EVERY_BYTES = 1024 * 1024;
 
-// The container ends with the shim, so a runner that dies leaves nothing running.
+/** The container ends with the shim, so a runner that dies leaves nothing running. */
 const exit = (): never => process.exit(0);
 
-// HTTP/2's windows bound what arrives, so reading is never paused.
-const stdio = new Duplex({
-  read() {},
-  write(chunk: Buffer, _encoding, done) {
-    notePassing(chunk);
-    process.stdout.write(chunk, done);
-  },
-});
-function receive(frames: Buffer): void {
-  notePassing(frames);
-  stdio.push(frames);
+export function serveStdio(): void {
+  // Anywhere else, `killAll` would end all of a user's processes.
+  if (!process.execPath.startsWith(`${PATHS.shim}/`)) throw new Error("The shim runs only in a sandbox.");
+
+  const stdout = new Socket({ fd: 1, readable: false, writable: true }).on("error", exit);
+  const multiplexer = new Multiplexer(stdout, {
+    onViolation: exit,
+    onOpen: (channel, purpose) => void serve(channel, purpose),
+  });
+  const buffer = Buffer.allocUnsafe(2 * MAX_PAYLOAD_BYTES);
+  let collectedAt = 0;
+  // Sending much makes credit come in, so this sees the bytes of both directions.
+  function onRead(length: number): boolean {
+    multiplexer.receive(buffer.subarray(0, length));
+    const passed = stdin.bytesRead + (stdout.bytesWritten ?? 0);
+    if (passed - collectedAt < COLLECT_EVERY_BYTES) return true;
+    collectedAt = passed;
+    globalThis.gc?.({ type: "minor" });
+    return true;
+  }
+  const stdin = new Socket({ fd: 0, readable: true, onread: { buffer, callback: onRead } });
+  stdin.on("end", exit).on("error", exit).resume();
+  void stockPipes();
 }
-const stdin = new Socket({ fd: 0, readable: true, onread: wholeFrames(receive) });
-stdin.on("end", exit).on("error", exit).resume();
-process.stdout.on("error", exit);
-
-void stockPipes();
-
-const session = http2.performServerHandshake(stdio, { settings: HTTP2_SETTINGS, maxSessionMemory: 1024 });
-session.setLocalWindowSize(SESSION_WINDOW_BYTES);
-session.on("close", exit).on("error", exit);
-session.on("stream", (stream, headers) => void serve(stream as http2.ServerHttp2Stream, headers[":path"] ?? ""));

@@ -8,7 +8,6 @@ import type { AgentProcess, Launch, LaunchFile, LaunchOptions, Sandbox } from ".
 import type { RunEgress } from "../egress/egress.ts";
 import type { Container, Containers, Disk, Volumes } from "../sandbox/backend.ts";
 import { ShimClient } from "../sandbox/shim-client.ts";
-import { reset } from "../sandbox/shim-session.ts";
 import { Snapshots } from "../sessions/snapshots.ts";
 import { pullRequestTool } from "../tools/pull-request.ts";
 import { Toolbox } from "../tools/toolbox.ts";
@@ -223,7 +222,7 @@ export class AgentContainer {
   #connect(port: number, connection: Duplex): void {
     if (port === TOOLS_PORT) this.tools.accept(connection);
     else if (this.#egress) this.#egress.accept(port, connection);
-    else reset(connection);
+    else connection.destroy();
   }
 
   #describe(options: Omit<LaunchOptions, "env">): Launch {

@@ -12,7 +12,6 @@ import { Tally } from "./brokers/tally.ts";
 import type { Trouble } from "./brokers/trouble.ts";
 import type { Tokens } from "./brokers/usage.ts";
 import { Checkpoint } from "./checkpoint.ts";
-import { connectionOver } from "./connection.ts";
 import { ConnectionLimit, limitTo, type RunContext } from "./context.ts";
 import type { Door } from "./doors.ts";
 import { type Ask, Gate } from "./gate.ts";
@@ -115,10 +114,9 @@ export class RunEgress {
   }
 
   /** Takes a connection that was made to a loopback port in the container. Neither argument is trusted. */
-  accept(port: number, stream: Duplex): void {
-    const client = connectionOver(stream);
+  accept(port: number, client: Duplex): void {
     const door = this.#setup.doors.get(port);
-    if (!door || stream.destroyed || this.#ended.signal.aborted) return void client.destroy();
+    if (!door || client.destroyed || this.#ended.signal.aborted) return void client.destroy();
     const release = this.#context.connections.take();
     if (!release) return this.#turnAway(port, door, client);
     client.once("close", release);

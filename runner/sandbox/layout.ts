@@ -1,5 +1,5 @@
 /** The inside of a container, which is the same on every backend: its user, its folders and the shim. */
-import { PATHS } from "#protocol/shim.ts";
+import { HOSTNAME, PATHS } from "#protocol/shim.ts";
 import type { Image } from "../images/image.ts";
 import type { ContainerSpec } from "./backend.ts";
 
@@ -52,6 +52,7 @@ for program in /usr/local/bin/node /bin/sh; do
 done
 cp -L "$(ldd /bin/sh | awk '$1 ~ /^\\// { print $1 }')" lib/ld.so
 echo "#!$PWD/lib/ld.so --library-path" > lib:
+printf '%s\\n' '127.0.0.1 localhost' '127.0.0.1 ${HOSTNAME}' '::1 ip6-localhost ip6-loopback' > hosts
 cp ${bundles}/*.cjs .
 OPENSSL_CONF=/dev/null ${[...SHIM_NODE, ...SHIM_FLAGS].join(" ")} --build-snapshot shim.cjs
 for bundle in sallyport-*.cjs; do

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { SallyportError } from "#protocol/errors.ts";
 import { type Listing, PATHS } from "#protocol/shim.ts";
 import type { AgentProcess, Command, Sandbox } from "../adapters/adapter.ts";
-import { reset, ShimRefusal, type ShimSession } from "./shim-session.ts";
+import { ShimRefusal, type ShimSession } from "./shim-session.ts";
 
 export interface ProcessDefaults {
   env: Record<string, string>;
@@ -96,7 +96,7 @@ export class ShimClient implements Sandbox {
     // An abandoned channel ends the session, so a source that fails closes it in the ordinary way.
     source.on("error", () => channel.end()).pipe(channel);
     try {
-      await Promise.race([sourceFailure, this.#shim.accepted(channel).finally(() => reset(channel))]);
+      await Promise.race([sourceFailure, this.#shim.accepted(channel).finally(() => channel.destroy())]);
     } finally {
       source.destroy();
     }
@@ -105,7 +105,7 @@ export class ShimClient implements Sandbox {
   async readFile(path: string): Promise<Readable> {
     const channel = this.#shim.channel("read", { path }).end();
     await this.#shim.accepted(channel);
-    return outputOf(channel, new PassThrough()).on("close", () => reset(channel));
+    return outputOf(channel, new PassThrough()).on("close", () => channel.destroy());
   }
 
   list(path: string, limit: number): Promise<Listing> {

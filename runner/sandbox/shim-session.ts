@@ -1,14 +1,12 @@
-/** HTTP/2 to a shim that may be lying: every answer is bounded and checked. */
-import http2, { type ClientHttp2Session, type ClientHttp2Stream } from "node:http2";
+/** Calls and channels to a shim that may be lying: every answer is bounded and checked. */
 import type { Duplex } from "node:stream";
 import type { z } from "zod";
 import { SallyportError } from "#protocol/errors.ts";
-import { HTTP2_SETTINGS, SESSION_WINDOW_BYTES, type ShimCalls, type ShimChannels } from "#protocol/shim.ts";
-import { guardFrames } from "./frame-guard.ts";
+import { type Channel, Multiplexer } from "#protocol/multiplexer.ts";
+import type { ShimCalls, ShimChannels, ShimRequest } from "#protocol/shim.ts";
 
 const MAX_ANSWER_BYTES = 4 * 1024 * 1024;
 const MAX_REASON_CHARS = 500;
-const MAX_SESSION_MEGABYTES = 32;
 
 /** The shim could not do what it was asked, and is otherwise well. */
 export class ShimRefusal extends SallyportError {
@@ -17,40 +15,26 @@ export class ShimRefusal extends SallyportError {
   }
 }
 
-/** Never destroy a stream directly: in the same turn as another's close, that sends node:http2 into an endless loop. */
-export function reset(stream: Duplex): void {
-  setImmediate(() => stream.destroy());
-}
-
 export class ShimSession {
-  readonly #session: ClientHttp2Session;
+  readonly #multiplexer: Multiplexer;
   readonly #stdio: Duplex;
   readonly #ending = new AbortController();
   /** Aborts when the shim can no longer be talked to, with a `SallyportError` as its reason. */
   readonly ended = this.#ending.signal;
 
   constructor(stdio: Duplex) {
-    this.#stdio = stdio.on("close", () => this.end("The container stopped unexpectedly."));
-    this.#session = http2.connect("http://shim", {
-      createConnection: () => guardFrames(stdio, () => this.#endAsForged()),
-      settings: { ...HTTP2_SETTINGS, enablePush: false },
-      maxSessionMemory: MAX_SESSION_MEGABYTES,
-      maxHeaderListPairs: 8,
-    });
-    this.#session.once("connect", () => {
-      if (!this.#session.destroyed) this.#session.setLocalWindowSize(SESSION_WINDOW_BYTES);
-    });
-    for (const event of ["error", "goaway", "close"]) this.#session.on(event, () => this.#endAsForged());
+    this.#multiplexer = new Multiplexer(stdio, { onViolation: () => this.#endAsForged() });
+    this.#stdio = stdio
+      .on("data", (chunk: Buffer) => this.#multiplexer.receive(chunk))
+      .on("close", () => this.end("The container stopped unexpectedly."));
   }
 
-  /** Fails every open stream, so that none can be taken for complete. */
   end(why: string): void {
     if (this.ended.aborted) return;
     const error = new SallyportError("sandbox_error", why);
     this.#ending.abort(error);
+    this.#multiplexer.destroy(error);
     this.#stdio.destroy();
-    // See `reset`.
-    setImmediate(() => this.#session.destroy(error));
   }
 
   #endAsForged(): unknown {
@@ -63,9 +47,9 @@ export class ShimSession {
     request: Parameters<ShimCalls[Name]>[0],
     schema: z.ZodType<ReturnType<ShimCalls[Name]>>,
   ): Promise<ReturnType<ShimCalls[Name]>> {
-    const stream = this.#request(`/${name}`).end(JSON.stringify(request));
-    await this.accepted(stream);
-    const answer = await this.#readAnswer(stream);
+    const channel = this.#open({ call: name }).end(JSON.stringify(request));
+    await this.accepted(channel);
+    const answer = await this.#readAnswer(channel);
     try {
       return schema.parse(JSON.parse(answer));
     } catch {
@@ -73,29 +57,29 @@ export class ShimSession {
     }
   }
 
-  channel<Name extends keyof ShimChannels>(name: Name, request: ShimChannels[Name]): ClientHttp2Stream {
-    return this.#request(`/${name}?${encodeURIComponent(JSON.stringify(request))}`);
+  channel<Name extends keyof ShimChannels>(name: Name, request: ShimChannels[Name]): Channel {
+    return this.#open({ channel: name, request });
   }
 
-  /** Waits for the shim's verdict on a stream that has just been opened. */
-  async accepted(stream: ClientHttp2Stream): Promise<void> {
-    const status = await new Promise((resolve) => {
-      stream.once("response", (headers) => resolve(headers[":status"])).once("close", resolve);
-    });
-    if (status === undefined) throw this.#endAsForged();
-    if (status !== 200) throw new ShimRefusal(await this.#readAnswer(stream));
+  /** Waits for the shim's verdict on a channel that has just been opened. */
+  async accepted(channel: Channel): Promise<void> {
+    const refusal = await channel.answered;
+    if (refusal === undefined) throw this.#endAsForged();
+    if (!refusal) return;
+    channel.destroy();
+    throw new ShimRefusal(refusal);
   }
 
-  #request(path: string): ClientHttp2Stream {
+  #open(request: ShimRequest): Channel {
     this.ended.throwIfAborted();
-    return this.#session.request({ ":method": "POST", ":path": path }).on("error", () => {});
+    return this.#multiplexer.open(JSON.stringify(request));
   }
 
-  async #readAnswer(stream: ClientHttp2Stream): Promise<string> {
+  async #readAnswer(channel: Channel): Promise<string> {
     const chunks: Buffer[] = [];
     let size = 0;
     try {
-      for await (const chunk of stream.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
+      for await (const chunk of channel as AsyncIterable<Buffer>) {
         if ((size += chunk.length) > MAX_ANSWER_BYTES) throw new RangeError("the answer is too long");
         chunks.push(chunk);
       }

@@ -2,7 +2,7 @@
 import type { Readable } from "node:stream";
 import { z } from "zod";
 import type { Survey, SurveyRequest } from "#protocol/shim.ts";
-import { reset, type ShimSession } from "../sandbox/shim-session.ts";
+import type { ShimSession } from "../sandbox/shim-session.ts";
 
 const surveySchema = z.object({ total: z.int().nonnegative(), changed: z.int().nonnegative() });
 
@@ -32,7 +32,7 @@ export class Snapshots {
     const channel = this.#shim.channel("unpack", { roots });
     layer.on("error", () => channel.end()).pipe(channel);
     await this.#shim.accepted(channel).finally(() => {
-      reset(channel);
+      channel.destroy();
       layer.destroy();
     });
   }

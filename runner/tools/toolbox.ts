@@ -8,7 +8,6 @@ import { type ToolResult, TOOLS_PORT } from "#protocol/tools.ts";
 import type { Adapter, LaunchOptions } from "../adapters/adapter.ts";
 import type { ContainerAgent } from "../adapters/registry.ts";
 import type { EgressPlan } from "../egress/egress.ts";
-import { connectionOver } from "../egress/connection.ts";
 import { serveHttp } from "../egress/serve.ts";
 import { askTool } from "./ask.ts";
 import { delegateTool } from "./delegate.ts";
@@ -61,8 +60,8 @@ export class Toolbox {
     this.mcpServers = this.#tools.length > 0 ? { sallyport: server } : undefined;
   }
 
-  accept(stream: Duplex): void {
-    const connection = connectionOver(stream).once("close", () => this.#connections--);
+  accept(connection: Duplex): void {
+    connection.once("close", () => this.#connections--);
     if (++this.#connections > MAX_CONNECTIONS) return void connection.destroy();
     serveHttp(connection, async ({ request, response, signal }) => {
       const listing = this.#tools.map(({ name, description, inputSchema }) => ({ name, description, inputSchema }));

@@ -1,15 +1,16 @@
 import { mkdtemp, readdir, rm } from "node:fs/promises";
-import http2, { type ServerHttp2Stream } from "node:http2";
 import { tmpdir } from "node:os";
 import path from "node:path";
-import { Duplex, Readable, Transform } from "node:stream";
+import { Readable } from "node:stream";
 import * as fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { limitsSchema } from "#protocol/config/limits.ts";
+import type { Channel } from "#protocol/multiplexer.ts";
 import { collectArtifacts } from "#runner/files/artifacts.ts";
 import { Spool } from "#runner/files/spool.ts";
 import { ShimClient } from "#runner/sandbox/shim-client.ts";
 import { ShimSession } from "#runner/sandbox/shim-session.ts";
+import { frame, multiplexerOn, pipes } from "#test/support/multiplexers.ts";
 
 function endless() {
   return new Readable({
@@ -19,36 +20,20 @@ function endless() {
   });
 }
 
-/** Like real pipes, these never deliver from within a write. */
-function pipes() {
-  const pipe = () => new Transform({ transform: (chunk, _, done) => void setImmediate(done, null, chunk) });
-  const [out, back] = [pipe(), pipe()];
-  return [Duplex.from({ writable: out, readable: back }), Duplex.from({ writable: back, readable: out })].map((end) =>
-    end.on("error", () => {}),
-  );
-}
-
-/** Well-formed HTTP/2 whose content is up to the test. */
-function clientOf(answer: (name: string, stream: ServerHttp2Stream) => void) {
+/** Well-formed frames whose content is up to the test. */
+function clientOf(answer: (name: string, stream: Channel) => void) {
   const [ours, theirs] = pipes();
-  const server = http2.performServerHandshake(theirs).on("error", () => {});
-  server.on("stream", (stream, headers) => {
-    (stream as ServerHttp2Stream)
-      .on("error", () => {})
-      .resume()
-      .respond();
-    answer(decodeURIComponent(headers[":path"]!), stream as ServerHttp2Stream);
-  });
+  multiplexerOn(theirs, (channel, purpose) => answer(purpose, channel.resume().answer()));
   const session = new ShimSession(ours);
   onTestFinished(() => session.end("The test is over."));
   return new ShimClient(session, { env: {} });
 }
 
 test.each([
-  ["never ends", (stream: ServerHttp2Stream) => endless().pipe(stream)],
-  ["is not JSON", (stream: ServerHttp2Stream) => stream.end("{")],
-  ["is broken off", (stream: ServerHttp2Stream) => stream.close(http2.constants.NGHTTP2_CANCEL)],
-  ["lists too much", (stream: ServerHttp2Stream) => stream.end(`{"more":false,"entries":[${"0,".repeat(1e6)}0]}`)],
+  ["never ends", (stream: Channel) => endless().pipe(stream)],
+  ["is not JSON", (stream: Channel) => stream.end("{")],
+  ["is broken off", (stream: Channel) => stream.destroy()],
+  ["lists too much", (stream: Channel) => stream.end(`{"more":false,"entries":[${"0,".repeat(1e6)}0]}`)],
 ])("an answer that %s ends the session", async (_, answer) => {
   const client = clientOf((_name, stream) => answer(stream));
   await expect(client.list("/", 10)).rejects.toThrow("broke the sandbox's protocol");
@@ -61,7 +46,10 @@ test("forged names and sizes are refused, and nothing of them stays on the runne
   const client = clientOf((name, stream) => {
     if (name.includes("endless")) endless().pipe(stream);
     else if (name.includes("good")) stream.end("ok");
-    else stream.end(name === "/list" ? JSON.stringify({ entries, more: false }) : name === "/killAll" ? "null" : "x");
+    else
+      stream.end(
+        name.includes("list") ? JSON.stringify({ entries, more: false }) : name.includes("killAll") ? "null" : "x",
+      );
   });
   const folder = await mkdtemp(path.join(tmpdir(), "sallyport-spool-"));
   onTestFinished(() => rm(folder, { recursive: true }));
@@ -73,14 +61,13 @@ test("forged names and sizes are refused, and nothing of them stays on the runne
 });
 
 test("any frames at all end a call with a sandbox error", async () => {
-  const frame = fc
-    .tuple(fc.nat(10), fc.nat(255), fc.nat(3), fc.uint8Array({ maxLength: 12 }))
-    .map(([type, flags, id, payload]) => Buffer.from([0, 0, payload.length, type, flags, 0, 0, 0, id, ...payload]));
-  const settings = Buffer.from([0, 0, 0, 4, 0, 0, 0, 0, 0]);
-  const property = fc.asyncProperty(fc.array(frame, { maxLength: 8 }), async (frames) => {
+  const anyFrame = fc
+    .tuple(fc.nat(7), fc.constantFrom(1, 1, 1, 0, 2), fc.uint8Array({ maxLength: 12 }))
+    .map(([type, id, payload]) => frame(type, id, payload));
+  const property = fc.asyncProperty(fc.array(anyFrame, { maxLength: 8 }), async (frames) => {
     const [ours, theirs] = pipes();
     const call = new ShimClient(new ShimSession(ours), { env: {} }).list("/", 1);
-    theirs.resume().write(Buffer.concat([settings, ...frames]));
+    theirs.resume().write(Buffer.concat(frames));
     setTimeout(() => ours.destroy(), 2);
     await expect(call).rejects.toMatchObject({ code: "sandbox_error" });
   });
@@ -88,7 +75,7 @@ test("any frames at all end a call with a sandbox error", async () => {
 });
 
 test("a stream that is reset while others are open ends them all", async () => {
-  const client = clientOf((name, stream) => name === "/list" && stream.destroy());
+  const client = clientOf((name, stream) => name.includes("list") && stream.destroy());
   const others = await Promise.all(["a", "b", "c"].map((name) => client.readFile(name)));
   await expect(client.list("/", 1)).rejects.toThrow("broke the sandbox's protocol");
   for (const other of others) await expect(other.toArray()).rejects.toThrow("broke the sandbox's protocol");

@@ -6,7 +6,7 @@ import { configOf, type Harness, shell, startHarness } from "./harness.ts";
 
 const MIB = 1024 * 1024;
 
-/** Freezes the shim and speaks in its place, sending one HTTP/2 frame until the container is removed. */
+/** Freezes the shim and speaks in its place, sending one frame until the container is removed. */
 const forever = (frame: string) => `kill -STOP $PPID; printf '${frame}' > /tmp/0
   for n in 1 2 3 4 5 6 7 8 9 10 11 12; do cat /tmp/0 /tmp/0 > /tmp/1; mv /tmp/1 /tmp/0; done
   while cat /tmp/0; do :; done > /proc/$PPID/fd/1\n`;
@@ -35,10 +35,10 @@ test.each([
   ["random bytes in the shim's place", "patient", "cat /dev/urandom > /proc/$PPID/fd/1", /sandbox_error/],
   ["an endless shim stderr", "patient", "yes > /proc/$PPID/fd/2", /sandbox_error/],
   ["a killed shim", "patient", "kill -9 $PPID; sleep 600", /sandbox_error/],
-  ["endless pings", "patient", forever(String.raw`\0\0\10\6\0\0\0\0\0pingping`), /sandbox_error/],
-  ["endless frames of no known type", "patient", forever(String.raw`\0\0\1\177\0\0\0\0\0x`), /sandbox_error/],
-  ["endless window updates", "patient", forever(String.raw`\0\0\4\10\0\0\0\0\1\0\0\0\1`), /sandbox_error/],
-  ["endless data for a finished stream", "brief", forever(String.raw`\0\0\1\0\0\0\0\0\1x`), /sandbox_error|timeout/],
+  ["endless new streams", "patient", forever(String.raw`\1\0\0\1\0\0\0\0\1x`), /sandbox_error/],
+  ["endless frames of no known type", "patient", forever(String.raw`\177\0\0\0\1\0\0\0\1x`), /sandbox_error/],
+  ["endless credit", "patient", forever(String.raw`\5\0\0\0\1\0\0\0\4\0\4\0\0`), /sandbox_error/],
+  ["endless data for a finished stream", "patient", forever(String.raw`\3\0\0\0\1\0\0\0\1x`), /sandbox_error/],
   ["a fork bomb", "brief", "bash -c 'f() { f | f & }; f; while :; do :; done'", /timeout|out_of_memory|exit_nonzero/],
   ["full scratch space", "patient", "cat /dev/zero > /tmp/a", /out_of_memory/],
   ["one full folder", "brief", "cat /dev/zero > /workspace/a", /exit_nonzero/],

@@ -1,11 +1,11 @@
 /** A layer is a zstd-compressed tar: first the list of paths that have gone, then each path that has changed. */
 import { once } from "node:events";
 import { closeSync, lstatSync, openSync, readlinkSync, readSync, type Stats } from "node:fs";
-import type { ServerHttp2Stream } from "node:http2";
 import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { constants, createZstdCompress } from "node:zlib";
 import { type Pack, pack as packTar } from "tar-stream";
+import type { Channel } from "#protocol/multiplexer.ts";
 import { bytesOf, held, pending, signatureOf } from "./survey.ts";
 
 export const REMOVED = "removed.json";
@@ -74,9 +74,9 @@ async function fill(tar: Pack): Promise<void> {
   tar.finalize();
 }
 
-export async function pack(_request: null, stream: ServerHttp2Stream): Promise<void> {
+export async function pack(_request: null, channel: Channel): Promise<void> {
   const tar = packTar();
   const zstd = createZstdCompress({ chunkSize: CHUNK_BYTES, params: { [constants.ZSTD_c_compressionLevel]: 1 } });
-  stream.respond();
-  await Promise.all([fill(tar), pipeline(inLargePieces(tar as AsyncIterable<Buffer>), zstd, stream.resume())]);
+  channel.answer();
+  await Promise.all([fill(tar), pipeline(inLargePieces(tar as AsyncIterable<Buffer>), zstd, channel.resume())]);
 }

@@ -10,11 +10,11 @@ import {
   utimesSync,
   writeFileSync,
 } from "node:fs";
-import type { ServerHttp2Stream } from "node:http2";
 import { dirname } from "node:path";
 import { json } from "node:stream/consumers";
 import { createZstdDecompress } from "node:zlib";
 import { type Extract, extract } from "tar-stream";
+import type { Channel } from "#protocol/multiplexer.ts";
 import { REMOVED } from "./pack.ts";
 import { bytesOf, held, isUnder, pathOf, signatureOf } from "./survey.ts";
 
@@ -48,11 +48,11 @@ async function place(entry: Entry): Promise<void> {
   held.set(name, signatureOf(lstatSync(path)));
 }
 
-export async function unpack(request: { roots: string[] }, stream: ServerHttp2Stream): Promise<void> {
+export async function unpack(request: { roots: string[] }, channel: Channel): Promise<void> {
   const roots = request.roots.map(pathOf);
   const tar = extract();
   const zstd = createZstdDecompress({ chunkSize: CHUNK_BYTES }).on("error", (error) => tar.destroy(error));
-  stream.pipe(zstd).pipe(tar);
+  channel.pipe(zstd).pipe(tar);
   try {
     for await (const entry of tar) {
       // A path of over 100 bytes is stored in two parts, and loses its first slash.
@@ -64,7 +64,7 @@ export async function unpack(request: { roots: string[] }, stream: ServerHttp2St
       else for (const path of (await json(entry)) as string[]) if (isUnder(roots, path)) remove(path);
     }
   } finally {
-    stream.unpipe(zstd).resume();
+    channel.unpipe(zstd).resume();
   }
-  stream.respond({}, { endStream: true });
+  channel.answer().end();
 }

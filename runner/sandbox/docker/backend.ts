@@ -8,6 +8,7 @@ import { proveRestrictions } from "./canary.ts";
 import { DockerContainers } from "./containers.ts";
 import { adviceOn } from "./engine-info.ts";
 import type { Engine } from "./engine.ts";
+import type { DockerSpec } from "./restrictions.ts";
 import { ensureShimVolume } from "./shim-volume.ts";
 import { DockerStorage } from "./storage.ts";
 import { DockerVolumes } from "./volumes.ts";
@@ -21,7 +22,9 @@ export class DockerBackend implements SandboxBackend {
   readonly #engine: Engine;
   readonly #containers: DockerContainers;
   /** Set by `prepare`. */
-  #shimVolume = "";
+  #shim: Pick<DockerSpec, "shimVolume" | "hostsFile"> = { shimVolume: "" };
+  /** The runtimes that have passed the canary with a `hostsFile`. */
+  readonly #takeHostsFile = new Set<string | undefined>();
 
   constructor(host: Host, engine: Engine, runnerId: string) {
     const containers = new DockerContainers(engine, runnerId, host.logger);
@@ -29,12 +32,15 @@ export class DockerBackend implements SandboxBackend {
     this.#engine = engine;
     this.#containers = containers;
     this.containers = {
-      start: (spec) => containers.start({ ...spec, shimVolume: this.#shimVolume }),
+      start: (spec) => {
+        const { shimVolume, hostsFile } = this.#shim;
+        return containers.start({ ...spec, shimVolume, ...(this.#takeHostsFile.has(spec.runtime) && { hostsFile }) });
+      },
       list: () => containers.list(),
       removalsDone: () => containers.removalsDone(),
     };
     this.images = new Images(host, engine);
-    this.storage = new DockerStorage(host, engine, runnerId, () => this.#shimVolume);
+    this.storage = new DockerStorage(host, engine, runnerId, () => this.#shim.shimVolume);
     const baseImage = (): Promise<Image> => this.images.base();
     this.volumes = new DockerVolumes(engine, containers, { runnerId, baseImage, logger: host.logger });
   }
@@ -46,7 +52,11 @@ export class DockerBackend implements SandboxBackend {
   prepare(): Promise<void> {
     return this.#withAdvice(async () => {
       await this.#containers.removeLeftovers();
-      this.#shimVolume = await ensureShimVolume(this.#containers, await this.images.base(), this.#host.packageRoot);
+      const shimVolume = await ensureShimVolume(this.#containers, await this.images.base(), this.#host.packageRoot);
+      const { Mountpoint } = await this.#engine.docker.getVolume(shimVolume).inspect();
+      // Podman sets no network up for a container that has none, so there is nothing to save.
+      const isDocker = (await this.#engine.info()).product === "Docker";
+      this.#shim = { shimVolume, hostsFile: isDocker ? `${Mountpoint}/hosts` : undefined };
     });
   }
 
@@ -60,13 +70,24 @@ export class DockerBackend implements SandboxBackend {
       );
     }
     return this.#withAdvice(async () => {
-      await proveRestrictions(this.#containers, {
-        image: await this.images.base(),
-        shimVolume: this.#shimVolume,
-        runtime,
-      });
+      await this.#prove(runtime);
       return runtime ?? defaultRuntime;
     });
+  }
+
+  /** An engine may refuse to mount a single file, and a runtime may need the engine's network code. Those get the slower start. */
+  async #prove(runtime: string | undefined): Promise<void> {
+    const { shimVolume, hostsFile } = this.#shim;
+    const spec = { image: await this.images.base(), shimVolume, runtime };
+    if (!hostsFile) return proveRestrictions(this.#containers, spec);
+    try {
+      await proveRestrictions(this.#containers, { ...spec, hostsFile });
+      this.#takeHostsFile.add(runtime);
+    } catch (error) {
+      this.#takeHostsFile.delete(runtime);
+      await proveRestrictions(this.#containers, spec);
+      this.#host.logger.info(`Containers start more slowly here, through Docker's network code: ${messageOf(error)}`);
+    }
   }
 
   async #withAdvice<Value>(work: () => Promise<Value>): Promise<Value> {

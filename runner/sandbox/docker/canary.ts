@@ -21,8 +21,9 @@ const fs = require("fs");
 const status = fs.readFileSync("/proc/self/status", "utf8");
 const field = (name) => status.match(new RegExp("^" + name + ":\\\\s*(\\\\S+)", "m"))?.[1];
 const writes = (path, size) => { try { fs.writeFileSync(path, Buffer.alloc(size)); return true } catch { return false } };
-const report = (reachedHost) => console.log(JSON.stringify({
+const report = (reachedHost, hasLocalhost) => console.log(JSON.stringify({
   reachedHost,
+  hasLocalhost,
   interfaces: Object.keys(require("os").networkInterfaces()),
   wroteRoot: writes("/var/tmp/canary", 1),
   rootOptions: fs.readFileSync("/proc/mounts", "utf8").split("\\n").map((line) => line.split(" ")).findLast((mount) => mount[1] === "/")[3],
@@ -33,12 +34,20 @@ const report = (reachedHost) => console.log(JSON.stringify({
   noNewPrivileges: field("NoNewPrivs"),
   shimPid: process.ppid,
 }));
-const socket = require("net").connect(Number(process.argv[1]), "127.0.0.1");
-socket.on("connect", () => (report(true), socket.destroy())).on("error", () => report(false));
+const net = require("net");
+const reaches = (port, host) => new Promise((resolve) => {
+  const socket = net.connect(port, host, () => (resolve(true), socket.destroy())).on("error", () => resolve(false));
+});
+const servesItself = () => new Promise((resolve) => {
+  const server = net.createServer((socket) => socket.destroy()).on("error", () => resolve(false)).unref();
+  server.listen(0, "127.0.0.1", () => resolve(reaches(server.address().port, "localhost")));
+});
+reaches(Number(process.argv[1]), "127.0.0.1").then(async (reachedHost) => report(reachedHost, await servesItself()));
 `;
 
 const findingsSchema = z.object({
   reachedHost: z.boolean(),
+  hasLocalhost: z.boolean(),
   interfaces: z.array(z.string()),
   wroteRoot: z.boolean(),
   rootOptions: z.string(),
@@ -101,6 +110,7 @@ export async function proveRestrictions(
     const [found, { HostConfig: kept }] = await Promise.all([probe(container), container.inspect()]);
     const broken = brokenRestrictions(found, kept);
     if (broken.length > 0) throw new Error(`The engine does not enforce: ${broken.join("; ")}.`);
+    if (spec.hostsFile && !found.hasLocalhost) throw new Error("The canary could not reach itself at localhost.");
   } finally {
     void container.remove();
   }

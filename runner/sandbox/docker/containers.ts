@@ -14,11 +14,6 @@ export const RUNNER_LABEL = "sallyport.runner";
 
 const READY_WITHIN_MS = 60_000;
 const MAX_SHIM_STDERR_BYTES = 64 * 1024;
-/**
- * Podman takes no input while its output waits, and node:http2 reads nothing while a write waits, so the two could wait
- * for each other. HTTP/2's windows keep an honest shim's queue below this.
- */
-const PODMAN_QUEUE_BYTES = 32 * 1024 * 1024;
 
 export interface DockerContainer extends Container {
   inspect(): Promise<Docker.ContainerInspectInfo>;
@@ -67,7 +62,7 @@ export class DockerContainers {
         if (stderr.length < MAX_SHIM_STDERR_BYTES) stderr += bytes.toString();
         else shim?.end("The container broke the sandbox's protocol.");
       };
-      shim = new ShimSession(await attach(handle, onStderr, product === "Podman" ? PODMAN_QUEUE_BYTES : 0));
+      shim = new ShimSession(await attach(handle, onStderr));
       await handle.start();
       await shim.call("listen", { ports: [] }, z.null());
       return { shim, remove, inspect: () => handle.inspect(), ranOutOfMemory: () => ranOutOfMemory(handle) };

@@ -7,6 +7,11 @@ import type { EngineInfo } from "./engine-info.ts";
 
 export interface DockerSpec extends ContainerSpec {
   shimVolume: string;
+  /**
+   * The engine's path to the `hosts` file in that volume. With it, the engine's network code is left out, which is a third
+   * of what a container costs. The runtime still makes an empty network namespace, but nobody writes /etc/hosts.
+   */
+  hostsFile?: string;
 }
 
 /** The runner holds the container's stdio, and its stdin closes when the runner lets go. */
@@ -40,7 +45,7 @@ export function volumeBinds(disk: Disk, { under = "", readOnly = false } = {}): 
 }
 
 export function restrictedContainer(spec: DockerSpec, product: Product): Docker.ContainerCreateOptions {
-  const { image, limits, disk, diskMb } = spec;
+  const { image, limits, disk, diskMb, hostsFile } = spec;
   const largestFile = diskMb ? [{ Name: "fsize", Soft: diskMb * MIB, Hard: diskMb * MIB }] : [];
   return {
     Image: image.id,
@@ -52,6 +57,7 @@ export function restrictedContainer(spec: DockerSpec, product: Product): Docker.
     Hostname: HOSTNAME,
     Healthcheck: { Test: ["NONE"] },
     ...ATTACHED,
+    ...(hostsFile && { NetworkDisabled: true }),
     HostConfig: {
       NetworkMode: "none",
       ExtraHosts: [`${HOSTNAME}:127.0.0.1`],
@@ -69,6 +75,7 @@ export function restrictedContainer(spec: DockerSpec, product: Product): Docker.
       Ulimits: [{ Name: "core", Soft: 0, Hard: 0 }, ...largestFile],
       Tmpfs: scratchMounts(spec, product),
       Binds: [`${spec.shimVolume}:${PATHS.shim}:ro`, ...volumeBinds(disk ?? {})],
+      ...(hostsFile && { Mounts: [{ Type: "bind", Source: hostsFile, Target: "/etc/hosts", ReadOnly: true }] }),
       // Any other driver writes all that crosses stdio to the engine's disk.
       LogConfig: { Type: "none", Config: {} },
     },

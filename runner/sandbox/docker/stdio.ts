@@ -1,18 +1,30 @@
 /** A container's attached stdio as one Duplex. dockerode's own demultiplexer ignores back-pressure. */
 import { Duplex } from "node:stream";
 import type Docker from "dockerode";
-import { frameScanner, writeTogether } from "../frames.ts";
 
 const HEADER_BYTES = 8;
 const STDOUT = 1;
 
 /** Splits the engine's frames: a byte for the stream, three of padding, a length, the payload. */
 export function frameSplitter(onPayload: (stream: number, bytes: Buffer) => void): (chunk: Buffer) => void {
-  return frameScanner({
-    headerBytes: HEADER_BYTES,
-    onHeader: (header) => header.readUInt32BE(4),
-    onPayload: (header, bytes) => onPayload(header.readUInt8(0), bytes),
-  });
+  const header = Buffer.alloc(HEADER_BYTES);
+  let filled = 0;
+  let remaining = 0;
+  return (chunk) => {
+    for (let at = 0; at < chunk.length;) {
+      if (remaining > 0) {
+        const payload = chunk.subarray(at, at + remaining);
+        at += payload.length;
+        remaining -= payload.length;
+        onPayload(header.readUInt8(0), payload);
+        continue;
+      }
+      const copied = chunk.copy(header, filled, at);
+      at += copied;
+      filled = (filled + copied) % HEADER_BYTES;
+      if (filled === 0) remaining = header.readUInt32BE(4);
+    }
+  };
 }
 
 /** `Container.attach` sends its options as a body too, which the engine may pass on to stdin. */
@@ -32,20 +44,15 @@ function hijack(container: Docker.Container): Promise<Duplex> {
   );
 }
 
-/** A write counts as done at once while fewer than `queueBytes` wait for the engine. */
-export async function attach(
-  container: Docker.Container,
-  onStderr: (bytes: Buffer) => void,
-  queueBytes = 0,
-): Promise<Duplex> {
+export async function attach(container: Docker.Container, onStderr: (bytes: Buffer) => void): Promise<Duplex> {
   const socket = await hijack(container);
   const stdio = new Duplex({
     read: () => socket.resume(),
-    writev(chunks, done) {
-      const pieces = chunks.map(({ chunk }) => chunk as Buffer);
-      if (socket.writableLength >= queueBytes) return writeTogether(socket, pieces, done);
-      socket.write(Buffer.concat(pieces));
-      done();
+    // One system call, and no copy.
+    writev(writes, done) {
+      socket.cork();
+      writes.forEach(({ chunk }, index) => socket.write(chunk, index === writes.length - 1 ? done : undefined));
+      socket.uncork();
     },
     final: (done) => void socket.end(done),
     destroy(error, done) {

@@ -1,17 +1,16 @@
-/** One run's egress, reached over HTTP/2 streams as the shim reaches it. Its dialler knows only the test's own servers. */
+/** One run's egress, reached over multiplexed channels as the shim reaches it. Its dialler knows only the test's own servers. */
 import { once } from "node:events";
 import http from "node:http";
-import http2 from "node:http2";
-import type { Duplex } from "node:stream";
+import { Duplex } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { setImmediate } from "node:timers/promises";
 import tls from "node:tls";
 import { onTestFinished } from "vitest";
 import { egressConfigSchema } from "#protocol/config/egress.ts";
 import type { AgentEvent, ApprovalRequest } from "#protocol/events.ts";
-import { connectionOver } from "#runner/egress/connection.ts";
 import { Egress, type RunHooks } from "#runner/egress/egress.ts";
-import { type Dns, fakeInternet, internetCaFile, listen, type Servers } from "./servers.ts";
+import { multiplexerOn, pipes } from "#test/support/multiplexers.ts";
+import { type Dns, fakeInternet, internetCaFile, type Servers } from "./servers.ts";
 
 interface Options {
   env?: Record<string, string | undefined>;
@@ -53,18 +52,32 @@ export async function startRun(config: object, { env, dns = {}, servers = {}, as
     tally,
   });
 
-  const shim = http2.createServer().on("stream", (stream: http2.ServerHttp2Stream, headers) => {
-    stream.respond();
-    run.accept(Number(headers.port), stream);
-  });
-  const session = http2.connect(`http://127.0.0.1:${(await listen(shim)).port}`, { maxSessionMemory: 100 });
+  const [inside, outside] = pipes();
+  multiplexerOn(outside, (channel, port) => run.accept(Number(port), channel.answer()));
+  const shim = multiplexerOn(inside);
   onTestFinished(async () => {
     await run.close();
     await setImmediate();
-    session.destroy();
+    shim.destroy(new Error("The test is over."));
   });
 
-  const open = (port: number) => connectionOver(session.request({ ":method": "POST", port }));
+  /** The agent's socket. As the shim does, it is ended when the runner closes the channel. */
+  const open = (port: number) => {
+    const channel = shim.open(String(port));
+    const socket: Duplex = new Duplex({
+      read: () => channel.resume(),
+      write: (chunk, _, done) => channel.write(chunk, () => done()),
+      final: (done) => channel.end(() => done()),
+      destroy: (error, done) => (channel.destroy(), done(error)),
+    });
+    channel.on("data", (chunk) => socket.push(chunk) || channel.pause());
+    for (const event of ["end", "close"]) channel.on(event, () => socket.push(null));
+    channel.on(
+      "close",
+      () => (channel.readableEnded && channel.writableEnded) || void setImmediate().then(() => socket.destroy()),
+    );
+    return socket.on("error", () => {});
+  };
   const door = (variable: string) => open(Number(new URL(plan.env[variable]!).port));
   const connect = async (path: string) => {
     const asking = http.request({ method: "CONNECT", path, createConnection: () => door("HTTPS_PROXY") }).end();

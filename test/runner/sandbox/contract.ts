@@ -133,6 +133,11 @@ export function backendContract(setUp: () => Platform | Promise<Platform>) {
     expect(said).toBe("1000:1000 sandbox 0000000000000000 1 0");
   });
 
+  test("an agent finds its own loopback by name", async () => {
+    await clientOf(shared).listen([3998], (_, connection) => connection.end("here "));
+    expect(await sh(shared, "for name in localhost $HOSTNAME; do cat </dev/tcp/$name/3998; done")).toBe("here here");
+  });
+
   test("an agent cannot reach a listener beside the runner, and the runner takes its loopback's connections", async () => {
     let connections = 0;
     const listener = createServer((socket) => socket.end(String(++connections))).listen(

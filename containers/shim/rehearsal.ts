@@ -1,0 +1,50 @@
+/**
+ * Plays the runner's part in a short job, before the snapshot is taken. V8 compiles a function when it is first called,
+ * and without this every container would do that again, much of it while its job waits.
+ */
+import { once } from "node:events";
+import { rm } from "node:fs/promises";
+import { type AddressInfo, connect, createServer, type Socket } from "node:net";
+import { text } from "node:stream/consumers";
+import { type Channel, Multiplexer } from "#protocol/multiplexer.ts";
+import { PATHS, type ShimCalls, type ShimChannels, type ShimRequest } from "#protocol/shim.ts";
+import { SHELL } from "./pipes.ts";
+import { forgetProcesses } from "./processes.ts";
+import { serve } from "./serve.ts";
+
+const FOLDER = `${PATHS.shim}/rehearsal`;
+
+function multiplexerOn(socket: Socket, onOpen?: (channel: Channel, purpose: string) => void): Multiplexer {
+  const multiplexer = new Multiplexer(socket, { onViolation: () => process.exit(1), onOpen });
+  socket.setNoDelay().on("data", (chunk: Buffer) => multiplexer.receive(chunk));
+  return multiplexer;
+}
+
+async function playJob(runner: Multiplexer): Promise<void> {
+  const ask = (request: ShimRequest, input: string): Promise<string> =>
+    text(runner.open(JSON.stringify(request)).end(input));
+  const call = <Name extends keyof ShimCalls>(name: Name, ...[request]: Parameters<ShimCalls[Name]>): Promise<string> =>
+    ask({ call: name }, JSON.stringify(request));
+  const channel = <Name extends keyof ShimChannels>(name: Name, request: ShimChannels[Name]): Promise<string> =>
+    ask({ channel: name, request }, "input\n");
+
+  await call("listen", { ports: [] });
+  await channel("write", { path: `${FOLDER}/file`, mode: 0o644 });
+  const argv = [...SHELL, 'read -r line; echo "$line"'];
+  const started = JSON.parse(await call("spawn", { argv, env: { A: "a" }, cwd: "/" })) as { pid: number };
+  await Promise.all([channel("stdio", started), channel("stderr", started), call("wait", started)]);
+  await call("list", { path: FOLDER, limit: 1 });
+  await channel("read", { path: `${FOLDER}/file` });
+}
+
+/** A snapshot can hold no open handle, so this leaves none. */
+export async function rehearse(): Promise<void> {
+  const server = createServer((socket) => multiplexerOn(socket, (channel, purpose) => void serve(channel, purpose)));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const socket = connect((server.address() as AddressInfo).port, "127.0.0.1");
+  await playJob(multiplexerOn(socket));
+  forgetProcesses();
+  await rm(FOLDER, { recursive: true });
+  socket.end();
+  server.close();
+}
