@@ -3,7 +3,10 @@ export interface Env {
   POOL: DurableObjectNamespace;
   DIRECTORY: DurableObjectNamespace;
   LEDGER: DurableObjectNamespace;
+  /** Read and deleted through artifacts/bucket.ts. */
   FILES: R2Bucket;
+  /** The host's own store for large files. Absent on Cloudflare. */
+  SALLYPORT_LARGE_FILES?: Fetcher;
   /** Reaches public addresses alone. Absent on Cloudflare, where the same is true of `fetch`. */
   SALLYPORT_PUBLIC_NETWORK?: Fetcher;
   /** Secrets, under the names that config gives. */

@@ -4,6 +4,7 @@ import { inTokenScope } from "#protocol/policy/caller.ts";
 import type { RequestFile, RunRequest } from "#protocol/run.ts";
 import { admit, type AdmissionRequest, type Admitted } from "./admission/admit.ts";
 import { forCorrection } from "./admission/budgets.ts";
+import { Bucket } from "./artifacts/bucket.ts";
 import {
   checkFileCount,
   checkFileSize,
@@ -116,7 +117,7 @@ export async function submitRun(entrance: Entrance, request: RunRequest): Promis
   const unused = files.filter(
     (file, index) => "data_base64" in (request.files?.[index] ?? {}) && !kept.includes(file.key),
   );
-  if (unused.length > 0) await env.FILES.delete(unused.map((file) => file.key));
+  if (unused.length > 0) await new Bucket(env).delete(unused.map((file) => file.key));
   if ("refusal" in result) throw SallyportError.from(result.refusal);
   return result.value.view;
 }

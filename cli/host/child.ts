@@ -4,6 +4,7 @@
  */
 import path from "node:path";
 import { convertV4MiniflareOptions, Miniflare, type MiniflareOptions } from "miniflare";
+import { serveLargeFiles } from "./large-files.ts";
 import { LOOPBACK, type HostReport, type HostRequest } from "./messages.ts";
 import { publicNetwork } from "./public-network.ts";
 
@@ -11,7 +12,7 @@ function report(message: HostReport): void {
   if (process.connected) process.send?.(message);
 }
 
-function miniflareOptions({ manifest, port, dataDir, secrets }: HostRequest): MiniflareOptions {
+async function miniflareOptions({ manifest, port, dataDir, secrets }: HostRequest): Promise<MiniflareOptions> {
   return convertV4MiniflareOptions({
     name: manifest.name,
     modules: [{ type: "ESModule", path: manifest.main }],
@@ -23,7 +24,10 @@ function miniflareOptions({ manifest, port, dataDir, secrets }: HostRequest): Mi
     ),
     r2Buckets: Object.fromEntries(manifest.r2_buckets.map((each) => [each.binding, each.bucket_name])),
     bindings: secrets,
-    serviceBindings: { SALLYPORT_PUBLIC_NETWORK: { network: publicNetwork() } },
+    serviceBindings: {
+      SALLYPORT_PUBLIC_NETWORK: { network: publicNetwork() },
+      SALLYPORT_LARGE_FILES: { external: await serveLargeFiles(path.join(dataDir, "large-files")) },
+    },
     stripCfConnectingIp: false,
     resourcePersistencePath: dataDir,
     resourceTmpPath: path.join(dataDir, "tmp"),
@@ -39,7 +43,7 @@ function miniflareOptions({ manifest, port, dataDir, secrets }: HostRequest): Mi
 }
 
 async function host(request: HostRequest): Promise<void> {
-  const url = await new Miniflare(miniflareOptions(request)).unsafeGetDirectURL();
+  const url = await new Miniflare(await miniflareOptions(request)).unsafeGetDirectURL();
   report({ type: "ready", port: Number(url.port) });
 }
 

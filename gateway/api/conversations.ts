@@ -11,6 +11,7 @@ import {
   type SentMessage,
 } from "#protocol/conversation.ts";
 import { SallyportError } from "#protocol/errors.ts";
+import { Bucket } from "../artifacts/bucket.ts";
 import { randomHex, sha256Hex } from "../crypto.ts";
 import { unlessUpgrading } from "../durable/builds.ts";
 import { ledgerOf } from "../ledger/stub.ts";
@@ -114,8 +115,8 @@ addRoute(conversationRoutes, "get", "/api/conversations/{id}/changes", {
   },
   async handler(c) {
     const key = await conversationOf(c.env, c.req.param("id")).patchKey(apiCallerOf(c));
-    const patch = key === undefined ? undefined : await c.env.FILES.get(key);
-    if (patch === null) throw new SallyportError("conflict", "The session has just moved on. Ask again.");
+    const patch = key === undefined ? undefined : await new Bucket(c.env).get(key);
+    if (key !== undefined && !patch) throw new SallyportError("conflict", "The session has just moved on. Ask again.");
     return new Response(patch?.body ?? "", {
       headers: { "content-type": "text/x-diff; charset=utf-8", "x-content-type-options": "nosniff" },
     });

@@ -5,6 +5,7 @@ import { SallyportError } from "#protocol/errors.ts";
 import { fileLimitsSchema } from "#protocol/file-limits.ts";
 import { routeFor } from "#protocol/policy/routing.ts";
 import { uploadSchema } from "#protocol/run.ts";
+import { Bucket } from "../artifacts/bucket.ts";
 import { storeFile } from "../artifacts/intake.ts";
 import { infoOf } from "../artifacts/keys.ts";
 import { keyOfLink } from "../artifacts/links.ts";
@@ -49,8 +50,8 @@ addRoute(fileRoutes, "get", "/api/uploads/limits", {
   handler: (c) => c.json(fileLimitsSchema.parse(c.var.deployment.config.limits), 200),
 });
 
-function stillKept<Found>(object: Found | null): Found {
-  if (!object) throw new SallyportError("expired", "This file is no longer kept.");
+function stillKept<Found>(object: Found | undefined): Found {
+  if (object === undefined) throw new SallyportError("expired", "This file is no longer kept.");
   return object;
 }
 
@@ -68,11 +69,12 @@ fileRoutes.get("/files/:id/:name", async (c) => {
   const { expires = "", signature = "" } = c.req.query();
   const key = await keyOfLink(c.var.deployment.signer, { id, name, expires, signature }, Date.now());
   const header = c.req.header("range");
-  const size = header ? stillKept(await c.env.FILES.head(key)).size : 0;
+  const bucket = new Bucket(c.env);
+  const size = header ? stillKept(await bucket.sizeOf(key)) : 0;
   const range = header ? partOf(size, header) : undefined;
   if (range === "unsatisfiable") return c.body(null, 416, { "content-range": `bytes */${size}` });
-  const object = stillKept(await c.env.FILES.get(key, { range }));
-  const type = object.httpMetadata?.contentType ?? "application/octet-stream";
+  const object = stillKept(await bucket.get(key, range));
+  const type = object.type ?? "application/octet-stream";
   return new Response(object.body, {
     status: range ? 206 : 200,
     headers: {

@@ -3,6 +3,7 @@ import type { Limits } from "#protocol/config/limits.ts";
 import { delegatedSchema, delegationRequestSchema } from "#protocol/delegation.ts";
 import { messageOf, SallyportError } from "#protocol/errors.ts";
 import { MAX_REPORT_BYTES, reportSchema, SHA256_HEADER } from "#protocol/job.ts";
+import { Bucket } from "../artifacts/bucket.ts";
 import { mediaTypeOf } from "../artifacts/intake.ts";
 import { fileKey, sessionPrefix, uploadId } from "../artifacts/keys.ts";
 import type { Readable, StartedJob } from "../conversation/runs/attempts.ts";
@@ -61,8 +62,8 @@ async function put(c: RequestContext, key: string, maxBytes: number): Promise<vo
     throw new SallyportError("invalid_request", `An upload needs Content-Length and ${SHA256_HEADER}.`);
   }
   if (size > maxBytes) throw new SallyportError("too_large", `An upload may have ${maxBytes} bytes.`);
-  const httpMetadata = { contentType: mediaTypeOf(c.req.header("content-type")) };
-  await c.env.FILES.put(key, c.req.raw.body, { sha256, httpMetadata }).catch((error: unknown) => {
+  const type = mediaTypeOf(c.req.header("content-type"));
+  await new Bucket(c.env).upload(key, { body: c.req.raw.body, size, sha256, type }).catch((error: unknown) => {
     throw /checksum/i.test(messageOf(error))
       ? new SallyportError("invalid_request", "The bytes do not match their checksum.")
       : error;
@@ -70,7 +71,7 @@ async function put(c: RequestContext, key: string, maxBytes: number): Promise<vo
 }
 
 async function get(c: RequestContext, key: string | undefined): Promise<Response> {
-  const object = key === undefined ? null : await c.env.FILES.get(key);
+  const object = key === undefined ? undefined : await new Bucket(c.env).get(key);
   if (!object) throw new SallyportError("not_found", "That file does not exist, or has expired.");
   return new Response(object.body, { headers: { "content-length": String(object.size) } });
 }

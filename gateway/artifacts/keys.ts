@@ -3,6 +3,7 @@
  * including files that no run ever claimed. Session blobs have a prefix of their own and expire with their session.
  */
 import type { FileInfo } from "#protocol/run.ts";
+import type { Bucket } from "./bucket.ts";
 
 export const FILES_PREFIX = "files/";
 
@@ -28,9 +29,8 @@ export function infoOf({ name, type, size, sha256 }: FileInfo): FileInfo {
 }
 
 /** Deletes a page of expired files, and gives the time at which more are due. */
-export async function sweepFiles(bucket: R2Bucket, now: number): Promise<number | undefined> {
-  const { objects, truncated } = await bucket.list({ prefix: FILES_PREFIX, limit: 500 });
-  const keys = objects.map(({ key }) => key);
+export async function sweepFiles(bucket: Bucket, now: number): Promise<number | undefined> {
+  const { keys, truncated } = await bucket.list(FILES_PREFIX, 500);
   const expired = keys.filter((key) => expiryOf(key) <= now);
   if (expired.length > 0) await bucket.delete(expired);
   const kept = keys[expired.length];

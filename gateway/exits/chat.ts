@@ -1,5 +1,6 @@
 /** Sends a message to a chat through its channel, with a long reply and any patch as files. */
 import { PATCH_NAME } from "#protocol/job.ts";
+import { Bucket } from "../artifacts/bucket.ts";
 import { storeFile } from "../artifacts/intake.ts";
 import { expiryOf, sessionPrefix } from "../artifacts/keys.ts";
 import { linkTo } from "../artifacts/links.ts";
@@ -30,10 +31,9 @@ function storeReply(env: Env, message: OutboxMessage, markdown: string): Promise
 
 /** A copy, since a link in a chat has to outlive the session's next turn. */
 async function copyPatch(env: Env, { patch, author }: OutboxMessage): Promise<StoredFile | undefined> {
-  const object = patch && (await env.FILES.get(sessionPrefix(patch.session) + patch.blob));
+  const object = patch && (await new Bucket(env).get(sessionPrefix(patch.session) + patch.blob));
   if (!object) return undefined;
-  const body = object.body as ReadableStream<Uint8Array>;
-  const file = { name: PATCH_NAME, type: patch.type, body, size: object.size };
+  const file = { name: PATCH_NAME, type: patch.type, body: object.body, size: object.size };
   const copy = await storeFile(env.FILES, file, author.limits, Date.now());
   await ledgerOf(env).expectExpiry(expiryOf(copy.key));
   return copy;
@@ -54,7 +54,7 @@ export function chatSender(
 ): Sender {
   const { buttons, caption, mention, progress } = message;
   const open = async (key: string): Promise<Blob | undefined> =>
-    expiryOf(key) > Date.now() ? (await env.FILES.get(key))?.blob() : undefined;
+    expiryOf(key) > Date.now() ? (await new Bucket(env).get(key))?.blob() : undefined;
   // A question and the edit that takes its buttons away must be laid out alike, so both have a list of buttons.
   const renderText = (markdown: string): unknown[] =>
     channel.render({ markdown, attachments: [], buttons: buttons ?? [] });

@@ -4,6 +4,7 @@ import type { ConversationSummary } from "#protocol/conversation.ts";
 import type { FailedDelivery } from "#protocol/delivery.ts";
 import type { AuditFilter, AuditRecord, SpendRow, SpendSplit } from "#protocol/ledger.ts";
 import type { Caller } from "#protocol/policy/caller.ts";
+import { Bucket } from "../artifacts/bucket.ts";
 import { sweepFiles } from "../artifacts/keys.ts";
 import { remote, settle, type Settled } from "../durable/rpc.ts";
 import { Store } from "../durable/store.ts";
@@ -27,7 +28,7 @@ import { indexDelivery, listUndelivered, type ListedMessage } from "./undelivere
 export class Ledger extends DurableObject<Env> {
   readonly #store: Store<"sweep_rows" | "sweep_files" | "backfill"> = Store.of(this.ctx.storage, LEDGER_MIGRATIONS, {
     sweep_rows: () => this.#store.db.transaction(() => sweepRows(this.#store.db, this.#store.now())),
-    sweep_files: () => sweepFiles(this.env.FILES, this.#store.now()),
+    sweep_files: () => sweepFiles(new Bucket(this.env), this.#store.now()),
     backfill: (_, failures) => backfill(this.#store, (key) => remote<RunSource>(this.env.CONVERSATION, key), failures),
   });
 

@@ -1,4 +1,5 @@
 /** What a conversation does for each kind of effect. Here the core meets its executors, its exits and the ledger. */
+import { Bucket } from "../artifacts/bucket.ts";
 import { expireOverdue } from "../conversation/approvals/asking.ts";
 import { stopChildren } from "../conversation/delegation.ts";
 import { awaitErasure, considerErasure } from "../conversation/erasure.ts";
@@ -89,7 +90,7 @@ export function effectHandlers(
     feed_ledger: () => feedLedger(store(), ledgerOf(host().env)),
     announce_pull: (runId) => announcePull(store(), peerOf, runId),
     pass_on_events: async () => passOnEvents(store(), host().env, await deployment(), peerOf),
-    tidy_session: (sessionKey) => tidySession(store().db, host().env.FILES, sessionKey),
+    tidy_session: (sessionKey) => tidySession(store().db, new Bucket(host().env), sessionKey),
     forget_session: expiry(forgetSession),
     forget_run: expiry((_, runId) => change(({ db }) => deleteRun(db, runId))),
     forget_delivery: expiry(forgetFailure),

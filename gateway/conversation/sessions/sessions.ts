@@ -3,6 +3,7 @@ import { pollingOf, type GatewayAgent } from "#protocol/config/agent.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import type { Outcome, SavedSession } from "#protocol/job.ts";
 import type { RepoChoice } from "#protocol/policy/repo-choice.ts";
+import type { Bucket } from "../../artifacts/bucket.ts";
 import { sessionPrefix } from "../../artifacts/keys.ts";
 import { records, type Database } from "../../durable/database.ts";
 import type { Run } from "../../model/run.ts";
@@ -150,14 +151,14 @@ export function blobsOf(saved: SavedSession | undefined): string[] {
 }
 
 /** Deletes the blobs that nothing needs: not the session, `!undo`, an unsent `!diff` or a run still under way. */
-export async function tidySession(db: Database, bucket: R2Bucket, key: string): Promise<void> {
+export async function tidySession(db: Database, bucket: Bucket, key: string): Promise<void> {
   const prefix = sessionPrefix(key);
-  const { objects } = await bucket.list({ prefix });
+  const { keys } = await bucket.list(prefix);
   const session = findSession(db, key);
   const needed = [...blobsOf(session?.saved), ...blobsOf(session?.before?.saved), ...patchesOnTheirWay(db)];
   const underWay = unfinishedRuns(db);
-  const unused = objects
-    .map((object) => object.key.slice(prefix.length))
+  const unused = keys
+    .map((blob) => blob.slice(prefix.length))
     .filter((id) => !needed.includes(id) && !underWay.some((run) => id.startsWith(run.id)));
   if (unused.length > 0) await bucket.delete(unused.map((id) => prefix + id));
 }

@@ -1,6 +1,7 @@
 /** Builds the `Call` that an upstream is given for a run, and stores the call's state and events. */
 import type { HttpAgent } from "#protocol/config/http-agent.ts";
 import { MAX_EVENT_CHARS, type AgentEvent } from "#protocol/events.ts";
+import { Bucket } from "../../artifacts/bucket.ts";
 import { linkTo } from "../../artifacts/links.ts";
 import { approvalsOf } from "../../conversation/approvals/store.ts";
 import { authorOf, postNotice } from "../../conversation/outbox/queue.ts";
@@ -141,7 +142,7 @@ export function callFor(
     files: run.files,
     signal,
     async openFile({ key, name }) {
-      const object = await env.FILES.get(key);
+      const object = await new Bucket(env).get(key);
       if (!object) throw upstreamError(`The file ${name} has expired.`);
       return object.blob();
     },
