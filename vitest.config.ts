@@ -8,7 +8,7 @@ const NEEDS_NOTHING = [
   "test/console/patch.test.ts",
   "test/gateway/{ledger,markdown,simulation}/*.test.ts",
   "test/gateway/{text,api/live-reply,channels/forges,channels/fuzz,channels/reading,channels/signals,channels/signatures,schedules/timing}.test.ts",
-  "test/gateway/conversation/{cancel-grace,continuing,format-2,format-3,outbox-policy,pacer}.test.ts",
+  "test/gateway/conversation/{cancel-grace,continuing,expiry,format-2,format-3,format-4,shards,outbox-policy,pacer}.test.ts",
   "test/gateway/channels/slack-manifest.test.ts",
   "test/gateway/durable/*.test.ts",
   "test/runner/{dockerfile,engine-info,imports,lying-shim,text,warm-pool}.test.ts",

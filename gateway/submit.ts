@@ -15,9 +15,9 @@ import {
 } from "./artifacts/intake.ts";
 import { expiryOf } from "./artifacts/keys.ts";
 import { withoutLoginSecrets } from "./channels/login-secrets.ts";
-import { apiSessionKey, shardKey } from "./conversation/ids.ts";
+import { apiSessionKey, newId, shardKey } from "./conversation/ids.ts";
 import type { Addressee, Submission } from "./conversation/inbox/submit.ts";
-import { randomHex, sha256Hex } from "./crypto.ts";
+import { sha256Hex } from "./crypto.ts";
 import type { Deployment } from "./directory/deployment.ts";
 import { settle } from "./durable/rpc.ts";
 import type { Env } from "./env.ts";
@@ -59,7 +59,9 @@ export async function admitRequest(entrance: Entrance, request: RunRequest): Pro
   const { deployment, caller, idempotencyKey } = entrance;
   const { session } = request;
   const aside = session === undefined;
-  const conversation = await (aside ? shardKey(caller.id, idempotencyKey) : apiSessionKey(caller.id, session));
+  const conversation = await (aside
+    ? shardKey(caller.id, idempotencyKey, deployment.config.limits.queued_runs)
+    : apiSessionKey(caller.id, session));
   return admit(deployment, { ...request, ...entrance, conversation, aside, sessionName: session, ...entrance.follows });
 }
 
@@ -94,8 +96,9 @@ export async function submitRun(entrance: Entrance, request: RunRequest): Promis
   const { agent, message, model, workspace, deliver } = entrance.sent ?? request;
   const admitted = await admitRequest(entrance, request);
   const files = await storeRequestFiles(entrance, request.files ?? []);
-  // Without the caller's key, one of ours still makes the call to the conversation safe to repeat.
-  const key = idempotencyKey === undefined ? randomHex(16) : await sha256Hex(idempotencyKey);
+  // Without the caller's key, an id that is chosen here still makes the call to the conversation safe to repeat.
+  const id = idempotencyKey === undefined ? newId("run", admitted.turn.conversation) : undefined;
+  const key = id ?? (await sha256Hex(idempotencyKey ?? ""));
   const asked = [agent, message, model, workspace, deliver, files.map(({ name, sha256 }) => [name, sha256])];
   if (entrance.follows) asked.push(entrance.follows.behind);
   const fingerprint = idempotencyKey === undefined ? null : await sha256Hex(JSON.stringify(asked));
@@ -107,6 +110,7 @@ export async function submitRun(entrance: Entrance, request: RunRequest): Promis
     files,
     workspace: request.workspace,
     opening,
+    id,
     key,
     keyLastsMs,
     fingerprint,

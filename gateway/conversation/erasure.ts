@@ -13,9 +13,9 @@ function isEmpty(db: Database): boolean {
     .every(({ name }) => !db.first(`SELECT 1 FROM ${name} LIMIT 1`));
 }
 
-/** Call before each expiry, which may take the last row. */
+/** Call after each expiry, which may have taken the last row. */
 export function considerErasure(store: ConversationStore): void {
-  if (!store.db.first("SELECT 1 FROM runs LIMIT 1 OFFSET 1")) store.effects.record("erase", "", store.now() + SOON_MS);
+  if (!store.db.first("SELECT 1 FROM runs LIMIT 1")) store.effects.record("erase", "", store.now() + SOON_MS);
 }
 
 /** The effect only keeps an alarm coming. The alarm itself erases, since an effect has to outlive its handler. */

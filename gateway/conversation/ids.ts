@@ -31,9 +31,27 @@ export function apiSessionKey(identity: string, session: string): Promise<string
   return keyOf("session", identity, session);
 }
 
-export async function shardKey(identity: string, dedupeKey: string | undefined): Promise<string> {
-  const spread = dedupeKey === undefined ? randomHex(2) : await sha256Hex(dedupeKey);
-  return keyOf("shard", identity, Number.parseInt(spread.slice(0, 4), 16) % SHARDS_PER_IDENTITY);
+/** By identity, how far this isolate has come round the shards. It begins anywhere, so that isolates spread out. */
+const shardTurns = new Map<string, number>();
+const MAX_SHARD_TURNS = 10_000;
+
+/**
+ * Requests with no key stay with one shard for a while, since its object is then awake. They move on when they may have
+ * used a sixteenth of its share of `queuedRuns`, so that the shards still fill evenly.
+ */
+function nextShard(identity: string, queuedRuns: number): number {
+  const turn = shardTurns.get(identity) ?? Number.parseInt(randomHex(1), 16);
+  if (shardTurns.size >= MAX_SHARD_TURNS) shardTurns.clear();
+  shardTurns.set(identity, turn + Math.min(1, (16 * SHARDS_PER_IDENTITY) / queuedRuns));
+  return Math.floor(turn);
+}
+
+export async function shardKey(identity: string, dedupeKey: string | undefined, queuedRuns: number): Promise<string> {
+  const shard =
+    dedupeKey === undefined
+      ? nextShard(identity, queuedRuns)
+      : Number.parseInt((await sha256Hex(dedupeKey)).slice(0, 4), 16);
+  return keyOf("shard", identity, shard % SHARDS_PER_IDENTITY);
 }
 
 export function newId(kind: "run" | "ses" | "dlv", conversation: string): string {

@@ -2,14 +2,16 @@
 import type { SallyportError } from "#protocol/errors.ts";
 import type { AuditRecord } from "#protocol/ledger.ts";
 import { payerOf } from "../admission/budgets.ts";
+import { randomHex } from "../crypto.ts";
 import type { Database } from "../durable/database.ts";
 import type { Remote } from "../durable/rpc.ts";
-import { auditEntry, isAudited, type LedgerEntry, type RunDetails } from "../ledger/entries.ts";
+import { auditEntry, isAudited, type LedgerEntry, type RunDetails, type RunTexts } from "../ledger/entries.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Run } from "../model/run.ts";
 import { clip, describeDestination } from "../text.ts";
 import { pendingApprovals, shownApproval } from "./approvals/store.ts";
-import { waitOf } from "./runs/rules.ts";
+import { conversationIdOf } from "./ids.ts";
+import { expiryOf, waitOf } from "./runs/rules.ts";
 import { findRun, textOf } from "./runs/store.ts";
 import { LISTED_TEXT_CHARS, repositoryOf, viewOf } from "./runs/view.ts";
 import type { ConversationStore } from "./schema.ts";
@@ -40,8 +42,9 @@ export function feedRefusal(store: ConversationStore, identity: string, refusal:
   if (isAudited(refusal)) feedAudit(store, { identity, action: `refused.${refusal.code}`, detail: refusal.message });
 }
 
-export function detailsOf(db: Database, run: Run, reply: string): RunDetails {
+function detailsOf(db: Database, run: Run): RunDetails & { texts: RunTexts } {
   const message = textOf(db, run.id, "message");
+  const reply = run.phase === "ended" ? textOf(db, run.id, "reply") : "";
   return {
     texts: { message: clip(message, SEARCHED_CHARS), reply: clip(reply, SEARCHED_CHARS) },
     asked: clip(message, LISTED_TEXT_CHARS),
@@ -50,35 +53,67 @@ export function detailsOf(db: Database, run: Run, reply: string): RunDetails {
   };
 }
 
-export function feedRun(store: ConversationStore, run: Run, reply: string): void {
-  const waiting = waitOf(run) !== undefined;
-  const over = run.phase === "ended";
-  const pending = waiting ? pendingApprovals(store.db, run) : [];
-  const entry: LedgerEntry = {
+/** What the ledger's back-fill needs of these runs. Those that are no longer kept are left out. */
+export function runDetails(db: Database, ids: string[]): (RunDetails & { id: string; conversation?: string })[] {
+  return ids
+    .flatMap((id) => findRun(db, id) ?? [])
+    .map((run) => ({ id: run.id, conversation: conversationIdOf(run.turn), ...detailsOf(db, run) }));
+}
+
+/**
+ * Notes only that the run has changed: its entry is made as it is sent. The row holds a random mark in an entry's place,
+ * which must change only if it is on its way, so that the row outlasts that sending.
+ */
+export function feedRun(store: ConversationStore, run: Run): void {
+  store.db.run(
+    `INSERT INTO ledger_feed VALUES (?, ?) ON CONFLICT DO UPDATE SET record = excluded.record WHERE ? OR record LIKE '{%'`,
+    run.id,
+    randomHex(4),
+    Number(store.effects.isUnderWay("feed_ledger", "")),
+  );
+  const isAwaited = run.phase === "ended" || waitOf(run) !== undefined;
+  const delayMs = isAwaited ? 0 : "deadline" in run ? GATHER_MS : LINED_UP_MS;
+  store.effects.recordBy("feed_ledger", "", store.now() + delayMs);
+}
+
+function entryOf(db: Database, run: Run): LedgerEntry {
+  const pending = waitOf(run) ? pendingApprovals(db, run) : [];
+  const details = detailsOf(db, run);
+  return {
     kind: "run",
     id: run.id,
-    view: viewOf(run, clip(reply, LISTED_TEXT_CHARS)),
-    ...detailsOf(store.db, run, reply),
-    ...(over && { payer: payerOf(run.turn) }),
+    view: viewOf(run, clip(details.texts.reply, LISTED_TEXT_CHARS)),
+    ...details,
+    ...(run.phase === "ended" && { payer: payerOf(run.turn) }),
     approvals: pending.map(shownApproval),
     // The oldest has the fewest, and they have a say in all the rest.
     speakers: pending[0]?.speakers,
     approvers: run.turn.agent.approvers,
     admission: run.budget?.key,
-    forgetAt: over ? store.now() + run.turn.limits.run_retention_ms : undefined,
+    forgetAt: run.phase === "ended" ? expiryOf(run) : undefined,
     filesExpireAt: run.createdAt + run.turn.limits.file_retention_ms,
   };
-  feed(store, entry, waiting || over ? 0 : "deadline" in run ? GATHER_MS : LINED_UP_MS);
+}
+
+/** Call before a run is deleted. If the ledger has yet to hear of its end, its spend must still be counted. */
+export function keepForLedger(store: ConversationStore, run: Run): void {
+  if (store.db.first("SELECT 1 FROM ledger_feed WHERE key = ?", run.id)) feed(store, entryOf(store.db, run));
 }
 
 export async function feedLedger(
   store: ConversationStore,
   ledger: Pick<Remote<Ledger>, "take">,
 ): Promise<number | undefined> {
-  const rows = store.db.all<{ key: string; record: string }>("SELECT key, record FROM ledger_feed LIMIT ?", BATCH);
-  await ledger.take(rows.map((row) => JSON.parse(row.record) as LedgerEntry));
+  const { db } = store;
+  const rows = db.all<{ key: string; record: string }>("SELECT key, record FROM ledger_feed LIMIT ?", BATCH);
+  const entries = rows.flatMap(({ key, record }) => {
+    if (record.startsWith("{")) return JSON.parse(record) as LedgerEntry;
+    const run = findRun(db, key);
+    return run ? entryOf(db, run) : [];
+  });
+  await ledger.take(entries);
   store.transact(() => {
-    for (const row of rows) store.db.run("DELETE FROM ledger_feed WHERE key = ? AND record = ?", row.key, row.record);
+    for (const row of rows) db.run("DELETE FROM ledger_feed WHERE key = ? AND record = ?", row.key, row.record);
   });
   return rows.length === BATCH ? store.now() : undefined;
 }

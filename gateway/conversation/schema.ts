@@ -22,6 +22,8 @@ export type EffectKind =
   | "pass_on_events"
   | "tidy_session"
   | "forget_session"
+  | "forget_runs"
+  /** Only formats before 4 recorded this, for one run. */
   | "forget_run"
   | "forget_delivery"
   | "forget_pull"
@@ -58,4 +60,8 @@ export const CONVERSATION_MIGRATIONS = [
   toFormat2,
   `CREATE TABLE followed_pulls (number INTEGER PRIMARY KEY, record TEXT NOT NULL);
    CREATE TABLE pull_events (id INTEGER PRIMARY KEY, topic TEXT, due_at INTEGER NOT NULL, record TEXT NOT NULL);`,
+  // Fewer rows for a run. What `texts` and `events` hold already stays there, and is still read.
+  `ALTER TABLE runs ADD COLUMN message TEXT;
+   ALTER TABLE runs ADD COLUMN reply TEXT;
+   CREATE TABLE event_batches (id INTEGER PRIMARY KEY, record TEXT NOT NULL);`,
 ];

@@ -23,6 +23,8 @@ export type EffectHandler = (subject: string, failures: number) => Promise<numbe
 export interface Clock {
   now(): number;
   setAlarm(at: number): void;
+  /** A timer in memory, which costs no write. It gives the function that cancels it. */
+  setTimer?(ms: number, ring: () => void): () => void;
 }
 
 interface EffectRow {
@@ -33,6 +35,8 @@ interface EffectRow {
 
 /** While effects are under way an alarm is always this near, so that a crash delays them no longer. */
 const WATCHDOG_MS = 3000;
+/** A timer waits for an effect that is this near, and the alarm only watches over it. An object with a timer is billed. */
+const TIMER_WITHIN_MS = 500;
 const MAX_UNDER_WAY = 32;
 /** On Cloudflare the clock may stand this far short of the time of the alarm that is ringing. */
 const CLOCK_LAG_MS = 100;
@@ -42,9 +46,12 @@ export class Effects<Kind extends string> {
   readonly #clock: Clock;
   readonly #handlers: Record<Kind, EffectHandler>;
   readonly #underWay = new Set<string>();
+  /** Effects that are to run now, though their rows say a moment later. */
+  readonly #hastened = new Set<string>();
   /** The timers of courtesies that have yet to begin. */
   readonly #waiting = new Map<string, ReturnType<typeof setTimeout>>();
   readonly #courtesies = new Map<string, Promise<void>>();
+  #timer: { at: number; cancel(): void } | undefined;
   #armedAt = Infinity;
   /** The time of the alarm that rang last, or a little later. An alarm that is set for that time again is lost. */
   #rangAt = -Infinity;
@@ -60,9 +67,23 @@ export class Effects<Kind extends string> {
     this.#upsert(`${kind}:${subject}`, dueAt, "excluded.due_at");
   }
 
-  /** Runs the effect at `dueAt` at the latest. */
+  /**
+   * Runs the effect at `dueAt` at the latest. No row is written if one that is there will do: one that is due sooner, or
+   * one so near that a crash would delay the effect no longer than it does any other.
+   */
   recordBy(kind: Kind, subject: string, dueAt: number): void {
-    this.#upsert(`${kind}:${subject}`, dueAt, "min(due_at, excluded.due_at)");
+    const id = `${kind}:${subject}`;
+    const now = this.#clock.now();
+    const stored = this.#db.first<{ due_at: number }>("SELECT due_at FROM effects WHERE id = ?", id)?.due_at;
+    if (stored !== undefined && !this.#underWay.has(id)) {
+      if (stored <= dueAt) return;
+      if (dueAt <= now && stored <= now + WATCHDOG_MS) return void this.#hastened.add(id);
+    }
+    this.#upsert(id, dueAt, "min(due_at, excluded.due_at)");
+  }
+
+  isUnderWay(kind: Kind, subject: string): boolean {
+    return this.#underWay.has(`${kind}:${subject}`);
   }
 
   /** Leaves an effect that is already recorded as it is, which writes no row. For handlers that never await. */
@@ -106,11 +127,17 @@ export class Effects<Kind extends string> {
       now,
       2 * MAX_UNDER_WAY,
     );
+    for (const id of this.#hastened)
+      due.push(...this.#db.all<EffectRow>("SELECT id, tries, generation FROM effects WHERE id = ?", id));
+    this.#hastened.clear();
     for (const effect of due) {
       if (!this.#underWay.has(effect.id) && this.#underWay.size < MAX_UNDER_WAY) void this.#perform(effect);
     }
     const next = this.#db.first<{ at: number | null }>("SELECT min(due_at) AS at FROM effects WHERE due_at > ?", now);
-    const wanted = Math.min(next?.at ?? Infinity, due.length > 0 ? now + WATCHDOG_MS : Infinity);
+    const nextAt = next?.at ?? Infinity;
+    const wanted = this.#setsTimer(nextAt, now)
+      ? now + WATCHDOG_MS
+      : Math.min(nextAt, due.length > 0 ? now + WATCHDOG_MS : Infinity);
     // An alarm keeps whole milliseconds. Set for a fraction, it would ring just too early, and then never again.
     const wakeAt = Math.max(Math.ceil(wanted), this.#rangAt + 1);
     // An alarm that is long overdue may never ring, and must not keep the next from being set.
@@ -125,6 +152,25 @@ export class Effects<Kind extends string> {
   disarm(): void {
     this.#rangAt = Math.min(this.#armedAt, this.#clock.now() + CLOCK_LAG_MS);
     this.#armedAt = Infinity;
+    this.#clearTimer();
+  }
+
+  /** Gives whether a timer will kick by then. */
+  #setsTimer(at: number, now: number): boolean {
+    if (at > now + TIMER_WITHIN_MS || !this.#clock.setTimer) return false;
+    if (this.#timer && this.#timer.at <= at) return true;
+    this.#clearTimer();
+    const ring = (): void => {
+      this.#timer = undefined;
+      this.kick();
+    };
+    this.#timer = { at, cancel: this.#clock.setTimer(Math.ceil(at - now), ring) };
+    return true;
+  }
+
+  #clearTimer(): void {
+    this.#timer?.cancel();
+    this.#timer = undefined;
   }
 
   /** The generation tells an effect that was recorded again while under way from the one that finishes. */

@@ -28,7 +28,14 @@ export class Store<Kind extends string> {
     migrations: readonly Migration[],
     handlers: Record<Kind, EffectHandler>,
   ): Store<Kind> {
-    const clock = { now: () => Date.now(), setAlarm: (at: number) => void storage.setAlarm(at) };
+    const clock: Clock = {
+      now: () => Date.now(),
+      setAlarm: (at) => void storage.setAlarm(at),
+      setTimer(ms, ring) {
+        const timer = setTimeout(ring, ms);
+        return () => clearTimeout(timer);
+      },
+    };
     return new Store(databaseOf(storage), clock, migrations, handlers);
   }
 

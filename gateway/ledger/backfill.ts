@@ -9,7 +9,7 @@ import { conversationKeyIn, type Remote, type Settled } from "../durable/rpc.ts"
 import type { Store } from "../durable/store.ts";
 import { log } from "../log.ts";
 import { placeOf, type RunDetails, type RunEntry } from "./entries.ts";
-import { saveRun } from "./runs.ts";
+import { saveRuns } from "./runs.ts";
 
 const BATCH = 50;
 /** Leaves the ledger's one thread mostly to other work. */
@@ -51,7 +51,7 @@ export async function backfill(
       for (const entry of entries.flatMap((each) => withoutTexts(db, "AND place = ?", placeOf(each)))) {
         const { conversation, ...details } = found.find(({ id }) => id === entry.id) ?? {};
         const texts = { message: "", reply: entry.view.text };
-        saveRun(db, { ...entry, texts, ...details, view: { ...entry.view, conversation } });
+        saveRuns(db, [{ ...entry, texts, ...details, view: { ...entry.view, conversation } }]);
       }
     });
   }

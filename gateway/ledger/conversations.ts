@@ -45,6 +45,10 @@ function runAt(db: Database, place: string): RunEntry | undefined {
   return records<RunEntry>(db, "SELECT record FROM runs WHERE place = ?", place)[0];
 }
 
+function isKept(db: Database, place: string): boolean {
+  return db.first("SELECT 1 FROM runs WHERE place = ?", place) !== undefined;
+}
+
 function openRuns(db: Database, places: string[]): RunEntry[] {
   return places.flatMap((place) => runAt(db, place) ?? []).filter(({ view }) => !hasEnded(view.status));
 }
@@ -54,21 +58,27 @@ function latest<Value>(values: (Latest<Value> | undefined)[]): Latest<Value> | u
 }
 
 /** Past `MAX_TITLES`, the one that follows another most closely makes room, so that the rest stay spread over time. */
-function withTitle(db: Database, titles: string[], place: string): string[] {
-  if (titles.includes(place)) return titles;
-  const all = [...titles, place].sort();
+function withTitles(db: Database, titles: string[], places: string[]): string[] {
+  const all = [...new Set([...titles, ...places])].sort();
+  while (all.length > MAX_TITLES && !isKept(db, all[0] ?? "")) all.shift();
   if (all.length <= MAX_TITLES) return all;
-  if (!runAt(db, all[0] ?? "")) return all.slice(1);
   const times = all.map((each) => Date.parse(each.slice(0, each.indexOf("_"))));
-  const gaps = times.map((time, index) => time - (times[index - 1] ?? -Infinity));
-  return all.toSpliced(gaps.lastIndexOf(Math.min(...gaps)), 1);
+  while (all.length > MAX_TITLES) {
+    const gaps = times.map((time, index) => time - (times[index - 1] ?? -Infinity));
+    const closest = gaps.lastIndexOf(Math.min(...gaps));
+    for (const list of [all, times]) list.splice(closest, 1);
+  }
+  return all;
 }
 
 /** A run that queues behind an open one is listed only once it starts, so that a long queue costs no more than a short one. */
-function withOpen(db: Database, open: string[], place: string, status: RunStatus): string[] {
-  if (hasEnded(status) || open.includes(place)) return open;
+function withOpen(db: Database, open: string[], entries: RunEntry[]): string[] {
+  const added = entries.filter((entry) => !hasEnded(entry.view.status) && !open.includes(placeOf(entry)));
+  if (added.length === 0) return open;
   const stillOpen = openRuns(db, open).map(placeOf);
-  return status === "queued" && stillOpen.length > 0 ? stillOpen : [...stillOpen, place];
+  for (const entry of added)
+    if (entry.view.status !== "queued" || stillOpen.length === 0) stillOpen.push(placeOf(entry));
+  return stillOpen;
 }
 
 /** A request is not shown once its run has expired. */
@@ -80,24 +90,34 @@ function earliestKept(db: Database, parts: Part[]): RunEntry | undefined {
   return undefined;
 }
 
-/** Runs may come in any order, and any number of times. */
-export function trackConversation(db: Database, entry: RunEntry): void {
-  const { conversation, identity, agent, status, pull_request } = entry.view;
-  if (conversation === undefined) return;
-  const place = placeOf(entry);
-  const key = [conversation, identity, agent];
+/** Runs may come in any order, and any number of times. Those of one row are written to it together. */
+export function trackConversations(db: Database, entries: RunEntry[]): void {
+  const inOrder = entries.filter(({ view }) => view.conversation).sort((a, b) => (placeOf(a) < placeOf(b) ? -1 : 1));
+  const byRow = Map.groupBy(inOrder, ({ view }) => JSON.stringify([view.conversation, view.identity, view.agent]));
+  for (const [key, own] of byRow) trackPart(db, JSON.parse(key) as PartKey, own);
+}
+
+type PartKey = [conversation: string, identity: string, agent: string];
+
+function trackPart(db: Database, key: PartKey, entries: RunEntry[]): void {
+  const [, identity, agent] = key;
   const isRow = "id = ? AND identity = ? AND agent = ?";
   const [before] = records<Part>(db, `SELECT record FROM conversations WHERE ${isRow}`, ...key);
-  const { first = place, titles = [first], last = place, open = [] } = before ?? {};
+  const places = entries.map(placeOf);
+  const known = before ? [before.first, before.last, ...places].sort() : places;
+  const latestOf = <Value>(of: (entry: RunEntry) => Value | undefined): Latest<Value> | undefined => {
+    const entry = entries.findLast((each) => of(each) !== undefined);
+    return entry && { place: placeOf(entry), value: of(entry) as Value };
+  };
   const part: Part = {
     identity,
     agent,
-    first: place < first ? place : first,
-    titles: withTitle(db, titles, place),
-    last: place > last ? place : last,
-    open: withOpen(db, open, place, status),
-    repo: latest([before?.repo, entry.repo === undefined ? undefined : { place, value: entry.repo }]),
-    pull: latest([before?.pull, pull_request && { place, value: pull_request }]),
+    first: known[0] ?? "",
+    titles: withTitles(db, before ? (before.titles ?? [before.first]) : [], places),
+    last: known.at(-1) ?? "",
+    open: withOpen(db, before?.open ?? [], entries),
+    repo: latest([before?.repo, latestOf(({ repo }) => repo)]),
+    pull: latest([before?.pull, latestOf(({ view }) => view.pull_request)]),
   };
   const record = JSON.stringify(part);
   if (part.last !== before?.last)

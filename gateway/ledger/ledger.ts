@@ -19,7 +19,7 @@ import { recordAudit, type LedgerEntry } from "./entries.ts";
 import { sweepRows } from "./expiry.ts";
 import { pageOf, type Page, type PageRequest } from "./page.ts";
 import { joinedPools, notePool } from "./pools.ts";
-import { indexRun, listApprovals, listRuns, type RunQuery } from "./runs.ts";
+import { indexRuns, listApprovals, listRuns, type RunQuery } from "./runs.ts";
 import { LEDGER_MIGRATIONS } from "./schema.ts";
 import { listSpend, readTotals, type Totals } from "./spend.ts";
 import { indexDelivery, listUndelivered, type ListedMessage } from "./undelivered.ts";
@@ -36,10 +36,13 @@ export class Ledger extends DurableObject<Env> {
     const { db, effects } = this.#store;
     return settle(() =>
       this.#store.transact(() => {
+        indexRuns(
+          db,
+          entries.filter((entry) => entry.kind === "run"),
+        );
         for (const entry of entries) {
-          if (entry.kind === "run") indexRun(db, entry);
-          else if (entry.kind === "delivery") indexDelivery(db, entry);
-          else recordAudit(db, entry);
+          if (entry.kind === "delivery") indexDelivery(db, entry);
+          if (entry.kind === "audit") recordAudit(db, entry);
         }
         if (entries.some((entry) => entry.kind === "run" && !entry.texts)) effects.record("backfill", "");
         const rowsDue = Math.min(...entries.map((entry) => entry.forgetAt ?? Infinity));

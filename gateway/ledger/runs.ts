@@ -6,7 +6,7 @@ import type { Database } from "../durable/database.ts";
 import { log } from "../log.ts";
 import type { ListedRunView } from "../model/run.ts";
 import { trackAdmission } from "./admissions.ts";
-import { trackConversation, untrackConversation } from "./conversations.ts";
+import { trackConversations, untrackConversation } from "./conversations.ts";
 import { listedView, placeOf, type RunEntry } from "./entries.ts";
 import { pageOf, type Filter, type Page, type PageRequest } from "./page.ts";
 import { addToIndex, findRuns, removeFromIndex, type Filters } from "./search.ts";
@@ -32,8 +32,7 @@ function countEnded(db: Database, { view, payer, repo }: RunEntry): void {
   if (status === "failed") log("warn", "a run failed", { run_id: id, agent, identity, error: error?.code });
 }
 
-/** Writes the run's row, and what search and the list of conversations keep of it. */
-export function saveRun(db: Database, { texts, ...entry }: RunEntry): void {
+function saveRun(db: Database, { texts, ...entry }: RunEntry): void {
   const { view, forgetAt } = entry;
   db.run(
     `INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET status = excluded.status,
@@ -49,18 +48,23 @@ export function saveRun(db: Database, { texts, ...entry }: RunEntry): void {
     texts?.message ?? null,
     texts?.reply ?? null,
   );
-  trackConversation(db, entry);
 }
 
-export function indexRun(db: Database, entry: RunEntry): void {
-  const ended = entry.forgetAt !== undefined;
+/** Writes the runs' rows, and what search and the list of conversations keep of them. */
+export function saveRuns(db: Database, entries: RunEntry[]): void {
+  for (const entry of entries) saveRun(db, entry);
+  trackConversations(db, entries);
+}
+
+/** Each run may be given once at most. */
+export function indexRuns(db: Database, entries: RunEntry[]): void {
   // No entry changes the row of a run that has ended, which is what counts its spend once.
-  if (!db.first("SELECT 1 FROM runs WHERE place = ? AND forget_at IS NOT NULL", placeOf(entry))) {
-    saveRun(db, entry);
-    // A message that joined another run is counted with that one.
-    if (ended && !entry.view.joined) countEnded(db, entry);
-  }
-  if (entry.admission) trackAdmission(db, entry.admission, ended);
+  const query = "SELECT 1 FROM runs WHERE place = ? AND forget_at IS NOT NULL";
+  const news = entries.filter((entry) => !db.first(query, placeOf(entry)));
+  saveRuns(db, news);
+  // A message that joined another run is counted with that one.
+  for (const entry of news) if (entry.forgetAt !== undefined && !entry.view.joined) countEnded(db, entry);
+  for (const { admission, forgetAt } of entries) if (admission) trackAdmission(db, admission, forgetAt !== undefined);
 }
 
 /** Deletes some of the runs that have expired. Gives the time at which the next is due. */
@@ -83,11 +87,19 @@ function within(asked: string[] | undefined, allowed: string[] | undefined): str
   return asked?.filter((value) => allowed?.includes(value) ?? true) ?? allowed;
 }
 
+/** False while the back-fill has runs left that the full-text index lacks. */
+function isIndexWhole(db: Database): boolean {
+  return !db.first("SELECT 1 FROM runs INDEXED BY runs_without_texts WHERE message IS NULL LIMIT 1");
+}
+
+function hasRuns(db: Database, identity: string): boolean {
+  if (isIndexWhole(db)) return findRuns(db, { identity: [identity] }, [], { limit: 1 }).items.length > 0;
+  return db.first("SELECT 1 FROM runs WHERE identity = ? LIMIT 1", identity) !== undefined;
+}
+
 function identitiesIn(db: Database, { identity, identitiesLike }: RunQuery): string[] | undefined {
   if (identity === undefined) return undefined;
-  return db.first("SELECT 1 FROM runs WHERE identity = ? LIMIT 1", identity)
-    ? [identity]
-    : (identitiesLike ?? [identity]);
+  return identitiesLike && !hasRuns(db, identity) ? identitiesLike : [identity];
 }
 
 export function listRuns(db: Database, caller: Caller, query: RunQuery): Page<ListedRunView> {
@@ -103,11 +115,7 @@ export function listRuns(db: Database, caller: Caller, query: RunQuery): Page<Li
   const wanted = parseQuery(q ?? "");
   if (lists.some(({ values }) => values.length === 0) || (q && wanted.length === 0))
     return { items: [], nextCursor: null };
-  // An ordinary index serves one value. The full-text index serves any number, once it has every run.
-  const hasSeveral = lists.flatMap(({ values }) => values).length > 1;
-  const isWhole = (): boolean =>
-    !db.first("SELECT 1 FROM runs INDEXED BY runs_without_texts WHERE message IS NULL LIMIT 1");
-  if (q || (hasSeveral && isWhole())) return findRuns(db, filters, wanted, query);
+  if (q || (lists.length > 0 && isIndexWhole(db))) return findRuns(db, filters, wanted, query);
   const conditions = lists.map(({ field, values }): Filter =>
     values.length === 1
       ? [`${field} = ?`, values[0]]
@@ -119,7 +127,8 @@ export function listRuns(db: Database, caller: Caller, query: RunQuery): Page<Li
 
 /** The approvals of the oldest waiting runs that the caller owns or may answer for. */
 export function listApprovals(db: Database, caller: Caller): ApprovalList["approvals"] {
-  const query = "SELECT place, record FROM runs WHERE status = 'waiting' AND place > ? ORDER BY place LIMIT ?";
+  const query = `SELECT place, record FROM runs WHERE forget_at IS NULL AND status = 'waiting' AND place > ?
+    ORDER BY place LIMIT ?`;
   const found: ApprovalList["approvals"][] = [];
   for (let after: string | undefined = ""; after !== undefined && found.length < MAX_WAITING_RUNS;) {
     const rows: { place: string; record: string }[] = db.all(query, after, MAX_WAITING_RUNS);

@@ -93,4 +93,11 @@ export const LEDGER_MIGRATIONS = [
    CREATE TABLE pools (name TEXT PRIMARY KEY, joined_at INTEGER NOT NULL) WITHOUT ROWID;
    CREATE INDEX audit_by_identity ON audit (record ->> 'identity', place);
    CREATE INDEX audit_by_kind ON audit (substr(record ->> 'action', 1, instr((record ->> 'action') || '.', '.') - 1), place);`,
+  // The full-text index has each ended run's sender, agent and status, so only unfinished runs need these.
+  `DROP INDEX runs_by_identity;
+   DROP INDEX runs_by_agent;
+   DROP INDEX runs_by_status;
+   CREATE INDEX unfinished_by_identity ON runs (identity, place) WHERE forget_at IS NULL;
+   CREATE INDEX unfinished_by_agent ON runs (agent, place) WHERE forget_at IS NULL;
+   CREATE INDEX unfinished_by_status ON runs (status, place) WHERE forget_at IS NULL;`,
 ];

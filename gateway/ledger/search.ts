@@ -1,5 +1,5 @@
 /**
- * Finds runs by their words, or by several filters at once. A run enters the full-text index once, as it ends, with its
+ * Finds runs by their words, their sender, their agent or their status. A run enters the full-text index once, as it ends, with its
  * sender, agent and status as terms beside its words. So the index itself skips what a caller may not see, however
  * common their word. Unfinished runs are few, and are read instead.
  */
@@ -12,7 +12,7 @@ import { snippetsOf, termsOf, type Wanted } from "./words.ts";
 
 /** A run's number in the index is its time times this, plus a count. So the index gives runs in order of time. */
 const DOCS_PER_MS = 1024;
-/** Of each status. Past these a page ends early, and its cursor goes on from there. */
+/** Of each sender, agent or status. Past these a page ends early, and its cursor goes on from there. */
 const UNFINISHED_READ = 1000;
 /** No word has this character. */
 const MARK = "§";
@@ -88,20 +88,17 @@ function endedMatches(db: Database, match: string, { limit, cursor }: PageReques
 /** Gives the unfinished runs that pass the filters, and the place at which reading was cut short, if it was. */
 function unfinished(db: Database, filters: Filters, before: string): { rows: Row[]; readTo: string } {
   const statuses = (filters.status ?? runStatusSchema.options).filter((status) => !hasEnded(status));
-  const read = statuses.map((status) =>
-    db.all<Record<"place" | "identity" | "agent", string>>(
-      "SELECT place, identity, agent FROM runs WHERE status = ? AND place < ? ORDER BY place DESC LIMIT ?",
-      status,
-      before,
-      UNFINISHED_READ,
-    ),
+  if (statuses.length === 0) return { rows: [], readTo: "" };
+  const wanted = { ...filters, status: statuses };
+  const field = FILTERED.find((each) => wanted[each]) ?? "status";
+  const query = `SELECT place, identity, agent, status FROM runs WHERE forget_at IS NULL AND ${field} = ? AND place < ?
+    ORDER BY place DESC LIMIT ?`;
+  const read = [...new Set(wanted[field])].map((value) =>
+    db.all<Record<"place" | keyof Filters, string>>(query, value, before, UNFINISHED_READ),
   );
   const rows = read
     .flat()
-    .filter(
-      ({ identity, agent }) =>
-        filters.identity?.includes(identity) !== false && filters.agent?.includes(agent) !== false,
-    )
+    .filter((row) => FILTERED.every((each) => wanted[each]?.some((value) => value === row[each]) ?? true))
     .flatMap(({ place }) => db.all<Row>("SELECT place, record, message, reply FROM runs WHERE place = ?", place));
   // The last row may be another person's, so the cut is just after its millisecond, and does not name it.
   const cuts = read.map((each) => each[UNFINISHED_READ - 1]?.place.replace(/_.*/, "~") ?? "");

@@ -91,7 +91,7 @@ export function readTotals(db: Database): Totals {
   const count = (rows: string): number => db.first<{ n: number }>(`SELECT count(*) AS n FROM ${rows}`)?.n ?? 0;
   return {
     runs: db.all<RunTotals>("SELECT * FROM totals"),
-    waitingRuns: count("runs WHERE status = 'waiting'"),
+    waitingRuns: count("runs WHERE forget_at IS NULL AND status = 'waiting'"),
     failedDeliveries: count("deliveries"),
   };
 }

@@ -18,7 +18,6 @@ import { describeConversation, type ConversationView } from "../conversation/con
 import { noSuchConversation, type ConversationRequest } from "../conversation/continuing/access.ts";
 import { childOf, delegate } from "../conversation/delegation.ts";
 import { mayErase } from "../conversation/erasure.ts";
-import { conversationIdOf } from "../conversation/ids.ts";
 import type { ChatMessage } from "../conversation/inbox/chat-turn.ts";
 import { opensConversation, overhear, type PlainReply } from "../conversation/inbox/plain-replies.ts";
 import { receive, tellOnce } from "../conversation/inbox/receive.ts";
@@ -30,7 +29,7 @@ import {
   type AnsweredRun,
   type Submission,
 } from "../conversation/inbox/submit.ts";
-import { detailsOf } from "../conversation/ledger-feed.ts";
+import { runDetails } from "../conversation/ledger-feed.ts";
 import { replayFailure, takeLateFailure } from "../conversation/outbox/failures.ts";
 import { Pacer, type PacerHost } from "../conversation/outbox/pacer.ts";
 import type { Author } from "../conversation/outbox/queue.ts";
@@ -221,17 +220,7 @@ export class Conversation extends DurableObject<Env> implements RunOwner, Peer, 
   }
 
   runDetails(ids: string[]): ReturnType<RunSource["runDetails"]> {
-    return settle(() => {
-      if (!this.#store.exists) return [];
-      const { db } = this.#existing();
-      return ids
-        .flatMap((id) => findRun(db, id) ?? [])
-        .map((run) => ({
-          id: run.id,
-          conversation: conversationIdOf(run.turn),
-          ...detailsOf(db, run, textOf(db, run.id, "reply")),
-        }));
-    });
+    return settle(() => (this.#store.exists ? runDetails(this.#existing().db, ids) : []));
   }
 
   /** Whether a message has joined this run, or is on its way to it. */

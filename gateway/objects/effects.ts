@@ -16,8 +16,9 @@ import { react } from "../conversation/outbox/reactions.ts";
 import { passOnEvents } from "../conversation/pulls/events.ts";
 import { announcePull, type Peer, type PeerOf } from "../conversation/pulls/opener.ts";
 import { deleteFollowed } from "../conversation/pulls/store.ts";
-import { advanceById } from "../conversation/runs/advance.ts";
+import { advanceById, checkDeadline } from "../conversation/runs/advance.ts";
 import { findStarted } from "../conversation/runs/attempts.ts";
+import { forgetRuns } from "../conversation/runs/expiry.ts";
 import { deleteRun, findRun } from "../conversation/runs/store.ts";
 import type { ConversationStore, EffectKind } from "../conversation/schema.ts";
 import { forgetSession, tidySession } from "../conversation/sessions/sessions.ts";
@@ -49,8 +50,9 @@ export function effectHandlers(
   const expiry =
     (forget: (store: ConversationStore, subject: string) => number | void): EffectHandler =>
     (subject) => {
+      const again = forget(store(), subject);
       considerErasure(store());
-      return forget(store(), subject);
+      return again;
     };
 
   return {
@@ -77,7 +79,7 @@ export function effectHandlers(
       if (run) await executorOf(run).withdraw(run);
     },
     drive: (runId) => driveUpstream(host(), runId),
-    deadline: (runId) => change((own) => advanceById(own, runId, { type: "deadline" })),
+    deadline: (runId) => checkDeadline(store(), runId),
     out_of_minutes: (runId) => change((own) => advanceById(own, runId, { type: "out_of_minutes" })),
     stop_children: (runId) => change((own) => stopChildren(own, runId)),
     expire_approvals: (runId) => expireOverdue(store(), runId),
@@ -92,6 +94,7 @@ export function effectHandlers(
     pass_on_events: async () => passOnEvents(store(), host().env, await deployment(), peerOf),
     tidy_session: (sessionKey) => tidySession(store().db, new Bucket(host().env), sessionKey),
     forget_session: expiry(forgetSession),
+    forget_runs: expiry(forgetRuns),
     forget_run: expiry((_, runId) => change(({ db }) => deleteRun(db, runId))),
     forget_delivery: expiry(forgetFailure),
     forget_pull: expiry(({ db }, number) => deleteFollowed(db, Number(number))),

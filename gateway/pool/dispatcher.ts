@@ -7,6 +7,7 @@ import type { Member } from "./fleet.ts";
 import { Loads } from "./loads.ts";
 import {
   addJob,
+  addOfferedJob,
   findJob,
   giveJob,
   jobsOf,
@@ -25,10 +26,25 @@ const OFFER_MS = 30_000;
 /** Keeps a runner that declines every offer from being asked in a tight loop. */
 const DECLINED_MS = 500;
 
+type Wanted = Pick<PoolJob, "run_id" | "agent" | "session" | "depth">;
+
+/** A runner with a free slot, and the agents that it would run there. */
+interface Candidate extends Pick<Member, "id" | "sessions" | "warm"> {
+  free: number;
+  agents: string[];
+}
+
 /** 2 for the runner with the session's live container, 1 for one with a warm container, and 0 for the rest. */
-function nearness({ agent, session }: PoolJob, { sessions, warm }: Pick<Member, "sessions" | "warm">): number {
+function nearness({ agent, session }: Wanted, { sessions, warm }: Candidate): number {
   if (session !== null && sessions.includes(session)) return 2;
   return (warm[agent] ?? 0) > 0 ? 1 : 0;
+}
+
+/** The nearest runner, and among equals the least busy. */
+function bestFor(job: Wanted, runners: Candidate[]): Candidate | undefined {
+  return runners
+    .filter(({ agents, free }) => free > 0 && agents.includes(job.agent))
+    .sort((a, b) => nearness(job, b) - nearness(job, a) || b.free - a.free)[0];
 }
 
 export class Dispatcher {
@@ -76,6 +92,7 @@ export class Dispatcher {
     this.change(() => {
       const earlier = findJob(db, ticket.runId);
       if ((earlier?.attempt ?? 0) >= ticket.attempt) return;
+      if (!earlier && served && this.#offersAtOnce(ticket)) return;
       addJob(db, ticket, this.#store.now());
       this.loads.forget(earlier?.runner);
       if (served) unmarkUnserved(db, ticket.depth ?? 0, ticket.agent);
@@ -86,38 +103,52 @@ export class Dispatcher {
     return served;
   }
 
+  /** While nothing waits, a job that finds a free slot never enters the queue, which spares half of its writes. */
+  #offersAtOnce(ticket: Ticket): boolean {
+    const { db } = this.#store;
+    const job = {
+      run_id: ticket.runId,
+      agent: ticket.agent,
+      session: ticket.session ?? null,
+      depth: ticket.depth ?? 0,
+    };
+    const runner = queuedDepths(db).length === 0 && bestFor(job, this.#candidatesAt(job.depth));
+    if (!runner) return false;
+    addOfferedJob(db, ticket, runner.id, this.#offer(job, runner), this.#store.now());
+    this.loads.forget(runner.id);
+    return true;
+  }
+
   /** Each depth of delegation has a runner's slots to itself, so parents can never crowd out their children. */
-  #offerAt(depth: number): void {
-    const { db, effects } = this.#store;
-    const now = this.#store.now();
-    const runners = [...this.#fleet.members.values()].flatMap((member) => {
+  #candidatesAt(depth: number): Candidate[] {
+    return [...this.#fleet.members.values()].flatMap((member) => {
       const { id, warm, sessions, presence } = member;
       const free = presence.concurrency - this.loads.of(id, depth);
       return free > 0 ? [{ id, warm, sessions, free, agents: this.#agentsOf(member, depth) }] : [];
     });
+  }
+
+  #offerAt(depth: number): void {
+    const runners = this.#candidatesAt(depth);
     for (;;) {
-      const job = nextJobFor(db, new Set(runners.flatMap(({ agents, free }) => (free > 0 ? agents : []))), depth);
-      if (!job) break;
-      // The nearest runner, and among equals the least busy.
-      const [runner] = runners
-        .filter(({ agents, free }) => free > 0 && agents.includes(job.agent))
-        .sort((a, b) => nearness(job, b) - nearness(job, a) || b.free - a.free);
+      const wanted = new Set(runners.flatMap(({ agents, free }) => (free > 0 ? agents : [])));
+      const job = nextJobFor(this.#store.db, wanted, depth);
+      const runner = job && bestFor(job, runners);
       if (!runner) break;
-      const offer = randomHex(8);
-      this.#give(job, runner.id, offer);
-      effects.record("review", job.run_id, now + OFFER_MS);
-      runner.free--;
-      // Until the runner says otherwise, this job takes one of its warm containers.
-      runner.warm[job.agent] = Math.max(0, (runner.warm[job.agent] ?? 0) - 1);
-      this.#fleet.send(runner.id, {
-        type: "offer",
-        run_id: job.run_id,
-        agent: job.agent,
-        offer,
-        depth: depth || undefined,
-        session: job.session ?? undefined,
-      });
+      this.#give(job, runner.id, this.#offer(job, runner));
     }
+  }
+
+  /** Gives the offer's id. */
+  #offer({ run_id, agent, session, depth }: Wanted, runner: Candidate): string {
+    const offer = randomHex(8);
+    this.#store.effects.record("review", run_id, this.#store.now() + OFFER_MS);
+    runner.free--;
+    // Until the runner says otherwise, this job takes one of its warm containers.
+    runner.warm[agent] = Math.max(0, (runner.warm[agent] ?? 0) - 1);
+    const message = { run_id, agent, offer, depth: depth || undefined, session: session ?? undefined };
+    this.#fleet.send(runner.id, { type: "offer", ...message });
+    return offer;
   }
 
   remove(runId: string): void {

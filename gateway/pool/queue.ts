@@ -38,7 +38,8 @@ export function findJob(db: Database, runId: string): PoolJob | undefined {
 export function addJob(db: Database, { runId, attempt, agent, identity, session, depth }: Ticket, now: number): void {
   db.run(
     `INSERT OR REPLACE INTO jobs (run_id, attempt, agent, identity, session, queued_at, depth, rank)
-     SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, 1 + max(rank, coalesce((SELECT max(rank) FROM jobs WHERE identity = ?4), 0)) FROM service`,
+     SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, 1 + max(rank, coalesce((SELECT max(rank) FROM jobs WHERE runner IS NULL AND identity = ?4), 0))
+     FROM service`,
     runId,
     attempt,
     agent,
@@ -46,6 +47,24 @@ export function addJob(db: Database, { runId, attempt, agent, identity, session,
     session ?? null,
     now,
     depth ?? 0,
+  );
+}
+
+/** For a job that is offered as it comes. It has waited behind nobody, so it uses up no turn. */
+export function addOfferedJob(db: Database, ticket: Ticket, runner: string, offer: string, now: number): void {
+  const { runId, attempt, agent, identity, session = null, depth = 0 } = ticket;
+  db.run(
+    `INSERT INTO jobs (run_id, attempt, agent, identity, session, queued_at, depth, runner, offer, rank)
+     SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, rank FROM service`,
+    runId,
+    attempt,
+    agent,
+    identity,
+    session,
+    now,
+    depth,
+    runner,
+    offer,
   );
 }
 

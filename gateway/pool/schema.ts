@@ -18,4 +18,6 @@ export const POOL_MIGRATIONS = [
    UPDATE effects SET id = 'roll_call:' WHERE id = 'offer_jobs:';`,
   `CREATE TABLE pending_drains (runner TEXT PRIMARY KEY) WITHOUT ROWID;
    CREATE TABLE relayed_runs (agent TEXT, run_id TEXT, PRIMARY KEY (agent, run_id)) WITHOUT ROWID;`,
+  `DROP INDEX jobs_by_identity;
+   CREATE INDEX queued_by_identity ON jobs (identity, rank) WHERE runner IS NULL;`,
 ];

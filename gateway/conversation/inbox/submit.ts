@@ -19,11 +19,16 @@ import type { ConversationStore } from "../schema.ts";
 import { isBlank } from "../sessions/prompt.ts";
 
 const LONGEST_SWEEP_GAP_MS = 30 * DAY_MS;
+/** A Worker repeats a call only while its request lasts. So a run that it has named is found by that id, with no key. */
+const REPEATED_WITHIN_MS = HOUR_MS;
 
 export interface Submission
   extends
     Admitted,
-    Pick<NewRun, "message" | "files" | "workspace" | "pullRequest" | "session" | "whileBusy" | "behind" | "todo"> {
+    Pick<
+      NewRun,
+      "id" | "message" | "files" | "workspace" | "pullRequest" | "session" | "whileBusy" | "behind" | "todo"
+    > {
   /** The turn's chat has not seen the message, and is to be shown it. */
   echo?: boolean;
   /** Goes before the message, if the agent knows nothing yet of this session. */
@@ -55,15 +60,17 @@ export async function accept(
     if (submission.echo) echoMessage(store, submission);
     const run = createRun(store, { ...submission, pass });
     if (opening && isBlank(store.db, run)) saveText(store.db, run.id, "opening", opening);
-    rememberKey(store, key, submission.keyLastsMs ?? turn.limits.dedupe_retention_ms, { run_id: run.id, fingerprint });
+    const keyLastsMs = submission.keyLastsMs ?? turn.limits.dedupe_retention_ms;
+    const isKnownById = submission.id !== undefined && turn.limits.run_retention_ms >= REPEATED_WITHIN_MS;
+    if (!isKnownById) rememberKey(store, key, keyLastsMs, { run_id: run.id, fingerprint });
     return run;
   });
 }
 
 /** The run that this request started before, if it is a repeat. */
-function earlierRun(store: ConversationStore, { turn, key, fingerprint }: Submission): Run | undefined {
+function earlierRun(store: ConversationStore, { id, turn, key, fingerprint }: Submission): Run | undefined {
   const seen = findKey(store, key);
-  if (!seen) return undefined;
+  if (!seen) return id === undefined ? undefined : findRun(store.db, id);
   const run = findRun(store.db, seen.run_id ?? "");
   if (seen.fingerprint !== fingerprint || (run && !mayRead(turn, run))) {
     throw new SallyportError("conflict", "This idempotency key was already used for a different request.");

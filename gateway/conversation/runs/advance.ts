@@ -14,22 +14,16 @@ import type { ConversationStore } from "../schema.ts";
 import { advanceSession, enterSession } from "../sessions/sessions.ts";
 import { answerMarkdown, filesForChat, replyAlone } from "./endings.ts";
 import type { RunEffect } from "./events.ts";
+import { forgetWhenDue } from "./expiry.ts";
 import { isJoining, readyToJoin } from "./joining.ts";
 import { isOver, mentionFor } from "./rules.ts";
 import { step, type RunInput } from "./step.ts";
-import {
-  findRun,
-  hasFewerUnfinished,
-  insertRun,
-  nextInLine,
-  runsBehind,
-  saveEvents,
-  saveRun,
-  saveText,
-} from "./store.ts";
+import { findRun, hasFewerUnfinished, insertRun, nextInLine, runsBehind, saveEvents, saveRun } from "./store.ts";
 import { destinationsOf } from "./view.ts";
 
 export interface NewRun extends Partial<Pick<RunBase, "files" | "workspace" | "pullRequest" | "whileBusy" | "behind">> {
+  /** Given by a caller that tells a repeat by it. */
+  id?: string;
   turn: Turn;
   /** In place of the session that its sender is in now. */
   session?: RunBase["session"];
@@ -53,7 +47,7 @@ export function createRun(store: ConversationStore, request: NewRun): Run {
   const session = turn.aside ? undefined : (request.session ?? enterSession(store, turn));
   const ahead = runAhead(store.db, request);
   const behind = request.behind ?? (request.whileBusy && ahead?.id);
-  const draft = { ...draftRun(request, newId("run", turn.conversation), store.now()), session, behind };
+  const draft = { ...draftRun(request, request.id ?? newId("run", turn.conversation), store.now()), session, behind };
   const first = isOver(ahead);
   // A message that can only wait is marked when its turn comes, so that a burst of them costs no calls.
   if (first || request.whileBusy) reactToArrival(store, draft);
@@ -67,8 +61,7 @@ function runAhead(db: Database, { turn, behind }: Pick<Run, "turn" | "behind">):
 }
 
 export function storeNewRun(store: ConversationStore, { run, effects }: ReturnType<typeof step>, message: string): Run {
-  insertRun(store.db, run);
-  saveText(store.db, run.id, "message", message);
+  insertRun(store.db, run, message, replyIn(effects));
   storeEffects(store, run, effects);
   return run;
 }
@@ -86,7 +79,7 @@ function checkRoom(db: Database, { aside, chat, limits }: Turn): void {
 export function advance(store: ConversationStore, before: Run, input: RunInput): Run {
   const { run, effects } = step(before, input, store.now());
   if (run !== before) {
-    saveRun(store.db, run);
+    saveRun(store.db, before, run, replyIn(effects));
     store.changes.announce(run.id);
   }
   storeEffects(store, run, effects);
@@ -99,12 +92,30 @@ export function advanceById(store: ConversationStore, runId: string, input: RunI
   return run && advance(store, run, input);
 }
 
+/** The handler of `deadline`, which may come early. Gives the time at which to come again. */
+export function checkDeadline(store: ConversationStore, runId: string): number | undefined {
+  const run = store.transact(() => advanceById(store, runId, { type: "deadline" }));
+  return run && "deadline" in run && run.deadline > store.now() ? run.deadline : undefined;
+}
+
+function replyIn(effects: RunEffect[]): string | undefined {
+  return effects.find((effect) => effect.type === "answer")?.text;
+}
+
+/** All the events of one step are one row. */
+function storeEvents(db: Database, runId: string, effects: RunEffect[]): void {
+  const batches = effects.filter((effect) => effect.type === "events");
+  const last = batches.at(-1);
+  if (last) saveEvents(db, runId, last.lastSeq, `[${batches.map(({ json }) => json.slice(1, -1)).join()}]`);
+}
+
 function storeEffects(store: ConversationStore, run: Run, effects: RunEffect[]): void {
-  let reply = "";
+  storeEvents(store.db, run.id, effects);
   for (const effect of effects) {
     if (effect.type === "schedule") store.effects.record(effect.kind, run.id, effect.at);
     if (effect.type === "unschedule") store.effects.drop(effect.kind, run.id);
-    if (effect.type === "events") saveEvents(store.db, run.id, effect.lastSeq, effect.json);
+    if (effect.type === "check_deadline") store.effects.recordBy("deadline", run.id, effect.by);
+    if (effect.type === "expires" && run.phase === "ended") forgetWhenDue(store, run);
     if (effect.type === "notice" && run.turn.chat) postNotice(store, authorOf(run), run.turn.chat, effect.markdown);
     if (effect.type === "audit") feedAudit(store, effect.record);
     if (effect.type === "expire_approvals") expirePending(store, run);
@@ -113,8 +124,8 @@ function storeEffects(store: ConversationStore, run: Run, effects: RunEffect[]):
     if (effect.type === "left_line" && !run.whileBusy) reactToArrival(store, run);
     if (effect.type === "taken") join(store, effect.id, run);
     if (effect.type === "save_session") advanceSession(store, run, effect.outcome);
-    if (effect.type === "answer" && run.phase === "ended") answer(store, run, (reply = effect.text));
-    if (effect.type === "index") feedRun(store, run, reply);
+    if (effect.type === "answer" && run.phase === "ended") answer(store, run, effect.text);
+    if (effect.type === "index") feedRun(store, run);
   }
 }
 
@@ -146,9 +157,8 @@ function lineUp(store: ConversationStore, run: Run): void {
   if (ahead) acknowledge(store, run, ahead, isJoining(store.db, ahead, run));
 }
 
-/** Stores the reply, puts it in the outbox for each destination, and lets the next turn in. */
+/** Puts the reply in the outbox for each destination, and lets the next turn in. */
 function answer(store: ConversationStore, run: EndedRun, text: string): void {
-  saveText(store.db, run.id, "reply", text);
   withdrawRepoQuestion(store, run);
   for (const [slot, to] of destinationsOf(run).entries()) {
     if ("replyOnly" in to) {

@@ -28,7 +28,11 @@ interface AuditEffect {
 export type RunEffect =
   /** A row of the effects table whose subject is the run. Without `at`, it is due now. */
   | { type: "schedule" | "unschedule"; kind: EffectKind; at?: number }
-  /** A batch of events is one row, since rows written are what Cloudflare bills. */
+  /** The run's deadline must be looked at by then. */
+  | { type: "check_deadline"; by: number }
+  /** The run has ended, and is to be deleted in its time. */
+  | { type: "expires" }
+  /** A batch of events, as a JSON array. */
   | { type: "events"; lastSeq: number; json: string }
   /** A message to the run's chat, if it has one. */
   | { type: "notice"; markdown: string }

@@ -117,3 +117,8 @@ export function mentionFor(run: EndedRun): Mention | undefined {
   if (!chat?.asker || chat.asker.direct || !isAskedInChat(run) || !isLong || stoppedByAsker) return undefined;
   return { id: chat.asker.id, name: chat.asker.name ?? senderName ?? identity };
 }
+
+/** When the run is to be deleted. */
+export function expiryOf({ endedAt, turn }: EndedRun): number {
+  return endedAt + turn.limits.run_retention_ms;
+}

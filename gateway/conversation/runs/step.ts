@@ -45,6 +45,8 @@ import { budgetStop, priced, unpricedNotices, usageWith } from "./spending.ts";
 const MAX_ATTEMPTS = 3;
 /** How long a runner has to hear of a cancel, and then again to save its work and confirm. */
 const CANCEL_GRACE_MS = 30_000;
+/** A new run's deadline is first looked at this soon. Its start then writes no new time, and a short run never does. */
+const FIRST_CHECK_MS = 60_000;
 
 export type RunInput =
   /** `first` says that no unfinished turn is ahead of it. */
@@ -161,8 +163,9 @@ function hasMoved(before: Run, run: Run): boolean {
   return standing(run).some((value, index) => value !== earlier[index]);
 }
 
-function followMove(run: Run, { effects }: Change): void {
-  if ("deadline" in run) effects.push({ type: "schedule", kind: "deadline", at: run.deadline });
+function followMove(run: Run, { now, effects }: Change): void {
+  const firstCheck = run.attempts === 0 ? now + FIRST_CHECK_MS : Infinity;
+  if ("deadline" in run) effects.push({ type: "check_deadline", by: Math.min(run.deadline, firstCheck) });
   if (run.turn.chat && ["running", "waiting"].includes(statusOf(run)))
     effects.push({ type: "schedule", kind: "progress" });
   if (run.children) effects.push({ type: "schedule", kind: "stop_children" });
@@ -232,10 +235,7 @@ function join(run: Exclude<Run, EndedRun>, into: string, change: Change): Run {
   const { now, effects } = change;
   // A budget's warning is given only once, so it must not end with this run.
   effects.push(...run.notices.map((markdown): RunEffect => ({ type: "notice", markdown })));
-  effects.push(
-    { type: "left_line" },
-    { type: "schedule", kind: "forget_run", at: now + run.turn.limits.run_retention_ms },
-  );
+  effects.push({ type: "left_line" }, { type: "expires" });
   const events: RunEvent[] = [
     { type: "status", message: `The run ${into} has taken in this message, and answers it.` },
     { type: "result", text: "" },
@@ -365,10 +365,7 @@ function end(run: Exclude<Run, EndedRun>, reported: Ending, text: string, change
   const base = baseOf(withEvents(withNotices(run, unpricedNotices(run), change), events, change));
   if ("deadline" in run) effects.push({ type: "unschedule", kind: "deadline" });
   if (run.budget) effects.push({ type: "unschedule", kind: "out_of_minutes" });
-  effects.push(
-    { type: "answer", text: fitReply(text, run.turn.limits.reply_bytes) },
-    { type: "schedule", kind: "forget_run", at: now + run.turn.limits.run_retention_ms },
-  );
+  effects.push({ type: "answer", text: fitReply(text, run.turn.limits.reply_bytes) }, { type: "expires" });
   const runner = run.phase === "started" ? run.attempt.runner : undefined;
   return { ...base, phase: "ended", endedAt: now, ending, runner, deliveries: [] };
 }

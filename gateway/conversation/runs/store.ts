@@ -5,8 +5,11 @@ import type { Usage } from "#protocol/run.ts";
 import { records, type Database } from "../../durable/database.ts";
 import type { Run } from "../../model/run.ts";
 
-/** The long texts of a run lie in rows of their own, so that saving a record does not write them again. */
+/** The texts of a run lie in rows of their own, so that saving a record does not write them again. */
 export type TextRole = "message" | "opening" | "preamble" | "quotes" | `heard ${string}` | "reply" | `posted ${string}`;
+
+/** A message or a reply up to this long is kept in the run's own row instead, where it costs no further write. */
+const INLINE_CHARS = 2000;
 
 function laneOf(run: Run): string | null {
   if (run.phase === "ended") return null;
@@ -15,12 +18,31 @@ function laneOf(run: Run): string | null {
   return run.phase === "lined_up" && run.behind ? run.behind : "aside";
 }
 
-export function insertRun(db: Database, run: Run): void {
-  db.run("INSERT INTO runs (id, lane, record) VALUES (?, ?, ?)", run.id, laneOf(run), JSON.stringify(run));
+/** Gives the text if it belongs in the run's row, and otherwise stores it. */
+function inline(db: Database, runId: string, role: "message" | "reply", text: string): string | null {
+  if (text.length <= INLINE_CHARS) return text || null;
+  saveText(db, runId, role, text);
+  return null;
 }
 
-export function saveRun(db: Database, run: Run): void {
-  db.run("UPDATE runs SET lane = ?, record = ? WHERE id = ?", laneOf(run), JSON.stringify(run), run.id);
+export function insertRun(db: Database, run: Run, message = "", reply = ""): void {
+  db.run(
+    "INSERT INTO runs (id, lane, record, message, reply) VALUES (?, ?, ?, ?, ?)",
+    run.id,
+    laneOf(run),
+    JSON.stringify(run),
+    inline(db, run.id, "message", message),
+    inline(db, run.id, "reply", reply),
+  );
+}
+
+/** `reply` is given as the run ends. */
+export function saveRun(db: Database, before: Run, run: Run, reply = ""): void {
+  const [lane, record] = [laneOf(run), JSON.stringify(run)];
+  // Naming the lane would write its index too.
+  if (lane === laneOf(before)) return db.run("UPDATE runs SET record = ? WHERE id = ?", record, run.id);
+  const query = "UPDATE runs SET lane = ?, record = ?, reply = ? WHERE id = ?";
+  db.run(query, lane, record, inline(db, run.id, "reply", reply), run.id);
 }
 
 export function findRun(db: Database, id: string): Run | undefined {
@@ -100,14 +122,28 @@ export function saveText(db: Database, runId: string, role: TextRole, text: stri
   if (text) db.run("INSERT OR REPLACE INTO texts VALUES (?, ?, ?)", runId, role, text);
 }
 
+/** A row in `texts` comes first, since a message may be saved again once it has been prepared. */
 export function textOf(db: Database, runId: string, role: TextRole): string {
-  return db.first<{ text: string }>("SELECT text FROM texts WHERE run_id = ? AND role = ?", runId, role)?.text ?? "";
+  const inRow = role === "message" || role === "reply" ? `(SELECT ${role} FROM runs WHERE id = ?1)` : "NULL";
+  const query = `SELECT coalesce((SELECT text FROM texts WHERE run_id = ?1 AND role = ?2), ${inRow}) AS text`;
+  return db.first<{ text: string | null }>(query, runId, role)?.text ?? "";
 }
 
+/** A batch's id is its run's position and then 32 bits for its last event's number, so the table needs no index. */
+const FIRST_BATCH_ID = "(SELECT position << 32 FROM runs WHERE id = ?1)";
+const MAX_SEQ = 2 ** 32 - 1;
+const BATCHES_AFTER = `event_batches WHERE id > ${FIRST_BATCH_ID} | ?2 AND id <= ${FIRST_BATCH_ID} | ${MAX_SEQ}`;
+
 export function deleteRun(db: Database, id: string): void {
+  db.run(`DELETE FROM ${BATCHES_AFTER}`, id, 0);
   for (const table of ["texts", "events", "approvals", "progress_notes", "upstream_calls"])
     db.run(`DELETE FROM ${table} WHERE run_id = ?`, id);
   db.run("DELETE FROM runs WHERE id = ?", id);
+}
+
+/** The runs whose positions lie from `first` to just before `end`. */
+export function runsBetween(db: Database, first: number, end: number): Run[] {
+  return records<Run>(db, "SELECT record FROM runs WHERE position >= ? AND position < ?", first, end);
 }
 
 /** `estimated` and `unpriced` count runs. */
@@ -128,17 +164,17 @@ export function usageOf(db: Database, identity: string): UsageTotals {
 const ROWS_PER_READ = 8;
 
 export function saveEvents(db: Database, runId: string, lastSeq: number, json: string): void {
-  db.run("INSERT INTO events VALUES (?, ?, ?)", runId, lastSeq, json);
+  db.run(`INSERT INTO event_batches VALUES (${FIRST_BATCH_ID} | ?2, ?3)`, runId, lastSeq, json);
 }
 
 /** The next few events after `seq`. The reply is stored once, so a `result` gets its text here. */
 export function eventsAfter(db: Database, runId: string, seq: number): NumberedEvent[] {
-  const rows = db.all<{ last_seq: number; record: string }>(
-    "SELECT last_seq, record FROM events WHERE run_id = ? AND last_seq > ? ORDER BY last_seq LIMIT ?",
-    runId,
-    seq,
-    ROWS_PER_READ,
-  );
+  const read = (query: string): { last_seq: number; record: string }[] =>
+    db.all(`${query} LIMIT ${ROWS_PER_READ}`, runId, Math.min(seq, MAX_SEQ));
+  // Formats before 4 kept batches in `events`. A run that was under way at the upgrade has its first ones there.
+  const earlier = read("SELECT last_seq, record FROM events WHERE run_id = ?1 AND last_seq > ?2 ORDER BY last_seq");
+  const rows =
+    earlier.length > 0 ? earlier : read(`SELECT id & ${MAX_SEQ} AS last_seq, record FROM ${BATCHES_AFTER} ORDER BY id`);
   return rows
     .flatMap((row) => {
       const batch = JSON.parse(row.record) as RunEvent[];

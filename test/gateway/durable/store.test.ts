@@ -45,6 +45,8 @@ describe("effects", () => {
     return {
       clock,
       record: () => state.store.transact(() => state.store.effects.record("work", "a:b")),
+      recordBy: (at: number) => state.store.transact(() => state.store.effects.recordBy("work", "a:b", at)),
+      changes: () => db.first<{ n: number }>("SELECT total_changes() AS n")!.n,
       runUnrecorded: (afterMs?: number) => state.store.open().effects.runUnrecorded("work", "a:b", afterMs),
       rows: () => db.all("SELECT due_at FROM effects"),
       crash: () => (state.store = boot()),
@@ -143,6 +145,42 @@ describe("effects", () => {
     resolve();
     await vi.runAllTimersAsync();
     expect([handler.mock.calls.length, rows(), clock.alarm]).toEqual([2, [{ due_at: 250 }], 250]);
+  });
+
+  test("asking again for one that is near writes nothing, and yet it runs at once", async () => {
+    const handler = vi.fn();
+    const { recordBy, rows, changes, clock } = world(handler);
+    recordBy(250);
+    const before = changes();
+    recordBy(5000);
+    expect(rows()).toEqual([{ due_at: 250 }]);
+    recordBy(0);
+    expect(changes()).toBe(before);
+    await settled();
+    expect([handler.mock.calls.length, rows(), clock.time]).toEqual([1, [], 0]);
+  });
+
+  test("one that is far off is stored anew when it is wanted now, so a crash cannot put it off", () => {
+    const { recordBy, rows } = world(() => new Promise(() => undefined));
+    recordBy(60_000);
+    recordBy(0);
+    expect(rows()).toEqual([{ due_at: 0 }]);
+  });
+
+  test.for(["rings", "is lost in a crash"])("one that is near runs once, if its timer %s", async (fate) => {
+    const handler = vi.fn();
+    const { recordBy, clock, crash, ring } = world(handler);
+    const timers: [number, () => void][] = [];
+    Object.assign(clock, { setTimer: (...timer: (typeof timers)[0]) => (timers.push(timer), () => undefined) });
+    recordBy(250);
+    expect([timers.map(([ms]) => ms), clock.alarm]).toEqual([[250], 3000]);
+    clock.time = 250;
+    if (fate === "rings") timers[0]![1]();
+    else crash();
+    await settled();
+    expect(handler).toHaveBeenCalledTimes(fate === "rings" ? 1 : 0);
+    await ring();
+    expect(handler).toHaveBeenCalledOnce();
   });
 
   test("one that is recorded again while under way runs again", async () => {

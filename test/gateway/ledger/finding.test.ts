@@ -6,7 +6,7 @@ import { listConversations } from "#gateway/ledger/conversations.ts";
 import { placeOf } from "#gateway/ledger/entries.ts";
 import { sweepRows } from "#gateway/ledger/expiry.ts";
 import type { Page } from "#gateway/ledger/page.ts";
-import { indexRun, listRuns } from "#gateway/ledger/runs.ts";
+import { indexRuns, listRuns } from "#gateway/ledger/runs.ts";
 import { LEDGER_MIGRATIONS } from "#gateway/ledger/schema.ts";
 import { parseQuery, snippetsOf } from "#gateway/ledger/words.ts";
 import { ADMIN, mayReadRun, type Caller } from "#protocol/policy/caller.ts";
@@ -63,8 +63,8 @@ const limit = fc.integer({ min: 1, max: 5 });
 function filled(entries: ReturnType<typeof runEntry>[], reader: Caller) {
   const db = ledger();
   for (const entry of entries)
-    indexRun(db, { ...entry, view: { ...entry.view, status: "queued" }, forgetAt: undefined });
-  for (const entry of [...entries, ...entries]) indexRun(db, entry);
+    indexRuns(db, [{ ...entry, view: { ...entry.view, status: "queued" }, forgetAt: undefined }]);
+  for (const entry of [...entries, ...entries]) indexRuns(db, [entry]);
   const readable = entries.filter(({ view }) => mayReadRun(reader, view.identity, view.agent));
   return { db, readable: readable.sort((a, b) => (placeOf(a) < placeOf(b) ? 1 : -1)) };
 }
@@ -116,8 +116,8 @@ test("any text is a query, which finds a run that has that text, whether it has 
   await fc.assert(
     fc.property(text, (q) => {
       const db = ledger();
-      indexRun(db, runEntry(1, { message: `x ${q} y` }));
-      indexRun(db, runEntry(2, { message: `x ${q} y`, status: "running" }));
+      indexRuns(db, [runEntry(1, { message: `x ${q} y` })]);
+      indexRuns(db, [runEntry(2, { message: `x ${q} y`, status: "running" })]);
       const wanted = parseQuery(q);
       expect(listRuns(db, ADMIN, { q, limit: 5 }).items).toHaveLength(q === "" || wanted.length > 0 ? 2 : 0);
       for (const snippet of snippetsOf(wanted, { message: q, text: "" }))
@@ -130,7 +130,7 @@ test("any text is a query, which finds a run that has that text, whether it has 
 test("a member's unfinished run is found behind any number of other people's", () => {
   const db = ledger();
   for (let n = 0; n < 2500; n++)
-    indexRun(db, runEntry(n, { identity: n ? "bob" : "ada", status: "queued", message: "go" }));
+    indexRuns(db, [runEntry(n, { identity: n ? "bob" : "ada", status: "queued", message: "go" })]);
   const ada: Caller = { id: "ada", role: "member", groups: [] };
   const pages: Page<unknown>[] = [];
   const found = everyPage((cursor) => (pages[pages.length] = listRuns(db, ada, { q: "go", limit: 5, cursor })));
@@ -138,9 +138,38 @@ test("a member's unfinished run is found behind any number of other people's", (
   expect(JSON.stringify(pages.map(({ nextCursor }) => nextCursor))).not.toContain("run_");
 });
 
+test.each([{ identity: "ada" }, { agent: "rare" }])("the first page by %o is full behind a long queue", (filter) => {
+  const db = ledger();
+  const rare = { identity: "ada", agent: "rare" };
+  indexRuns(db, [runEntry(0, rare), runEntry(1, { ...rare, status: "queued" })]);
+  indexRuns(
+    db,
+    Array.from({ length: 2500 }, (_, n) => runEntry(n + 2, { identity: "bob", status: "queued" })),
+  );
+  const page = listRuns(db, ADMIN, { ...filter, limit: 5 });
+  expect(page).toMatchObject({ items: [{ status: "queued" }, { status: "succeeded" }], nextCursor: null });
+});
+
+test("runs that are indexed together are listed as if they had come one by one", () => {
+  const entries = Array.from({ length: 80 }, (_, n) =>
+    runEntry(n, {
+      conversation: `c${n % 3}`,
+      identity: n % 4 ? "ada" : "bob",
+      message: `ask ${n}`,
+      status: n < 70 ? "succeeded" : n < 72 ? "running" : "queued",
+    }),
+  );
+  const [apart, together] = [ledger(), ledger()];
+  for (const entry of entries) indexRuns(apart, [entry]);
+  indexRuns(together, entries.toReversed());
+  const listed = (db: typeof apart) => listConversations(db, ADMIN, { all: true, limit: 10 }).items;
+  expect(listed(together)).toHaveLength(3);
+  expect(listed(together)).toEqual(listed(apart));
+});
+
 test("what search and the list keep of a run expires with it", () => {
   const db = ledger();
-  for (let n = 0; n < 600; n++) indexRun(db, runEntry(n, { conversation: "c", message: `secret ${n}` }));
+  for (let n = 0; n < 600; n++) indexRuns(db, [runEntry(n, { conversation: "c", message: `secret ${n}` })]);
   const titles = () => listConversations(db, ADMIN, { all: true, limit: 5 }).items.map(({ title }) => title);
   const indexed = () => db.all("SELECT rowid FROM run_terms WHERE run_terms MATCH 'secret'").length;
   sweepRows(db, START + KEPT_MS - 1);
@@ -157,7 +186,7 @@ test("what search and the list keep of a run expires with it", () => {
 test("a conversation is named after its earliest request that is still kept", () => {
   const db = ledger();
   for (const n of [3, 0, 5, 1, 4, 2]) {
-    indexRun(db, runEntry(n, { conversation: "c", message: `ask ${n}`, identity: n === 1 ? "bob" : "ada" }));
+    indexRuns(db, [runEntry(n, { conversation: "c", message: `ask ${n}`, identity: n === 1 ? "bob" : "ada" })]);
   }
   for (let n = 0; n < 5; n++) {
     sweepRows(db, START + KEPT_MS + n * 1000);
@@ -172,15 +201,15 @@ test("a turn at the end of a long queue takes no more queries than one near its 
   const all = vi.spyOn(db, "all");
   const queries = Array.from({ length: 400 }, (_, n) => {
     all.mockClear();
-    indexRun(db, runEntry(n, { conversation: "c", status: n === 0 ? "running" : "queued" }));
+    indexRuns(db, [runEntry(n, { conversation: "c", status: n === 0 ? "running" : "queued" })]);
     return all.mock.calls.length;
   });
   expect(queries[399]).toBeGreaterThan(0);
   expect(queries[399]).toBe(queries[50]);
   const statuses = () => listConversations(db, ADMIN, { all: true, limit: 5 }).items.map((each) => each.status);
   expect(statuses()).toEqual(["running"]);
-  indexRun(db, runEntry(0, { conversation: "c" }));
+  indexRuns(db, [runEntry(0, { conversation: "c" })]);
   expect(statuses()).toEqual(["queued"]);
-  indexRun(db, runEntry(1, { conversation: "c", status: "running" }));
+  indexRuns(db, [runEntry(1, { conversation: "c", status: "running" })]);
   expect(statuses()).toEqual(["running"]);
 });

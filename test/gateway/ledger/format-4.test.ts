@@ -4,7 +4,7 @@ import { migrate } from "#gateway/durable/migrate.ts";
 import { backfill } from "#gateway/ledger/backfill.ts";
 import { listConversations } from "#gateway/ledger/conversations.ts";
 import { placeOf, recordAudit } from "#gateway/ledger/entries.ts";
-import { indexRun, listRuns } from "#gateway/ledger/runs.ts";
+import { indexRuns, listRuns } from "#gateway/ledger/runs.ts";
 import { LEDGER_MIGRATIONS } from "#gateway/ledger/schema.ts";
 import { ADMIN } from "#protocol/policy/caller.ts";
 import { memoryDatabase } from "#test/support/sqlite.ts";
@@ -36,6 +36,15 @@ function upgraded(format: number) {
   const fill = (runDetails, failures = 0) => backfill(store, () => ({ runDetails }), failures);
   return { db, found, fill };
 }
+
+test("a list by sender or status has every run, before the back-fill and after it", async () => {
+  const { db, fill } = upgraded(3);
+  const count = (filter: object) => listRuns(db, ADMIN, { ...filter, limit: 200 }).items.length;
+  const counts = () => [{ identity: "ada" }, { status: "succeeded" }, { status: "running" }].map(count);
+  expect(counts()).toEqual([RUNS, RUNS - 1, 1]);
+  while ((await fill(detailsOf)) !== undefined);
+  expect(counts()).toEqual([RUNS, RUNS - 1, 1]);
+});
 
 const detailsOf = async (ids: string[]) =>
   ids.map((id) => ({ id, conversation: `cnv_${id.slice(4, 36)}`, asked: id, texts: { message: id, reply: "whole" } }));
@@ -83,7 +92,7 @@ test("a conversation that has yet to be upgraded is waited for, however long tha
 test("an answer that comes late does not overwrite a run that has ended meanwhile", async () => {
   const { db, found, fill } = upgraded(1);
   await fill((ids: string[]) => {
-    indexRun(db, runEntry(RUNS, { message: "newer" }));
+    indexRuns(db, [runEntry(RUNS, { message: "newer" })]);
     return detailsOf(ids);
   });
   expect(found()[0]).toMatchObject({ id: runId(RUNS), status: "succeeded", message: "newer" });

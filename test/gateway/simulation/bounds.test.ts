@@ -28,7 +28,7 @@ test("once every retention has passed, the conversation is erased, the pool is e
     db
       .all<{ name: string }>("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY name")
       .flatMap(({ name }) => (db.first(`SELECT 1 FROM ${name}`) ? name : []));
-  const kept = ["dedupe", "effects", "events", "failed_deliveries", "runs", "sessions", "texts", "choices"];
+  const kept = ["dedupe", "effects", "event_batches", "failed_deliveries", "runs", "sessions", "choices"];
   expect(filled(world.conversation)).toEqual(expect.arrayContaining(kept));
   expect(world.erased).toBe(false);
   world.runners[0]!.connect();
@@ -40,10 +40,10 @@ test("once every retention has passed, the conversation is erased, the pool is e
 
 /** Each makes the database refuse, every time, one step of the message that says "poison". */
 const POISONS = [
-  ["taken in", "INSERT ON texts WHEN new.text = 'poison'", "could not be taken in"],
+  ["taken in", "INSERT ON runs WHEN new.message = 'poison'", "could not be taken in"],
   ["prepared", "INSERT ON texts WHEN new.role = 'preamble'", "could not be prepared"],
   ["started", "UPDATE ON runs WHEN new.position = 1 AND new.record ->> 'phase' = 'started'", "no_runner"],
-  ["finished", "INSERT ON texts WHEN new.text = 'answer to poison'", "runner_lost"],
+  ["finished", "UPDATE ON runs WHEN new.reply = 'answer to poison'", "runner_lost"],
 ];
 
 test.each(POISONS)(

@@ -8,17 +8,17 @@ import { expect, test, vi } from "vitest";
 import { parseConfig } from "#cli/config/load.ts";
 import { admit } from "#gateway/admission/admit.ts";
 import { accept } from "#gateway/conversation/inbox/submit.ts";
+import { feedLedger } from "#gateway/conversation/ledger-feed.ts";
 import { advance } from "#gateway/conversation/runs/advance.ts";
 import { step, type RunInput } from "#gateway/conversation/runs/step.ts";
 import { findRun, ownRun } from "#gateway/conversation/runs/store.ts";
 import { CONVERSATION_MIGRATIONS, type ConversationStore } from "#gateway/conversation/schema.ts";
 import { promptFor } from "#gateway/conversation/sessions/prompt.ts";
-import { records } from "#gateway/durable/database.ts";
 import { migrate } from "#gateway/durable/migrate.ts";
 import { Store } from "#gateway/durable/store.ts";
 import { countRun, headroomUnder, type Admission } from "#gateway/ledger/admissions.ts";
 import type { LedgerEntry } from "#gateway/ledger/entries.ts";
-import { indexRun, listRuns } from "#gateway/ledger/runs.ts";
+import { indexRuns, listRuns } from "#gateway/ledger/runs.ts";
 import { LEDGER_MIGRATIONS } from "#gateway/ledger/schema.ts";
 import { listSpend } from "#gateway/ledger/spend.ts";
 import type { Run } from "#gateway/model/run.ts";
@@ -136,9 +136,13 @@ class Tenants {
     return this.#stores.get(conversation)!.open();
   }
 
-  #feedLedger({ db }: ConversationStore) {
-    for (const entry of records<LedgerEntry>(db, "DELETE FROM ledger_feed RETURNING record"))
-      if (entry.kind === "run") indexRun(this.ledger, entry);
+  async #feedLedger(store: ConversationStore) {
+    const take = async (entries: LedgerEntry[]) =>
+      indexRuns(
+        this.ledger,
+        entries.filter((entry) => entry.kind === "run"),
+      );
+    while (await feedLedger(store, { take }));
   }
 
   async ask({ caller, agent, session, key = `once ${++this.#serial}` }: ValueOf<typeof request>) {
@@ -179,10 +183,10 @@ class Tenants {
     expect(this.#homes.has(result.id), "a repeat starts nothing").toBe(isRepeat);
     this.#homes.set(result.id, store);
     this.#messages.set(result.id, message);
-    this.#feedLedger(store);
+    await this.#feedLedger(store);
   }
 
-  move({ run: index, inputs, afterMs }: ValueOf<typeof move>) {
+  async move({ run: index, inputs, afterMs }: ValueOf<typeof move>) {
     this.#now += afterMs;
     // Now and then a run that has ended, which must stay as it is.
     const candidates = this.runs.filter((run) => index % 5 === 0 || "deadline" in run);
@@ -196,7 +200,7 @@ class Tenants {
         store.transact(() => advance(store, before, input)),
         "a step is the same each time",
       ).toEqual(run);
-      this.#feedLedger(store);
+      await this.#feedLedger(store);
       this.seen.add(
         run.phase === "ended" ? `ended ${run.ending.error?.code ?? "well"}` : `${before.phase} to ${run.phase}`,
       );
@@ -266,8 +270,8 @@ function expectSoundStep(before: Run, input: RunInput, now: number) {
     "it is answered once, as it ends",
   ).toHaveLength(Number(ends));
   const moved = "deadline" in run && !("deadline" in before && before.deadline === run.deadline);
-  const timers = moved ? [{ type: "schedule", kind: "deadline", at: run.deadline }] : [];
-  expect(effects, "no deadline goes unwatched").toEqual(expect.arrayContaining(timers));
+  const isWatched = !moved || effects.some((each) => each.type === "check_deadline" && each.by <= run.deadline);
+  expect(isWatched, "no deadline goes unwatched").toBe(true);
   return run;
 }
 

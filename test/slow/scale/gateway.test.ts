@@ -2,7 +2,7 @@
 import { EventEmitter, once } from "node:events";
 import { expect, onTestFinished, test } from "vitest";
 import { FakeRunner, type FakeAttempt } from "#test/support/fake-runner.ts";
-import { printCosts, repeat, startCountingGateway, type Cost } from "./counting.ts";
+import { printCosts, repeat, startCountingGateway, type Cost } from "#test/gateway/cost/counting.ts";
 
 const RUNNERS = 200;
 const SAMPLE = 200;

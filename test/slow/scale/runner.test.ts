@@ -6,7 +6,7 @@ import { makeFolder } from "#test/support/cli.ts";
 import { startGateway } from "#test/support/gateway.ts";
 import { startService } from "#test/support/http-service.ts";
 import { containersOf, packageRoot } from "#test/support/runner.ts";
-import { repeat } from "./counting.ts";
+import { repeat } from "#test/gateway/cost/counting.ts";
 
 const RUNS = Number(process.env.RUNS ?? 2000);
 const READINGS = 10;

@@ -1,0 +1,16 @@
+import { expect, test } from "vitest";
+import { shardKey, SHARDS_PER_IDENTITY } from "#gateway/conversation/ids.ts";
+import "../simulation/network.ts";
+
+test("a key leads to the object that it always has", async () => {
+  expect(await shardKey("ada", "order-1", 16_000)).toBe("5a94639663a6233e2a4b7676ecac4973");
+});
+
+test.each([16, 1600, 16_000])("requests with no key fill the shards evenly, under a limit of %i", async (limit) => {
+  const keys = [];
+  for (let n = 0; n < limit; n++) keys.push(await shardKey(`person ${limit}`, undefined, limit));
+  const counts = [...Map.groupBy(keys, (key) => key).values()].map(({ length }) => length);
+  expect(counts).toHaveLength(SHARDS_PER_IDENTITY);
+  expect(Math.max(...counts)).toBeLessThanOrEqual(1.1 * (limit / SHARDS_PER_IDENTITY));
+  expect(new Set(keys.slice(0, Math.ceil(limit / 400))).size, "the first few share one").toBe(1);
+});
