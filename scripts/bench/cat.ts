@@ -6,6 +6,7 @@ import { dockerRun, dockerRunArguments } from "./peers/docker-run.ts";
 import type { Bench } from "./row.ts";
 
 export const PEER_LABEL = "docker run --rm of cat, same restrictions";
+export const PLAINER_PEER_LABEL = "the same with no scratch mounts";
 
 const PEER_ARGUMENTS = [...dockerRunArguments(BASE_IMAGE, containerLimitsSchema.parse({})), "cat"];
 
@@ -17,6 +18,7 @@ export async function catThroughApi({ client }: Bench, message: string): Promise
   assert.equal((await client.createRun({ agent: "cat", message, wait: true })).text, message);
 }
 
-export async function catInDocker(message: string): Promise<void> {
-  assert.equal(await dockerRun(PEER_ARGUMENTS, message), message);
+export async function catInDocker(message: string, { scratch = true } = {}): Promise<void> {
+  const args = PEER_ARGUMENTS.filter((flag) => scratch || !flag.startsWith("--tmpfs="));
+  assert.equal(await dockerRun(args, message), message);
 }

@@ -22,6 +22,7 @@ import { ruleDownload, ruleInstall, ruleMemory } from "./rows/rules.ts";
 import { session } from "./rows/session.ts";
 import { steer } from "./rows/steer.ts";
 import { sustained } from "./rows/sustained.ts";
+import { team } from "./rows/team.ts";
 import { tenfold } from "./rows/tenfold.ts";
 import { webhooks } from "./rows/webhooks.ts";
 import { workerCpu } from "./rows/worker-cpu.ts";
@@ -40,6 +41,7 @@ const ROWS: Row[] = [
   saving,
   sustained,
   webhooks,
+  team,
   passThrough,
   workerCpu,
   download,

@@ -38,22 +38,21 @@ export interface Rounds {
 export const shortRounds = ({ samples }: Bench): Rounds => ({ timed: samples, untimed: 3 });
 export const longRounds = ({ samples }: Bench): Rounds => ({ timed: Math.ceil(samples / 5), untimed: 1 });
 
-/** Measures the two sides alternately, so that whatever else the machine does falls on both. */
+/** Measures the sides alternately, so that whatever else the machine does falls on all of them. */
 export async function inTurn(
   { timed, untimed }: Rounds,
   unit: string,
-  ours: Side,
-  peer: Side,
-): Promise<{ ours: Figure; peer: Figure }> {
-  const figureOf = ({ label }: Side): Figure => ({ label, unit, values: [] });
-  const figures = { ours: figureOf(ours), peer: figureOf(peer) };
+  ...sides: [ours: Side, peer: Side, ...others: Side[]]
+): Promise<{ ours: Figure; peer: Figure; others: Figure[] }> {
+  const figures = sides.map(({ label }): Figure => ({ label, unit, values: [] }));
   for (let round = 0; round < untimed + timed; round++) {
-    const values = [await ours.measure(round), await peer.measure(round)] as const;
-    if (round < untimed) continue;
-    figures.ours.values.push(values[0]);
-    figures.peer.values.push(values[1]);
+    for (const [index, side] of sides.entries()) {
+      const value = await side.measure(round);
+      if (round >= untimed) figures[index]?.values.push(value);
+    }
   }
-  return figures;
+  const [ours, peer, ...others] = figures as [Figure, Figure, ...Figure[]];
+  return { ours, peer, others };
 }
 
 /**

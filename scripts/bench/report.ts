@@ -16,10 +16,13 @@ function judge(name: string, value: number, bound: Bound | undefined): boolean {
 }
 
 /** Prints a result, and says whether it met its targets. */
-export function report({ ours, peer, target, tailTarget }: Result): boolean {
-  print(columns(peer ? [cells(ours), cells(peer)] : [cells(ours)], "  "));
+export function report({ ours, peer, others = [], target, tailTarget }: Result): boolean {
+  print(columns([ours, ...(peer ? [peer] : []), ...others].map(cells), "  "));
   if (!peer) return !target || judge("median", percentile(ours.values, 0.5), target);
-  const ratioAt = (share: number): number => percentile(ours.values, share) / percentile(peer.values, share);
+  const ratioAt = (share: number, { values } = peer): number =>
+    percentile(ours.values, share) / percentile(values, share);
   const met = judge("ratio of the medians", ratioAt(0.5), target);
-  return (!tailTarget || judge("ratio of the 95th percentiles", ratioAt(0.95), tailTarget)) && met;
+  const tailMet = !tailTarget || judge("ratio of the 95th percentiles", ratioAt(0.95), tailTarget);
+  for (const other of others) judge(`beside ${other.label}`, ratioAt(0.5, other), undefined);
+  return met && tailMet;
 }

@@ -26,6 +26,8 @@ export interface Result {
   ours: Figure;
   /** What it is compared with, measured in the same run. */
   peer?: Figure;
+  /** Measured in turn with those two, and compared with ours against no target. */
+  others?: Figure[];
   /** The bound on the ratio of our median to the peer's, or with no peer on our median itself. */
   target?: Bound;
   /** The bound on the ratio of the 95th percentiles. */

@@ -5,8 +5,11 @@ import type { Setup } from "./row.ts";
 export const WEBHOOK_PATH = "/channels/telegram";
 export const WEBHOOK_HEADERS = { "x-telegram-bot-api-secret-token": "made-up" };
 
-export function update(id: number, chat: number, text: string): object {
-  return { update_id: id, message: { message_id: id, from: { id: 1 }, chat: { id: chat, type: "private" }, text } };
+export function update(id: number, chat: number, text: string, sender = 1): object {
+  return {
+    update_id: id,
+    message: { message_id: id, from: { id: sender }, chat: { id: chat, type: "private" }, text },
+  };
 }
 
 /** `rest` is more config, with an agent named `cat`. */

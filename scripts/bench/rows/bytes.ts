@@ -5,7 +5,7 @@ import { Readable } from "node:stream";
 import { startService } from "#test/support/http-service.ts";
 import { inTurn, longRounds, MIB, millisecondsFor, settled, type Side } from "../measure.ts";
 import { growthDuring } from "../memory.ts";
-import { millisecondsThroughCat } from "../peers/attached-cat.ts";
+import { millisecondsThroughCat } from "../peers/attached.ts";
 import { withBareWorker } from "../peers/bare-worker.ts";
 import type { Bench, Result, Row, WithBench } from "../row.ts";
 
@@ -47,7 +47,7 @@ export const downloading: Carrier = async (withBench, use) => {
   }
 };
 
-/** Sparse files take no time to make, and nothing on the way compresses. The run ends once R2 has them. */
+/** Sparse files take no time to make, and nothing on the way compresses. The run ends once the gateway has them. */
 export const uploading: Carrier = (withBench, use) => {
   const config = `
     limits = { files = 40, total_file_bytes = ${1000 * MIB} }

@@ -1,7 +1,7 @@
 /** The time to one answer from `cat`, beside `docker run --rm` of `cat`. */
 import assert from "node:assert/strict";
-import { catConfig, catInDocker, catThroughApi, PEER_LABEL } from "../cat.ts";
-import { inTurn, paced, shortRounds } from "../measure.ts";
+import { catConfig, catInDocker, catThroughApi, PEER_LABEL, PLAINER_PEER_LABEL } from "../cat.ts";
+import { inTurn, paced, shortRounds, type Side } from "../measure.ts";
 import type { Bench, Result, Row } from "../row.ts";
 import { update, WEBHOOK_HEADERS, WEBHOOK_PATH, withTelegram } from "../telegram.ts";
 
@@ -10,25 +10,29 @@ function besideDocker(
   warm: number,
   label: string,
   ask: (round: number) => Promise<void>,
+  ...others: Side[]
 ): Promise<Result> {
   const peer = paced(bench, warm, PEER_LABEL, (round) => catInDocker(`message ${round}`));
-  return inTurn(shortRounds(bench), "ms", paced(bench, warm, label, ask), peer);
+  return inTurn(shortRounds(bench), "ms", paced(bench, warm, label, ask), peer, ...others);
 }
 
-export function apiRunBesideDocker(bench: Bench, warm: number): Promise<Result> {
+export function apiRunBesideDocker(bench: Bench, warm: number, ...others: Side[]): Promise<Result> {
   const label = "POST /api/runs to the finished run of cat";
-  return besideDocker(bench, warm, label, (round) => catThroughApi(bench, `message ${round}`));
+  return besideDocker(bench, warm, label, (round) => catThroughApi(bench, `message ${round}`), ...others);
 }
 
 function apiRow(name: string, warm: number, targets: Pick<Result, "target" | "tailTarget">): Row {
-  const measure = async (bench: Bench): Promise<Result[]> => [
-    { ...(await apiRunBesideDocker(bench, warm)), ...targets },
-  ];
+  const measure = async (bench: Bench): Promise<Result[]> => {
+    const plainer = paced(bench, warm, PLAINER_PEER_LABEL, (round) =>
+      catInDocker(`message ${round}`, { scratch: false }),
+    );
+    return [{ ...(await apiRunBesideDocker(bench, warm, plainer)), ...targets }];
+  };
   return { name, run: (withBench) => withBench({ config: catConfig(warm) }, measure) };
 }
 
-export const warmRun: Row = apiRow("warm-run", 1, { target: { atMost: 0.12 }, tailTarget: { atMost: 0.25 } });
-export const coldRun: Row = apiRow("cold-run", 0, { target: { atMost: 1.6 } });
+export const warmRun: Row = apiRow("warm-run", 1, { target: { atMost: 0.08 }, tailTarget: { atMost: 0.25 } });
+export const coldRun: Row = apiRow("cold-run", 0, { target: { atMost: 1.05 } });
 
 export const telegramReply: Row = {
   name: "telegram",

@@ -42,7 +42,7 @@ async function measure(bench: Bench, endpoint: string): Promise<Result[]> {
     launch(["--headless", `--port=${new URL(PORTKEY_URL).port}`], async (portkey) => {
       portkey.stdout.resume();
       while (portkey.exitCode === null && !(await fetch(PORTKEY_URL).catch(() => undefined))) await sleep(100);
-      return [{ ...(await inTurn(longRounds(bench), "a second", ours, peer)), target: { atLeast: 1 } }];
+      return [{ ...(await inTurn(longRounds(bench), "a second", ours, peer)), target: { atLeast: 1.5 } }];
     }),
   );
 }

@@ -1,9 +1,13 @@
 /** A turn that changes one file in a workspace, which is saved after every turn. */
 import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
 import { inTurn, longRounds, millisecondsFor, settled, shortRounds, type Side } from "../measure.ts";
+import { archiveOf, millisecondsToUntar, millisecondsToUntarInside } from "../peers/attached.ts";
 import type { Bench, Result, Row } from "../row.ts";
 
 const FILES_A_MIB = 10;
+const FILE_BYTES = 104_858;
+const MEBIBYTES = 50;
 
 /** Each agent runs its message as a script. One keeps its container between turns, and the other is restored. */
 export const SESSION_CONFIG = `
@@ -28,7 +32,7 @@ export async function turnsWith(bench: Bench, agent: string, mebibytes: number):
       assert.ok(event.type !== "status" || !event.notice, JSON.stringify(event));
   };
   await turn(
-    `head -c ${mebibytes}M /dev/urandom | split -a 4 -b 104858 - part; ls | grep ^part | wc -l`,
+    `head -c ${mebibytes}M /dev/urandom | split -a 4 -b ${FILE_BYTES} - part; ls | grep ^part | wc -l`,
     String(files),
   );
   const last = files > 0 ? "test -s partaaaa &&" : "";
@@ -42,9 +46,26 @@ export async function turnsWith(bench: Bench, agent: string, mebibytes: number):
 }
 
 async function measure(bench: Bench): Promise<Result[]> {
-  const compare = async (agent: string, rounds: typeof shortRounds): Promise<Result> =>
-    inTurn(rounds(bench), "ms", await turnsWith(bench, agent, 50), await turnsWith(bench, agent, 0));
-  return [{ ...(await compare("live", shortRounds)), target: { atMost: 1.5 } }, await compare("restored", longRounds)];
+  const sidesOf = async (agent: string): Promise<[Side, Side]> => [
+    await turnsWith(bench, agent, MEBIBYTES),
+    await turnsWith(bench, agent, 0),
+  ];
+  const live = await inTurn(shortRounds(bench), "ms", ...(await sidesOf("live")));
+
+  const files = MEBIBYTES * FILES_A_MIB;
+  const archive = await archiveOf(Array.from({ length: files }, () => randomBytes(FILE_BYTES)));
+  const bare = (label: string, time: () => Promise<number>): Side => ({
+    label,
+    measure: () => settled(bench, 2, 2).then(time),
+  });
+  const sent = bare("tar -x of the same, from a running container's stdin", () => millisecondsToUntar(archive));
+  const inside = bare("tar -x of an archive that is there already", () => millisecondsToUntarInside(files, FILE_BYTES));
+  const [full, empty] = await sidesOf("restored");
+  const restored = await inTurn(longRounds(bench), "ms", full, sent, inside, empty);
+  return [
+    { ...live, target: { atMost: 1.5 } },
+    { ...restored, target: { atMost: 3 } },
+  ];
 }
 
 export const session: Row = { name: "session", run: (withBench) => withBench({ config: SESSION_CONFIG }, measure) };

@@ -21,7 +21,7 @@ async function measure(bench: Bench): Promise<Result[]> {
     () => settled(bench, 0),
   );
   const result = await inTurn(longRounds(bench), "runs/s", ours, perSecond(PEER_LABEL, catInDocker));
-  return [{ ...result, target: { atLeast: 0.7 } }];
+  return [{ ...result, target: { atLeast: 1 } }];
 }
 
 export const sustained: Row = { name: "sustained", run: (withBench) => withBench({ config: catConfig(0) }, measure) };

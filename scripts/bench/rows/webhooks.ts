@@ -44,7 +44,10 @@ async function measure(bench: Bench, bareUrl: string): Promise<Result[]> {
   const timing = { leadInMs: 2000, timedMs: 3000, restMs: 4000 };
   const ours = underLoad("webhooks, each of a new chat", newChats(bench.url + WEBHOOK_PATH), timing);
   const peer = underLoad("a bare Worker, each in a new object", newChats(bareUrl));
-  return [{ ...usual, target: { atLeast: 0.5 } }, await inTurn(rounds, "a second", ours, peer)];
+  return [
+    { ...usual, target: { atLeast: 0.7 } },
+    { ...(await inTurn(rounds, "a second", ours, peer)), target: { atLeast: 0.5 } },
+  ];
 }
 
 export const webhooks: Row = {
