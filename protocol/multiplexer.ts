@@ -29,6 +29,11 @@ export const WINDOW_BYTES = 1024 * 1024;
 /** A frame of data costs this much credit beyond its length, which bounds how many small ones a reader holds. */
 const FRAME_COST = 1024;
 const LEAST_CREDIT = WINDOW_BYTES / 4;
+/**
+ * Passing bytes live outside V8's heap, and V8 lets tens of MiB of them die before it looks, and then looks at the whole
+ * heap. So where the process has `gc`, the young generation is collected after every so many.
+ */
+const COLLECT_EVERY_BYTES = 2 * 1024 * 1024;
 
 type Send = (type: number, payload?: Buffer, done?: () => void) => void;
 
@@ -169,6 +174,7 @@ export class Multiplexer {
   #part: Buffer = this.#header;
   #filled = 0;
   #lastId = 0;
+  #passed = 0;
   #isOver = false;
 
   constructor(output: Writable, hooks: Hooks) {
@@ -186,6 +192,10 @@ export class Multiplexer {
 
   /** Takes what the other side sent, wherever its chunks break. Credit bounds it, so reading is never paused. */
   receive(chunk: Buffer): void {
+    if ((this.#passed += chunk.length) >= COLLECT_EVERY_BYTES) {
+      this.#passed = 0;
+      globalThis.gc?.({ type: "minor" });
+    }
     for (let at = 0; at < chunk.length && !this.#isOver;) {
       const copied = chunk.copy(this.#part, this.#filled, at);
       at += copied;
@@ -232,6 +242,7 @@ export class Multiplexer {
   #send(id: number, type: number, payload?: Buffer, done?: () => void): void {
     if (this.#isOver) return;
     const output = this.#output;
+    this.#passed += payload?.length ?? 0;
     const header = Buffer.allocUnsafe(HEADER_BYTES);
     header.writeUInt8(type, 0);
     header.writeUInt32BE(id, 1);

@@ -60,10 +60,11 @@ export interface Survey {
 export interface ShimCalls {
   /** Answers once every port is open on 127.0.0.1. */
   listen(request: { ports: number[] }): null;
-  spawn(request: { argv: string[]; env: Record<string, string>; cwd: string }): { pid: number };
-  wait(request: { pid: number }): Exit;
+  /** The runner chooses `id`, so that it can ask for the process's stdio and exit without waiting for this answer. */
+  spawn(request: { id: number; argv: string[]; env: Record<string, string>; cwd: string }): null;
+  wait(request: { id: number }): Exit;
   /** Signals the process and its group. */
-  signal(request: { pid: number; signal: string }): null;
+  signal(request: { id: number; signal: string }): null;
   /** Kills every process but the init and the shim. */
   killAll(request: null): null;
   list(request: { path: string; limit: number }): Listing;
@@ -78,8 +79,8 @@ export interface ShimCalls {
 
 export interface ShimChannels {
   /** Stdin in, stdout out. Output ends when the process does, whoever else holds its pipes. */
-  stdio: { pid: number };
-  stderr: { pid: number };
+  stdio: { id: number };
+  stderr: { id: number };
   read: { path: string };
   /** Answered once the file is complete. */
   write: { path: string; mode: number };

@@ -53,6 +53,7 @@ export interface Runner {
 }
 
 const DRAIN_CHECK_MS = 50;
+const TELL_TAKEN_AFTER_MS = 100;
 /** Workspaces change with every run, and the pool stores each report, so it is told no more often than this. */
 const REPORT_WORKSPACES_MS = 5000;
 
@@ -87,6 +88,8 @@ class RunnerProcess implements Runner {
   #config: Config;
   #draining: Promise<void> | undefined;
   #stopped = false;
+  /** An offer is being given its container. */
+  #isTaking = false;
   #reported: WorkspaceReport | undefined;
   #refusal: SallyportError | undefined;
 
@@ -253,7 +256,9 @@ class RunnerProcess implements Runner {
     const open = !this.#draining || (depth !== undefined && this.#hasJobs());
     const free = open && !this.#health.problem && this.#attempts.countAt(depth) < this.#config.runner.concurrency;
     const pool = this.#agents.get(agent);
+    this.#isTaking = true;
     const lease = free ? pool?.lease(session) : undefined;
+    this.#isTaking = false;
     if (!lease) return release(false);
     this.#attempts.begin({ run_id, offer, depth }, lease, (finished) => {
       release(finished);
@@ -270,6 +275,8 @@ class RunnerProcess implements Runner {
   }
 
   #tellWarm(): void {
+    // The pool counts on an offer taking a container, and to say so at once would hold up the job's start.
+    if (this.#isTaking) return void setTimeout(() => this.#tellWarm(), TELL_TAKEN_AFTER_MS).unref();
     const kept = this.#cache.entries.flatMap(({ session }) => session?.key ?? []);
     this.#link.send({
       type: "warm",

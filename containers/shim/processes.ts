@@ -5,10 +5,11 @@ import { closeSync, readSync, writeFile } from "node:fs";
 import { Socket } from "node:net";
 import { PassThrough, type Readable } from "node:stream";
 import type { Channel } from "#protocol/multiplexer.ts";
-import type { Exit } from "#protocol/shim.ts";
+import type { Exit, ShimCalls } from "#protocol/shim.ts";
 import { takePipes } from "./pipes.ts";
 
 interface Running {
+  pid: number;
   stdin: Socket;
   stdout: Readable;
   stderr: Readable;
@@ -18,12 +19,13 @@ interface Running {
 /** The most that Linux lets an unprivileged process put in a pipe. */
 const MAX_PIPE_BYTES = 1024 * 1024;
 
-const processes = new Map<number, Running>();
+/** By the runner's id. What is asked about a process may come before it has started, and fails if its start does. */
+const processes = new Map<number, PromiseWithResolvers<Running>>();
 
-function find(pid: number): Running {
-  const running = processes.get(pid);
-  if (!running) throw new Error(`no process ${pid}`);
-  return running;
+function slotOf(id: number): PromiseWithResolvers<Running> {
+  const slot = processes.get(id) ?? Promise.withResolvers<Running>();
+  processes.set(id, slot);
+  return slot;
 }
 
 /** What is in the pipe now. The descriptor does not block, so an empty pipe is an error. */
@@ -51,11 +53,9 @@ function outputUntil(exit: Promise<Exit>, descriptor: number): Readable {
   return output;
 }
 
-export async function spawn(request: {
-  argv: string[];
-  env: Record<string, string>;
-  cwd: string;
-}): Promise<{ pid: number }> {
+type SpawnRequest = Parameters<ShimCalls["spawn"]>[0];
+
+async function start(request: SpawnRequest): Promise<Running> {
   const [command = "", ...args] = request.argv;
   const { stdin, stdout, stderr } = await takePipes();
   const theirs = [stdin.read, stdout.write, stderr.write];
@@ -69,25 +69,32 @@ export async function spawn(request: {
   }
   // When memory runs out the kernel should pick the agent, and leave the shim to say so.
   writeFile(`/proc/${child.pid}/oom_score_adj`, "1000", () => {});
-  processes.set(child.pid, {
+  return {
+    pid: child.pid,
     stdin: new Socket({ fd: stdin.write, readable: false, writable: true }),
     stdout: outputUntil(exit, stdout.read),
     stderr: outputUntil(exit, stderr.read),
     exit,
-  });
-  return { pid: child.pid };
+  };
+}
+
+export async function spawn(request: SpawnRequest): Promise<null> {
+  const { resolve, promise } = slotOf(request.id);
+  resolve(start(request));
+  await promise;
+  return null;
 }
 
 export function forgetProcesses(): void {
   processes.clear();
 }
 
-export function wait({ pid }: { pid: number }): Promise<Exit> {
-  return find(pid).exit;
+export async function wait({ id }: { id: number }): Promise<Exit> {
+  return (await slotOf(id).promise).exit;
 }
 
-export function stdio({ pid }: { pid: number }, channel: Channel): void {
-  const { stdin, stdout } = find(pid);
+export async function stdio({ id }: { id: number }, channel: Channel): Promise<void> {
+  const { stdin, stdout } = await slotOf(id).promise;
   channel.answer();
   // A program need not read its input.
   stdin.on("error", () => channel.unpipe(stdin).resume());
@@ -95,8 +102,8 @@ export function stdio({ pid }: { pid: number }, channel: Channel): void {
   stdout.pipe(channel);
 }
 
-export function stderr({ pid }: { pid: number }, channel: Channel): void {
-  const output = find(pid).stderr;
+export async function stderr({ id }: { id: number }, channel: Channel): Promise<void> {
+  const output = (await slotOf(id).promise).stderr;
   channel.answer();
   output.pipe(channel.resume());
 }
@@ -110,9 +117,8 @@ function killIfAlive(target: number, name: string): null {
   return null;
 }
 
-export function signal(request: { pid: number; signal: string }): null {
-  find(request.pid);
-  return killIfAlive(-request.pid, request.signal);
+export async function signal(request: { id: number; signal: string }): Promise<null> {
+  return killIfAlive(-(await slotOf(request.id).promise).pid, request.signal);
 }
 
 export function killAll(): null {

@@ -31,8 +31,9 @@ async function playJob(runner: Multiplexer): Promise<void> {
   await call("listen", { ports: [] });
   await channel("write", { path: `${FOLDER}/file`, mode: 0o644 });
   const argv = [...SHELL, 'read -r line; echo "$line"'];
-  const started = JSON.parse(await call("spawn", { argv, env: { A: "a" }, cwd: "/" })) as { pid: number };
-  await Promise.all([channel("stdio", started), channel("stderr", started), call("wait", started)]);
+  const id = 1;
+  const spawned = call("spawn", { id, argv, env: { A: "a" }, cwd: "/" });
+  await Promise.all([spawned, channel("stdio", { id }), channel("stderr", { id }), call("wait", { id })]);
   await call("list", { path: FOLDER, limit: 1 });
   await channel("read", { path: `${FOLDER}/file` });
 }

@@ -5,12 +5,6 @@ import { PATHS } from "#protocol/shim.ts";
 import { stockPipes } from "./pipes.ts";
 import { serve } from "./serve.ts";
 
-/**
- * Passing bytes live outside V8's heap, and V8 lets tens of MiB of them die before it looks. Here they count against the
- * agent's memory, and every fresh page costs a fault.
- */
-const COLLECT_EVERY_BYTES = 1024 * 1024;
-
 /** The container ends with the shim, so a runner that dies leaves nothing running. */
 const exit = (): never => process.exit(0);
 
@@ -24,14 +18,8 @@ export function serveStdio(): void {
     onOpen: (channel, purpose) => void serve(channel, purpose),
   });
   const buffer = Buffer.allocUnsafe(2 * MAX_PAYLOAD_BYTES);
-  let collectedAt = 0;
-  // Sending much makes credit come in, so this sees the bytes of both directions.
   function onRead(length: number): boolean {
     multiplexer.receive(buffer.subarray(0, length));
-    const passed = stdin.bytesRead + (stdout.bytesWritten ?? 0);
-    if (passed - collectedAt < COLLECT_EVERY_BYTES) return true;
-    collectedAt = passed;
-    globalThis.gc?.({ type: "minor" });
     return true;
   }
   const stdin = new Socket({ fd: 0, readable: true, onread: { buffer, callback: onRead } });

@@ -105,7 +105,7 @@ export async function feedLedger(
   ledger: Pick<Remote<Ledger>, "take">,
 ): Promise<number | undefined> {
   const { db } = store;
-  const rows = db.all<{ key: string; record: string }>("SELECT key, record FROM ledger_feed LIMIT ?", BATCH);
+  const rows = db.all<{ key: string; record: string }>(`SELECT key, record FROM ledger_feed LIMIT ${BATCH}`);
   const entries = rows.flatMap(({ key, record }) => {
     if (record.startsWith("{")) return JSON.parse(record) as LedgerEntry;
     const run = findRun(db, key);

@@ -33,10 +33,13 @@ interface EffectRow {
   generation: number;
 }
 
+const SELECT = "SELECT id, tries, generation FROM effects WHERE";
+
 /** While effects are under way an alarm is always this near, so that a crash delays them no longer. */
 const WATCHDOG_MS = 3000;
 /** A timer waits for an effect that is this near, and the alarm only watches over it. An object with a timer is billed. */
 const TIMER_WITHIN_MS = 500;
+const REMOVED_WITHIN_MS = 20;
 const MAX_UNDER_WAY = 32;
 /** On Cloudflare the clock may stand this far short of the time of the alarm that is ringing. */
 const CLOCK_LAG_MS = 100;
@@ -46,6 +49,8 @@ export class Effects<Kind extends string> {
   readonly #clock: Clock;
   readonly #handlers: Record<Kind, EffectHandler>;
   readonly #underWay = new Set<string>();
+  /** Effects that are done. They count as under way until the next `kick` deletes their rows. */
+  readonly #finished: EffectRow[] = [];
   /** Effects that are to run now, though their rows say a moment later. */
   readonly #hastened = new Set<string>();
   /** The timers of courtesies that have yet to begin. */
@@ -120,16 +125,16 @@ export class Effects<Kind extends string> {
   }
 
   /** Call after each transaction. It never waits for an effect. */
-  kick(): void {
+  kick(isTimer = false): void {
     const now = this.#clock.now();
-    const due = this.#db.all<EffectRow>(
-      "SELECT id, tries, generation FROM effects WHERE due_at <= ? ORDER BY due_at LIMIT ?",
-      now,
-      2 * MAX_UNDER_WAY,
-    );
-    for (const id of this.#hastened)
-      due.push(...this.#db.all<EffectRow>("SELECT id, tries, generation FROM effects WHERE id = ?", id));
-    this.#hastened.clear();
+    for (const done of this.#finished.splice(0)) this.#remove(done);
+    // SQLite compiles a statement again each time that its limit is bound.
+    const due = this.#db.all<EffectRow>(`${SELECT} due_at <= ? ORDER BY due_at LIMIT ${2 * MAX_UNDER_WAY}`, now);
+    // A timer lets whoever waits for this transaction be answered first.
+    if (this.#hastened.size > 0 && (isTimer || !this.#setsTimer(now, now))) {
+      for (const id of this.#hastened) due.push(...this.#db.all<EffectRow>(`${SELECT} id = ?`, id));
+      this.#hastened.clear();
+    }
     for (const effect of due) {
       if (!this.#underWay.has(effect.id) && this.#underWay.size < MAX_UNDER_WAY) void this.#perform(effect);
     }
@@ -162,7 +167,7 @@ export class Effects<Kind extends string> {
     this.#clearTimer();
     const ring = (): void => {
       this.#timer = undefined;
-      this.kick();
+      this.kick(true);
     };
     this.#timer = { at, cancel: this.#clock.setTimer(Math.ceil(at - now), ring) };
     return true;
@@ -200,10 +205,21 @@ export class Effects<Kind extends string> {
       again = this.#clock.now() + (isUpgrade ? MIXED_RETRY_S * 1000 : backoffMs(tries));
       failures = isUpgrade ? tries : tries + 1;
     }
-    this.#underWay.delete(id);
     const unchanged = "id = ? AND generation = ?";
-    if (again === undefined) this.#db.run(`DELETE FROM effects WHERE ${unchanged}`, id, generation);
-    else this.#db.run(`UPDATE effects SET due_at = ?, tries = ? WHERE ${unchanged}`, again, failures, id, generation);
-    this.kick();
+    const now = this.#clock.now();
+    if (again !== undefined) {
+      this.#underWay.delete(id);
+      this.#db.run(`UPDATE effects SET due_at = ?, tries = ? WHERE ${unchanged}`, again, failures, id, generation);
+      return this.kick();
+    }
+    this.#finished.push({ id, tries, generation });
+    // Unless something waits for its place, its row goes with the next commit, which is usually moments away.
+    const holdsUp = this.#underWay.size === MAX_UNDER_WAY || !this.#db.first(`${SELECT} ${unchanged}`, id, generation);
+    if (holdsUp || !this.#setsTimer(now + REMOVED_WITHIN_MS, now)) this.kick();
+  }
+
+  #remove({ id, generation }: EffectRow): void {
+    this.#underWay.delete(id);
+    this.#db.run("DELETE FROM effects WHERE id = ? AND generation = ?", id, generation);
   }
 }

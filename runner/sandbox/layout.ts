@@ -26,6 +26,9 @@ export const SHIM_FLAGS = [
   "--v8-pool-size=1",
   "--max-semi-space-size=1",
   "--expose-gc",
+  // The shim only moves bytes, and optimising its code would take more of the agent's CPU than it saves.
+  "--no-maglev",
+  "--no-turbofan",
   `--snapshot-blob=${PATHS.shim}/shim.blob`,
 ];
 

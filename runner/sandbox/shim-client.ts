@@ -16,7 +16,6 @@ export interface ProcessDefaults {
 const MAX_CONNECTIONS_PER_PORT = 128;
 
 const nothing = z.null();
-const spawnedSchema = z.object({ pid: z.int() });
 const exitSchema = z.object({
   code: z.int().nullable(),
   signal: z
@@ -29,6 +28,8 @@ const entrySchema = z.object({
   kind: z.enum(["file", "link", "special", "unreadable"]),
   size: z.int().nonnegative(),
 });
+
+let lastProcessId = 0;
 
 function cannotStart(program: string | undefined, refusal: string): SallyportError {
   const failed = (why: string, hint?: string): SallyportError =>
@@ -61,22 +62,26 @@ export class ShimClient implements Sandbox {
   }
 
   async spawn({ argv, env, cwd = PATHS.workspace }: Command): Promise<AgentProcess> {
-    const request = { argv, env: { ...this.#defaults.env, ...env }, cwd };
-    const { pid } = await this.#shim.call("spawn", request, spawnedSchema).catch((error: unknown) => {
-      throw error instanceof ShimRefusal ? cannotStart(argv[0], error.message) : error;
-    });
-    const stdio = this.#shim.channel("stdio", { pid });
+    const id = ++lastProcessId;
+    const spawned = this.#shim.call("spawn", { id, argv, env: { ...this.#defaults.env, ...env }, cwd }, nothing);
+    // If the session has ended, the next line throws the same error.
+    spawned.catch(() => {});
+    const stdio = this.#shim.channel("stdio", { id });
+    const stderr = this.#shim.channel("stderr", { id }).end();
+    const exit = this.#shim.call("wait", { id }, exitSchema);
+    exit.catch(() => {});
     const stdin = new PassThrough();
     stdin.pipe(stdio);
-    const exit = this.#shim.call("wait", { pid }, exitSchema);
-    exit.catch(() => {});
+    await spawned.catch((error: unknown) => {
+      throw error instanceof ShimRefusal ? cannotStart(argv[0], error.message) : error;
+    });
     return {
       stdin,
       stdout: this.#output(stdio),
-      stderr: this.#output(this.#shim.channel("stderr", { pid }).end()),
+      stderr: this.#output(stderr),
       exit,
       signal: async (signal) => {
-        await this.#shim.call("signal", { pid, signal }, nothing);
+        await this.#shim.call("signal", { id, signal }, nothing);
       },
     };
   }

@@ -1,4 +1,5 @@
 /** Moves a session's layers between its container and the gateway, and decides what the next one holds. */
+import type { Readable } from "node:stream";
 import { z } from "zod";
 import { messageOf, SallyportError } from "#protocol/errors.ts";
 import type { SurveyRequest } from "#protocol/shim.ts";
@@ -26,17 +27,25 @@ export interface SessionFolders {
   guide: SurveyRequest["guide"];
 }
 
+/**
+ * The first layer is usually the largest, and goes into the container as it arrives. The others wait on disk meanwhile. A
+ * download that breaks off is unpacked again from its start, over what it had left.
+ */
 export async function restoreLayers(context: LayerContext, folders: SessionFolders, layers: string[]): Promise<void> {
   const { transfer, spool, snapshots } = context;
   const { gateway, job, signal } = transfer;
+  const unpack = (layer: Readable): Promise<void> => snapshots.unpack([...folders.state, ...folders.workspace], layer);
+  const download = <Value>(id: string, use: (body: Readable) => Promise<Value>): Promise<Value> =>
+    gateway.download(job, `blobs/${id}`, use, signal);
+  const [first = "", ...rest] = layers;
+  const unpacked = download(first, unpack);
   // The cap may have been lowered since, so it is not applied to what was saved under the old one.
-  const fetched = layers.map((id) => gateway.download(job, `blobs/${id}`, (body) => spool.add(body, Infinity), signal));
+  const fetched = rest.map((id) => download(id, (body) => spool.add(body, Infinity)));
   try {
-    for (const layer of await Promise.all(fetched)) {
-      await snapshots.unpack([...folders.state, ...folders.workspace], layer.open());
-    }
+    const [, ...later] = await Promise.all([unpacked, ...fetched]);
+    for (const layer of later) await unpack(layer.open());
   } catch (error) {
-    await Promise.allSettled(fetched);
+    await Promise.allSettled([unpacked, ...fetched]);
     signal.throwIfAborted();
     throw new SallyportError("sandbox_error", `The session could not be restored: ${messageOf(error)}`, START_AFRESH);
   }

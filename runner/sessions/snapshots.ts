@@ -28,13 +28,18 @@ export class Snapshots {
     return channel;
   }
 
+  /** If `layer` fails, this rejects with its error, once the shim has stopped unpacking. */
   async unpack(roots: string[], layer: Readable): Promise<void> {
     const channel = this.#shim.channel("unpack", { roots });
     layer.on("error", () => channel.end()).pipe(channel);
-    await this.#shim.accepted(channel).finally(() => {
-      channel.destroy();
-      layer.destroy();
-    });
+    const refusal = await this.#shim.accepted(channel).then(
+      () => undefined,
+      (error: unknown) => error as Error,
+    );
+    const failure = layer.errored ?? refusal;
+    channel.destroy();
+    layer.destroy();
+    if (failure) throw failure;
   }
 
   /** The container starts on files that the session's layers already hold. */

@@ -2,12 +2,15 @@
 import {
   chmodSync,
   closeSync,
+  fchmodSync,
+  fstatSync,
+  futimesSync,
   lstatSync,
   mkdirSync,
   openSync,
   rmSync,
+  type Stats,
   symlinkSync,
-  utimesSync,
   writeFileSync,
 } from "node:fs";
 import { dirname } from "node:path";
@@ -28,24 +31,40 @@ function remove(path: string): void {
   held.delete(path);
 }
 
-/** Without a trip to another thread for each call, which would cost more than a small file's bytes. */
-async function write(path: Buffer, content: AsyncIterable<Buffer>): Promise<void> {
-  const fd = openSync(path, "w");
-  for await (const chunk of content) writeFileSync(fd, chunk);
-  closeSync(fd);
+/**
+ * Without a trip to another thread for each call, which would cost more than a small file's bytes. Most files are new, so
+ * nothing is looked for before one is made.
+ */
+async function write(entry: Entry): Promise<Stats> {
+  const { name, mode, mtime } = entry.header;
+  const create = (): number => openSync(bytesOf(name), "wx");
+  let fd: number;
+  try {
+    fd = create();
+  } catch {
+    remove(name);
+    fd = create();
+  }
+  try {
+    for await (const chunk of entry as AsyncIterable<Buffer>) writeFileSync(fd, chunk);
+    fchmodSync(fd, mode);
+    futimesSync(fd, mtime, mtime);
+    return fstatSync(fd);
+  } finally {
+    closeSync(fd);
+  }
 }
 
-async function place(entry: Entry): Promise<void> {
-  const { name, type, linkname, mode, mtime } = entry.header;
+async function place(entry: Entry): Promise<Stats> {
+  const { name, type, linkname, mode } = entry.header;
+  if (type !== "directory" && type !== "symlink") return write(entry);
   const path = bytesOf(name);
-  if (type !== "directory" || !lstatSync(path, { throwIfNoEntry: false })?.isDirectory()) remove(name);
-  if (type === "directory") mkdirSync(path, { recursive: true });
-  else if (type === "symlink") symlinkSync(bytesOf(linkname ?? ""), path);
-  else await write(path, entry as AsyncIterable<Buffer>);
+  if (type === "symlink" || !lstatSync(path, { throwIfNoEntry: false })?.isDirectory()) remove(name);
+  if (type === "symlink") symlinkSync(bytesOf(linkname ?? ""), path);
+  else mkdirSync(path, { recursive: true });
   // A folder stays writable, or nothing could be put in it.
-  if (type !== "symlink") chmodSync(path, type === "directory" ? mode | 0o700 : mode);
-  if (type === "file") utimesSync(path, mtime, mtime);
-  held.set(name, signatureOf(lstatSync(path)));
+  if (type === "directory") chmodSync(path, mode | 0o700);
+  return lstatSync(path);
 }
 
 export async function unpack(request: { roots: string[] }, channel: Channel): Promise<void> {
@@ -59,7 +78,7 @@ export async function unpack(request: { roots: string[] }, channel: Channel): Pr
       if (entry.header.name !== REMOVED) entry.header.name = entry.header.name.replace(/^\/?/, "/");
       const { name } = entry.header;
       if (roots.includes(name)) mkdirSync(bytesOf(dirname(name)), { recursive: true });
-      if (isUnder(roots, name)) await place(entry);
+      if (isUnder(roots, name)) held.set(name, signatureOf(await place(entry)));
       if (name !== REMOVED) entry.resume();
       else for (const path of (await json(entry)) as string[]) if (isUnder(roots, path)) remove(path);
     }
