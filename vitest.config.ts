@@ -2,7 +2,7 @@
 import { defineConfig, type ViteUserConfig } from "vitest/config";
 
 const NEEDS_NOTHING = [
-  "test/{protocol,docs,cli/config}/*.test.ts",
+  "test/{protocol,multiplexer,docs,cli/config}/*.test.ts",
   "test/chaos/{faults,tally}.test.ts",
   "test/cli/{init,network,output,save-artifacts}.test.ts",
   "test/console/patch.test.ts",

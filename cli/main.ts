@@ -6,7 +6,7 @@ import { runInNewContext } from "node:vm";
 // a runner live outside the heap. A large young generation hardly ever fills, and leaves them to a full collection at
 // every 64 MiB; a small one frees them as they go.
 setFlagsFromString("--semi-space-growth-factor=1");
-// For protocol/multiplexer.ts, through which most of those bytes pass. The flag counts only for new contexts.
+// For multiplexer/multiplexer.ts, through which most of those bytes pass. The flag counts only for new contexts.
 setFlagsFromString("--expose-gc");
 globalThis.gc = runInNewContext("gc") as NodeJS.GCFunction;
 

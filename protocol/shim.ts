@@ -1,5 +1,5 @@
 /**
- * The shim's operations. Each has a channel of its own over the container's stdio (multiplexer.ts), which the runner
+ * The shim's operations. Each has a channel of its own over the container's stdio (multiplexer/), which the runner
  * opens. A call has JSON both ways, and any other channel bytes. No schema lives here, so that the shim loads none.
  */
 

@@ -1,7 +1,7 @@
 /** Loopback ports whose connections are carried out to the runner, one for each `accept` that it sends. */
 import { on, once } from "node:events";
 import { createServer, type Socket } from "node:net";
-import type { Channel } from "#protocol/multiplexer.ts";
+import type { Channel } from "#multiplexer/multiplexer.ts";
 
 const arrivals = new Map<number, AsyncIterator<Socket[], undefined>>();
 

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { closeSync, readSync, writeFile } from "node:fs";
 import { Socket } from "node:net";
 import { PassThrough, type Readable } from "node:stream";
-import type { Channel } from "#protocol/multiplexer.ts";
+import type { Channel } from "#multiplexer/multiplexer.ts";
 import type { Exit, ShimCalls } from "#protocol/shim.ts";
 import { takePipes } from "./pipes.ts";
 

@@ -6,7 +6,7 @@ import { once } from "node:events";
 import { rm } from "node:fs/promises";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { text } from "node:stream/consumers";
-import { type Channel, Multiplexer } from "#protocol/multiplexer.ts";
+import { type Channel, Multiplexer } from "#multiplexer/multiplexer.ts";
 import { PATHS, type ShimCalls, type ShimChannels, type ShimRequest } from "#protocol/shim.ts";
 import { SHELL } from "./pipes.ts";
 import { forgetProcesses } from "./processes.ts";

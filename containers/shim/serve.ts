@@ -1,6 +1,6 @@
 /** Hands each channel to its operation. */
 import { json } from "node:stream/consumers";
-import type { Channel } from "#protocol/multiplexer.ts";
+import type { Channel } from "#multiplexer/multiplexer.ts";
 import type { ShimCalls, ShimChannels, ShimRequest } from "#protocol/shim.ts";
 import { empty, link, list, read, write } from "./files.ts";
 import { accept, listen } from "./listeners.ts";

@@ -1,6 +1,6 @@
 /** The shim holds no secret and no policy: it does what the runner asks, over stdio. */
 import { Socket } from "node:net";
-import { MAX_PAYLOAD_BYTES, Multiplexer } from "#protocol/multiplexer.ts";
+import { MAX_PAYLOAD_BYTES, Multiplexer } from "#multiplexer/multiplexer.ts";
 import { PATHS } from "#protocol/shim.ts";
 import { stockPipes } from "./pipes.ts";
 import { serve } from "./serve.ts";

@@ -50,7 +50,10 @@ export class Bucket {
   /** Rejects with the word "checksum" if the bytes do not match. */
   async upload(key: string, { body, size, sha256, type }: Upload): Promise<void> {
     const httpMetadata = { contentType: type };
-    if (!this.#disk || size < LARGE_BYTES) return void (await this.#r2.put(key, body, { sha256, httpMetadata }));
+    if (!this.#disk || size < LARGE_BYTES) {
+      await this.#r2.put(key, body, { sha256, httpMetadata });
+      return;
+    }
     const mark = (): Promise<unknown> => this.#r2.put(key, "", { httpMetadata, customMetadata: ON_DISK });
     // Before, in case of a crash, and after, in case it was deleted meanwhile: a file with no object would never go.
     await mark();

@@ -49,7 +49,7 @@ export class Effects<Kind extends string> {
   readonly #clock: Clock;
   readonly #handlers: Record<Kind, EffectHandler>;
   readonly #underWay = new Set<string>();
-  /** Effects that are done. They count as under way until the next `kick` deletes their rows. */
+  /** Effects that are done. They count as under way until their rows are deleted. */
   readonly #finished: EffectRow[] = [];
   /** Effects that are to run now, though their rows say a moment later. */
   readonly #hastened = new Set<string>();
@@ -79,6 +79,7 @@ export class Effects<Kind extends string> {
   recordBy(kind: Kind, subject: string, dueAt: number): void {
     const id = `${kind}:${subject}`;
     const now = this.#clock.now();
+    this.#removeFinished();
     const stored = this.#db.first<{ due_at: number }>("SELECT due_at FROM effects WHERE id = ?", id)?.due_at;
     if (stored !== undefined && !this.#underWay.has(id)) {
       if (stored <= dueAt) return;
@@ -88,11 +89,13 @@ export class Effects<Kind extends string> {
   }
 
   isUnderWay(kind: Kind, subject: string): boolean {
+    this.#removeFinished();
     return this.#underWay.has(`${kind}:${subject}`);
   }
 
   /** Leaves an effect that is already recorded as it is, which writes no row. For handlers that never await. */
   recordOnce(kind: Kind, subject: string, dueAt: number): void {
+    this.#removeFinished();
     this.#db.run("INSERT OR IGNORE INTO effects VALUES (?, ?, 0, 0)", `${kind}:${subject}`, dueAt);
   }
 
@@ -127,9 +130,11 @@ export class Effects<Kind extends string> {
   /** Call after each transaction. It never waits for an effect. */
   kick(isTimer = false): void {
     const now = this.#clock.now();
-    for (const done of this.#finished.splice(0)) this.#remove(done);
+    this.#removeFinished();
+    const firstAt = this.#dueAfter(-Number.MAX_VALUE);
     // SQLite compiles a statement again each time that its limit is bound.
-    const due = this.#db.all<EffectRow>(`${SELECT} due_at <= ? ORDER BY due_at LIMIT ${2 * MAX_UNDER_WAY}`, now);
+    const dueNow = `${SELECT} due_at <= ? ORDER BY due_at LIMIT ${2 * MAX_UNDER_WAY}`;
+    const due = firstAt <= now ? this.#db.all<EffectRow>(dueNow, now) : [];
     // A timer lets whoever waits for this transaction be answered first.
     if (this.#hastened.size > 0 && (isTimer || !this.#setsTimer(now, now))) {
       for (const id of this.#hastened) due.push(...this.#db.all<EffectRow>(`${SELECT} id = ?`, id));
@@ -138,11 +143,9 @@ export class Effects<Kind extends string> {
     for (const effect of due) {
       if (!this.#underWay.has(effect.id) && this.#underWay.size < MAX_UNDER_WAY) void this.#perform(effect);
     }
-    const next = this.#db.first<{ at: number | null }>("SELECT min(due_at) AS at FROM effects WHERE due_at > ?", now);
-    const nextAt = next?.at ?? Infinity;
-    const wanted = this.#setsTimer(nextAt, now)
-      ? now + WATCHDOG_MS
-      : Math.min(nextAt, due.length > 0 ? now + WATCHDOG_MS : Infinity);
+    const nextAt = firstAt <= now ? this.#dueAfter(now) : firstAt;
+    const watchdogAt = now + WATCHDOG_MS;
+    const wanted = this.#setsTimer(nextAt, now) ? watchdogAt : Math.min(nextAt, due.length > 0 ? watchdogAt : Infinity);
     // An alarm keeps whole milliseconds. Set for a fraction, it would ring just too early, and then never again.
     const wakeAt = Math.max(Math.ceil(wanted), this.#rangAt + 1);
     // An alarm that is long overdue may never ring, and must not keep the next from being set.
@@ -158,6 +161,11 @@ export class Effects<Kind extends string> {
     this.#rangAt = Math.min(this.#armedAt, this.#clock.now() + CLOCK_LAG_MS);
     this.#armedAt = Infinity;
     this.#clearTimer();
+  }
+
+  #dueAfter(time: number): number {
+    const query = "SELECT min(due_at) AS at FROM effects WHERE due_at > ?";
+    return this.#db.first<{ at: number | null }>(query, time)?.at ?? Infinity;
   }
 
   /** Gives whether a timer will kick by then. */
@@ -218,8 +226,11 @@ export class Effects<Kind extends string> {
     if (holdsUp || !this.#setsTimer(now + REMOVED_WITHIN_MS, now)) this.kick();
   }
 
-  #remove({ id, generation }: EffectRow): void {
-    this.#underWay.delete(id);
-    this.#db.run("DELETE FROM effects WHERE id = ? AND generation = ?", id, generation);
+  /** Call before anything that goes by which rows there are. If its transaction is undone, the effects only run again. */
+  #removeFinished(): void {
+    for (const { id, generation } of this.#finished.splice(0)) {
+      this.#underWay.delete(id);
+      this.#db.run("DELETE FROM effects WHERE id = ? AND generation = ?", id, generation);
+    }
   }
 }

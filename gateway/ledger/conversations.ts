@@ -5,7 +5,7 @@
 import type { ConversationSummary } from "#protocol/conversation.ts";
 import { SallyportError } from "#protocol/errors.ts";
 import { inTokenScope, mayReadRun, readsEverything, type Caller } from "#protocol/policy/caller.ts";
-import { hasEnded, leadingStatus, type PullRequest, type RunStatus } from "#protocol/run.ts";
+import { hasEnded, leadingStatus, type PullRequest } from "#protocol/run.ts";
 import { records, type Database } from "../durable/database.ts";
 import type { RunView } from "../model/run.ts";
 import { placeOf, type RunEntry } from "./entries.ts";

@@ -114,7 +114,7 @@ export class Dispatcher {
     };
     const runner = queuedDepths(db).length === 0 && bestFor(job, this.#candidatesAt(job.depth));
     if (!runner) return false;
-    addOfferedJob(db, ticket, runner.id, this.#offer(job, runner), this.#store.now());
+    addOfferedJob(db, ticket, runner.id, this.#offer(job, runner, ticket.plain), this.#store.now());
     this.loads.forget(runner.id);
     return true;
   }
@@ -140,14 +140,14 @@ export class Dispatcher {
   }
 
   /** Gives the offer's id. */
-  #offer({ run_id, agent, session, depth }: Wanted, runner: Candidate): string {
+  #offer({ run_id, agent, session, depth }: Wanted, runner: Candidate, plain?: boolean): string {
     const offer = randomHex(8);
     this.#store.effects.record("review", run_id, this.#store.now() + OFFER_MS);
     runner.free--;
     // Until the runner says otherwise, this job takes one of its warm containers.
     runner.warm[agent] = Math.max(0, (runner.warm[agent] ?? 0) - 1);
     const message = { run_id, agent, offer, depth: depth || undefined, session: session ?? undefined };
-    this.#fleet.send(runner.id, { type: "offer", ...message });
+    this.#fleet.send(runner.id, { type: "offer", ...message, plain });
     return offer;
   }
 

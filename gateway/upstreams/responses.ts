@@ -37,7 +37,8 @@ export function parseAnswer<Answer>(text: string, schema: z.ZodType<Answer>): An
 function readText(response: Response): Promise<string> {
   // A body cannot pass its stated length, unless it is compressed. Counting its bytes costs more than all the rest.
   const { headers } = response;
-  const isShort = !headers.has("content-encoding") && Number(headers.get("content-length") ?? Infinity) <= MAX_JSON_BYTES;
+  const isShort =
+    !headers.has("content-encoding") && Number(headers.get("content-length") ?? Infinity) <= MAX_JSON_BYTES;
   return isShort ? response.text() : new Response(bounded(response, MAX_JSON_BYTES)).text();
 }
 

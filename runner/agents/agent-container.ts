@@ -2,6 +2,7 @@
 import { posix } from "node:path";
 import type { Duplex } from "node:stream";
 import { isDeepStrictEqual } from "node:util";
+import type { Job } from "#protocol/job.ts";
 import { PATHS } from "#protocol/shim.ts";
 import { TOOLS_PORT } from "#protocol/tools.ts";
 import type { AgentProcess, Launch, LaunchFile, LaunchOptions, Sandbox } from "../adapters/adapter.ts";
@@ -18,9 +19,12 @@ import type { Shell } from "../workspace/shell.ts";
 import type { Checkout } from "../workspace/state.ts";
 import { type Blueprint, environmentOf, stateFoldersOf } from "./blueprint.ts";
 import { GUIDE_ORIGINAL, guidePathOf, guideText } from "./guide.ts";
+import { sessionFolders } from "./session-folders.ts";
 import { placeRepoSkills, placeTeamSkills, skillFoldersOf } from "./skills.ts";
 
 const FURNISHED_WITHIN_MS = 60_000;
+/** A program that has waited longer for its input, as in an outage of the gateway, may have given up on it. */
+const LONGEST_HEAD_START_MS = 500;
 
 export interface Machine {
   containers: Containers;
@@ -57,6 +61,8 @@ export class AgentContainer {
   #placed: LaunchFile[] = [];
   #egress: RunEgress | undefined;
   #early: { launch: Launch; process: AgentProcess } | undefined;
+  /** A command that was started at the offer, and the connections that it has made since. */
+  #headStart: { process: Promise<AgentProcess>; at: number; connections: [number, Duplex][] } | undefined;
   /** The last turn's process, until it exits. */
   #serving: { model: string | undefined; process: AgentProcess } | undefined;
 
@@ -131,6 +137,24 @@ export class AgentContainer {
     if (all.size > 0) await this.snapshots.empty([...all], keepsMemory ? memory : []);
   }
 
+  /**
+   * Starts a plain command while the gateway is still being asked for the job. Until `launch` it has no input and its
+   * connections wait, so if the job never comes, nothing has happened outside this container.
+   */
+  giveHeadStart(): void {
+    const { agent } = this.blueprint;
+    if ((agent.kind !== "cli" && agent.kind !== "artifact-cli") || sessionFolders(this.blueprint)) return;
+    const process = this.sandbox.spawn(this.#describe({ model: agent.model }));
+    process.catch(() => {});
+    this.#headStart = { process, at: performance.now(), connections: [] };
+  }
+
+  /** False if its command has begun without something that the job turns out to have. Then the job needs another container. */
+  suits({ files, model }: Job): boolean {
+    if (!this.#headStart) return true;
+    return files.length === 0 && model === undefined && performance.now() - this.#headStart.at < LONGEST_HEAD_START_MS;
+  }
+
   #dropEarly(): void {
     this.#early?.process.signal("SIGKILL").catch(() => {});
     this.#early = undefined;
@@ -165,6 +189,12 @@ export class AgentContainer {
   }
 
   async #launchAnew(options: Omit<LaunchOptions, "env">): Promise<AgentProcess> {
+    if (this.#headStart) {
+      const { process, connections } = this.#headStart;
+      this.#headStart = undefined;
+      for (const [port, connection] of connections) this.#connect(port, connection);
+      return process;
+    }
     const launch = this.#describe(options);
     const early = this.#early;
     this.#early = undefined;
@@ -220,7 +250,8 @@ export class AgentContainer {
   }
 
   #connect(port: number, connection: Duplex): void {
-    if (port === TOOLS_PORT) this.tools.accept(connection);
+    if (this.#headStart) this.#headStart.connections.push([port, connection]);
+    else if (port === TOOLS_PORT) this.tools.accept(connection);
     else if (this.#egress) this.#egress.accept(port, connection);
     else connection.destroy();
   }

@@ -2,7 +2,7 @@
 import type { Duplex } from "node:stream";
 import type { z } from "zod";
 import { SallyportError } from "#protocol/errors.ts";
-import { type Channel, Multiplexer } from "#protocol/multiplexer.ts";
+import { type Channel, Multiplexer } from "#multiplexer/multiplexer.ts";
 import type { ShimCalls, ShimChannels, ShimRequest } from "#protocol/shim.ts";
 
 const MAX_ANSWER_BYTES = 4 * 1024 * 1024;

@@ -61,6 +61,7 @@ export class Toolbox {
   }
 
   accept(connection: Duplex): void {
+    if (connection.destroyed) return;
     connection.once("close", () => this.#connections--);
     if (++this.#connections > MAX_CONNECTIONS) return void connection.destroy();
     serveHttp(connection, async ({ request, response, signal }) => {

@@ -25,7 +25,8 @@ export interface Load {
 }
 
 export function underLoad(label: string, load: Load, { leadInMs, timedMs, restMs }: Timing = USUAL_TIMING): Side {
-  const { origin, pathname: path } = new URL(load.url);
+  const { origin, pathname, search } = new URL(load.url);
+  const path = pathname + search;
   const headers = { "content-type": "application/json", ...load.headers };
   let sent = 0;
   const answeredBetween = async (from: number, until: number): Promise<number> => {

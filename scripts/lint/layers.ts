@@ -8,8 +8,9 @@ const ROOT = path.resolve(import.meta.dirname, "../..");
 const MAY_IMPORT: Record<string, readonly string[]> = {
   protocol: [],
   gateway: ["protocol"],
-  runner: ["protocol"],
-  containers: ["protocol"],
+  multiplexer: [],
+  runner: ["protocol", "multiplexer"],
+  containers: ["protocol", "multiplexer"],
   recipes: [],
   client: ["protocol"],
   cli: ["protocol", "client", "runner"],

@@ -27,7 +27,7 @@ ensure_packages() {
 build_is_current() {
   [ -f "$root/scripts/build.ts" ] || return 0
   [ -f "$root/dist/.built" ] && [ -z "$(
-    find "$root"/{protocol,gateway,runner,containers,client,cli,console,integrations,package.json,scripts/build.ts} \
+    find "$root"/{protocol,gateway,runner,containers,multiplexer,client,cli,console,integrations,package.json,scripts/build.ts} \
       -name node_modules -prune -o -newer "$root/dist/.built" -print 2>/dev/null
   )" ]
 }

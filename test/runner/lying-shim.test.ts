@@ -5,7 +5,7 @@ import { Readable } from "node:stream";
 import * as fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { limitsSchema } from "#protocol/config/limits.ts";
-import type { Channel } from "#protocol/multiplexer.ts";
+import type { Channel } from "#multiplexer/multiplexer.ts";
 import { collectArtifacts } from "#runner/files/artifacts.ts";
 import { Spool } from "#runner/files/spool.ts";
 import { ShimClient } from "#runner/sandbox/shim-client.ts";

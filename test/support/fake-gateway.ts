@@ -17,11 +17,13 @@ interface RunOptions extends Partial<
 > {
   limits?: Partial<wire.Job["limits"]>;
   files?: Record<string, Buffer>;
+  /** The offer's hint, whether or not it is true. */
+  plain?: boolean;
 }
 
 const sha256 = (bytes: Buffer) => createHash("sha256").update(bytes).digest("hex");
 
-function newRun(agent: string, { files = {}, limits, ...rest }: RunOptions) {
+function newRun(agent: string, { files = {}, limits, ...rest }: Omit<RunOptions, "plain">) {
   const id = randomUUID();
   const infos = Object.entries(files).map(([name, it]) => ({ name, type: "x/y", size: it.length, sha256: sha256(it) }));
   const job = { run_id: id, attempt: 1, token: id, agent, message: "", files: infos, ...rest };
@@ -48,6 +50,8 @@ export async function startFakeGateway() {
   const received: link.RunnerMessage[] = [];
   const faults = {
     silent: false,
+    /** What each request waits for before it is looked at. */
+    delay: (_request: IncomingMessage): Promise<unknown> | undefined => undefined,
     loseAnswer: (_request: IncomingMessage): boolean => false,
     /** What a proxy answers in the gateway's place, to the next requests or connections. */
     proxyAnswers: [] as { status: number; body: string }[],
@@ -97,6 +101,7 @@ export async function startFakeGateway() {
     const foreign = proxyAnswerTo(request);
     if (foreign) return void response.writeHead(foreign.status).end(foreign.body);
     try {
+      await faults.delay(request);
       const result = answer(request, await buffer(request));
       if (faults.loseAnswer(request)) request.socket.destroy();
       else if (Buffer.isBuffer(result)) response.end(result);
@@ -122,11 +127,11 @@ export async function startFakeGateway() {
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
 
-  function offer(agent: string, options: RunOptions = {}) {
+  function offer(agent: string, { plain, ...options }: RunOptions = {}) {
     const run = newRun(agent, options);
     const { run_id } = run.job;
     runs.set(run_id, run);
-    send({ type: "offer", run_id, agent, offer: "1" });
+    send({ type: "offer", run_id, agent, offer: "1", plain });
     const direct = (directives: Partial<wire.Directives>) => {
       Object.assign(run.directives, directives);
       send({ type: "nudge", run_id });

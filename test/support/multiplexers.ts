@@ -1,9 +1,9 @@
 import { Duplex, Transform } from "node:stream";
-import { type Channel, Multiplexer } from "#protocol/multiplexer.ts";
+import { type Channel, Multiplexer } from "#multiplexer/multiplexer.ts";
 
 /** The two ends of a container's stdio. Like real pipes, these never deliver from within a write. */
 export function pipes() {
-  const pipe = () => new Transform({ transform: (chunk, _, done) => void process.nextTick(done, null, chunk) });
+  const pipe = () => new Transform({ transform: (chunk, _, done) => process.nextTick(done, null, chunk) });
   const [out, back] = [pipe(), pipe()];
   return [Duplex.from({ writable: out, readable: back }), Duplex.from({ writable: back, readable: out })].map((end) =>
     end.on("error", () => {}),

@@ -5,7 +5,7 @@ import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { constants, createZstdCompress } from "node:zlib";
 import { type Pack, pack as packTar } from "tar-stream";
-import type { Channel } from "#protocol/multiplexer.ts";
+import type { Channel } from "#multiplexer/multiplexer.ts";
 import { bytesOf, held, pending, signatureOf } from "./survey.ts";
 
 export const REMOVED = "removed.json";

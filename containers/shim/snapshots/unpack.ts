@@ -17,7 +17,7 @@ import { dirname } from "node:path";
 import { json } from "node:stream/consumers";
 import { createZstdDecompress } from "node:zlib";
 import { type Extract, extract } from "tar-stream";
-import type { Channel } from "#protocol/multiplexer.ts";
+import type { Channel } from "#multiplexer/multiplexer.ts";
 import { REMOVED } from "./pack.ts";
 import { bytesOf, held, isUnder, pathOf, signatureOf } from "./survey.ts";
 

@@ -91,10 +91,10 @@ function countUnfinished(db: Database): number {
 
 /** Counting reads a row for each, so it is left out while the oldest of them is among the last `count` runs. */
 export function hasFewerUnfinished(db: Database, count: number): boolean {
-  const oldestIn = (lane: string): number =>
-    db.first<{ position: number }>("SELECT position FROM runs WHERE lane = ? ORDER BY position LIMIT 1", lane)
-      ?.position ?? Infinity;
-  const span = lastPosition(db) + 1 - Math.min(oldestIn("turns"), oldestIn("aside"));
+  const oldestIn = (lane: string): string =>
+    `coalesce((SELECT position FROM runs WHERE lane = '${lane}' ORDER BY position LIMIT 1), seq + 1)`;
+  const query = `SELECT seq + 1 - min(${oldestIn("turns")}, ${oldestIn("aside")}) AS span FROM sqlite_sequence WHERE name = 'runs'`;
+  const span = db.first<{ span: number }>(query)?.span ?? 0;
   return span < count || countUnfinished(db) < count;
 }
 

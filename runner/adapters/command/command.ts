@@ -47,7 +47,7 @@ export function commandAdapter({ artifacts }: { artifacts: boolean }): Adapter<C
   return {
     artifacts,
 
-    // Never started early: an arbitrary program may act, or look for its input files, before it reads stdin.
+    // Never started in a warm container: an arbitrary program may act, or look for its input files, before it reads stdin.
     launch: (agent, { model }) => ({
       argv: [agent.command, ...agent.args.map((arg) => fillPlaceholders(arg, model))],
       files: linksToCopies(agent),

@@ -139,7 +139,7 @@ export async function takeContainer(
     );
   }
   if (!origin) {
-    const container = await lease.takePlain(job.session && { key: job.session.key, turn });
+    const container = await lease.takePlain(job, job.session && { key: job.session.key, turn });
     container.open(egress);
     return { container, holdsSession: container.hasServed };
   }

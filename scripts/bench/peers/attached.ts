@@ -12,12 +12,10 @@ import { dockerRunArguments } from "./docker-run.ts";
 
 type Attached = ChildProcessByStdio<Writable, Readable, null>;
 
-/** Times `work` once the script has run `before`. The script must then exit well. */
-async function timeIn(before: string, script: string, work: (docker: Attached) => Promise<unknown>): Promise<number> {
-  const args = dockerRunArguments(BASE_IMAGE, containerLimitsSchema.parse({}));
-  const docker = spawn("docker", [...args, "sh", "-ec", `${before}; echo; ${script}`], {
-    stdio: ["pipe", "pipe", "inherit"],
-  });
+/** Times `work` once the program has printed something. The program must then exit well. */
+export async function timeIn(argv: string[], work: (docker: Attached) => Promise<unknown>): Promise<number> {
+  const args = [...dockerRunArguments(BASE_IMAGE, containerLimitsSchema.parse({})), ...argv];
+  const docker = spawn("docker", args, { stdio: ["pipe", "pipe", "inherit"] });
   const exited = once(docker, "exit");
   await once(docker.stdout, "data");
   const ms = await millisecondsFor(() => Promise.race([work(docker), exited]));
@@ -28,7 +26,7 @@ async function timeIn(before: string, script: string, work: (docker: Attached) =
 
 export async function millisecondsThroughCat(chunks: Buffer[]): Promise<number> {
   let missing = chunks.reduce((sum, chunk) => sum + chunk.length, 0);
-  const ms = await timeIn(":", "exec cat", ({ stdin, stdout }) => {
+  const ms = await timeIn(["sh", "-ec", "echo; exec cat"], ({ stdin, stdout }) => {
     Readable.from(chunks).pipe(stdin, { end: false });
     return new Promise<void>((resolve) => {
       stdout.on("data", (chunk: Buffer) => (missing -= chunk.length) === 0 && resolve());
@@ -46,7 +44,7 @@ export function archiveOf(files: Buffer[]): Promise<Buffer> {
 }
 
 export function millisecondsToUntar(archive: Buffer): Promise<number> {
-  return timeIn("cd /workspace", "tar -x; echo", ({ stdin, stdout }) => {
+  return timeIn(["sh", "-ec", "cd /workspace; echo; tar -x; echo"], ({ stdin, stdout }) => {
     stdin.end(archive);
     return once(stdout, "data");
   });
@@ -56,7 +54,7 @@ export function millisecondsToUntar(archive: Buffer): Promise<number> {
 export function millisecondsToUntarInside(files: number, bytes: number): Promise<number> {
   const fill = `head -c ${files * bytes} /dev/urandom | split -a 4 -b ${bytes} - part`;
   const before = `cd /workspace; ${fill}; tar -cf /tmp/a.tar .; rm part*`;
-  return timeIn(before, "read -r go; tar -xf /tmp/a.tar; echo", ({ stdin, stdout }) => {
+  return timeIn(["sh", "-ec", `${before}; echo; read -r go; tar -xf /tmp/a.tar; echo`], ({ stdin, stdout }) => {
     stdin.write("\n");
     return once(stdout, "data");
   });

@@ -31,11 +31,12 @@ const SCRIPT = `
     },
   };`;
 
-export async function withBareWorker<Value>(use: (url: string) => Promise<Value>): Promise<Value> {
+/** Another `script` must also export the class `Inbox`. */
+export async function withBareWorker<Value>(use: (url: string) => Promise<Value>, script = SCRIPT): Promise<Value> {
   const folder = await mkdtemp(path.join(tmpdir(), "sallyport-bench-"));
   const options = convertV4MiniflareOptions({
     modules: true,
-    script: SCRIPT,
+    script,
     compatibilityDate: readManifest().compatibility_date,
     durableObjects: { INBOX: { className: "Inbox", useSQLite: true } },
     r2Buckets: ["FILES"],

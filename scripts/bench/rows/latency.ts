@@ -1,7 +1,8 @@
 /** The time to one answer from `cat`, beside `docker run --rm` of `cat`. */
 import assert from "node:assert/strict";
 import { catConfig, catInDocker, catThroughApi, PEER_LABEL, PLAINER_PEER_LABEL } from "../cat.ts";
-import { inTurn, paced, shortRounds, type Side } from "../measure.ts";
+import { inTurn, paced, settled, shortRounds, type Side } from "../measure.ts";
+import { millisecondsForBareRun, withFloorWorker } from "../peers/floors.ts";
 import type { Bench, Result, Row } from "../row.ts";
 import { update, WEBHOOK_HEADERS, WEBHOOK_PATH, withTelegram } from "../telegram.ts";
 
@@ -21,18 +22,31 @@ export function apiRunBesideDocker(bench: Bench, warm: number, ...others: Side[]
   return besideDocker(bench, warm, label, (round) => catThroughApi(bench, `message ${round}`), ...others);
 }
 
-function apiRow(name: string, warm: number, targets: Pick<Result, "target" | "tailTarget">): Row {
-  const measure = async (bench: Bench): Promise<Result[]> => {
-    const plainer = paced(bench, warm, PLAINER_PEER_LABEL, (round) =>
-      catInDocker(`message ${round}`, { scratch: false }),
-    );
-    return [{ ...(await apiRunBesideDocker(bench, warm, plainer)), ...targets }];
-  };
-  return { name, run: (withBench) => withBench({ config: catConfig(warm) }, measure) };
+function plainerPeer(bench: Bench, warm: number): Side {
+  return paced(bench, warm, PLAINER_PEER_LABEL, (round) => catInDocker(`message ${round}`, { scratch: false }));
 }
 
-export const warmRun: Row = apiRow("warm-run", 1, { target: { atMost: 0.08 }, tailTarget: { atMost: 0.25 } });
-export const coldRun: Row = apiRow("cold-run", 0, { target: { atMost: 1.05 } });
+async function measureWarm(bench: Bench, floorUrl: string): Promise<Result[]> {
+  const floor: Side = {
+    label: "the floor: the same hops and commits, empty",
+    measure: (round) => settled(bench, 1).then(() => millisecondsForBareRun(floorUrl, `message ${round}`)),
+  };
+  const result = await apiRunBesideDocker(bench, 1, plainerPeer(bench, 1), floor);
+  return [{ ...result, target: { atMost: 0.08 }, tailTarget: { atMost: 0.25 } }];
+}
+
+export const warmRun: Row = {
+  name: "warm-run",
+  run: (withBench) => withFloorWorker((url) => withBench({ config: catConfig(1) }, (bench) => measureWarm(bench, url))),
+};
+
+export const coldRun: Row = {
+  name: "cold-run",
+  run: (withBench) =>
+    withBench({ config: catConfig(0) }, async (bench) => [
+      { ...(await apiRunBesideDocker(bench, 0, plainerPeer(bench, 0))), target: { atMost: 1.05 } },
+    ]),
+};
 
 export const telegramReply: Row = {
   name: "telegram",

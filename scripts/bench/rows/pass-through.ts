@@ -6,6 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { install, type Installable } from "#test/support/install.ts";
 import { type Load, underLoad } from "../load.ts";
 import { inTurn, longRounds } from "../measure.ts";
+import { withFloorWorker } from "../peers/floors.ts";
 import { withLauncher } from "../peers/program.ts";
 import type { Bench, Result, Row } from "../row.ts";
 
@@ -31,18 +32,20 @@ function completions(origin: string, headers: Load["headers"]): Load {
   return { url: `${origin}/v1/chat/completions`, headers, body, expected: ANSWER };
 }
 
-async function measure(bench: Bench, endpoint: string): Promise<Result[]> {
+async function measure(bench: Bench, endpoint: string, floorUrl: string): Promise<Result[]> {
   const ours = underLoad(
     "openai-compat, no session",
     completions(bench.url, { authorization: `Bearer ${bench.token}` }),
   );
   const route = { authorization: "Bearer made-up", "x-portkey-provider": "openai", "x-portkey-custom-host": endpoint };
   const peer = underLoad("Portkey's gateway", completions(PORTKEY_URL, route));
+  const bare = { ...completions("", {}), url: `${floorUrl}pass?to=${endpoint}` };
+  const floor = underLoad("the floor: a bare Worker that passes it on", bare);
   return withLauncher(await install(PORTKEY), { NODE_ENV: "production" }, (launch) =>
     launch(["--headless", `--port=${new URL(PORTKEY_URL).port}`], async (portkey) => {
       portkey.stdout.resume();
       while (portkey.exitCode === null && !(await fetch(PORTKEY_URL).catch(() => undefined))) await sleep(100);
-      return [{ ...(await inTurn(longRounds(bench), "a second", ours, peer)), target: { atLeast: 1.5 } }];
+      return [{ ...(await inTurn(longRounds(bench), "a second", ours, peer, floor)), target: { atLeast: 1.5 } }];
     }),
   );
 }
@@ -59,7 +62,7 @@ export const passThrough: Row = {
     const config = `agents = [{ id = "model", kind = "openai-compat", endpoint = "${endpoint}", api_key_env = "KEY" }]`;
     try {
       return await withBench({ config, env: { KEY: "made-up" }, command: "gateway" }, (bench) =>
-        measure(bench, endpoint),
+        withFloorWorker((floorUrl) => measure(bench, endpoint, floorUrl)),
       );
     } finally {
       model.close().closeAllConnections();

@@ -1,8 +1,10 @@
 /** A turn that changes one file in a workspace, which is saved after every turn. */
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
+import { zstdCompressSync } from "node:zlib";
 import { inTurn, longRounds, millisecondsFor, settled, shortRounds, type Side } from "../measure.ts";
 import { archiveOf, millisecondsToUntar, millisecondsToUntarInside } from "../peers/attached.ts";
+import { millisecondsIntoNode } from "../peers/floors.ts";
 import type { Bench, Result, Row } from "../row.ts";
 
 const FILES_A_MIB = 10;
@@ -60,8 +62,10 @@ async function measure(bench: Bench): Promise<Result[]> {
   });
   const sent = bare("tar -x of the same, from a running container's stdin", () => millisecondsToUntar(archive));
   const inside = bare("tar -x of an archive that is there already", () => millisecondsToUntarInside(files, FILE_BYTES));
+  const layer = zstdCompressSync(archive);
+  const floor = bare("the floor: Node decompressing it into one file", () => millisecondsIntoNode(layer));
   const [full, empty] = await sidesOf("restored");
-  const restored = await inTurn(longRounds(bench), "ms", full, sent, inside, empty);
+  const restored = await inTurn(longRounds(bench), "ms", full, sent, inside, floor, empty);
   return [
     { ...live, target: { atMost: 1.5 } },
     { ...restored, target: { atMost: 3 } },

@@ -1,9 +1,11 @@
 /** Telegram messages stored and acknowledged a second, with no runner to take them. */
 import assert from "node:assert/strict";
+import { startService } from "#test/support/http-service.ts";
 import { catConfig } from "../cat.ts";
 import { CONNECTIONS, type Load, type Timing, underLoad } from "../load.ts";
 import { inTurn, longRounds, type Side } from "../measure.ts";
 import { withBareWorker } from "../peers/bare-worker.ts";
+import { conversationTables, withFloorWorker } from "../peers/floors.ts";
 import type { Bench, Result, Row, WithBench } from "../row.ts";
 import { update, WEBHOOK_HEADERS, WEBHOOK_PATH, withTelegram } from "../telegram.ts";
 
@@ -34,23 +36,36 @@ export function withIdleGateway<Value>(withBench: WithBench, use: (bench: Bench)
   );
 }
 
-async function measure(bench: Bench, bareUrl: string): Promise<Result[]> {
-  const rounds = { ...longRounds(bench), untimed: 0 };
-  const sameChats = updatesTo(bareUrl, (count) => count % CONNECTIONS);
-  const bare = underLoad("a bare Worker that inserts one row", sameChats);
-  const usual = await inTurn(rounds, "a second", webhooksOf(bench, CONNECTIONS), bare);
-  // Each makes a database, is queued in the pool, and is answered with a notice that no runner is online.
+async function inSameChats(bench: Bench, bareUrl: string): Promise<Result> {
+  const bare = underLoad(
+    "a bare Worker that inserts one row",
+    updatesTo(bareUrl, (count) => count % CONNECTIONS),
+  );
+  const result = await inTurn({ ...longRounds(bench), untimed: 0 }, "a second", webhooksOf(bench, CONNECTIONS), bare);
+  return { ...result, target: { atLeast: 0.7 } };
+}
+
+/** Each makes a database, is queued in the pool, and is answered with a notice that no runner is online. */
+async function inNewChats(bench: Bench, bareUrl: string, floorUrl: string): Promise<Result> {
+  const botApi = await startService();
+  botApi.handle = ({ response }) => response.end("{}");
   const newChats = (url: string): Load => updatesTo(url, (count) => -count);
   const timing = { leadInMs: 2000, timedMs: 3000, restMs: 4000 };
   const ours = underLoad("webhooks, each of a new chat", newChats(bench.url + WEBHOOK_PATH), timing);
   const peer = underLoad("a bare Worker, each in a new object", newChats(bareUrl));
-  return [
-    { ...usual, target: { atLeast: 0.7 } },
-    { ...(await inTurn(rounds, "a second", ours, peer)), target: { atLeast: 0.5 } },
-  ];
+  const floor = underLoad("the floor: our tables and commits, empty", newChats(`${floorUrl}newChat?to=${botApi.url}`));
+  const rounds = { ...longRounds(bench), untimed: 0 };
+  const result = await inTurn(rounds, "a second", ours, peer, floor).finally(() => botApi.stop());
+  return { ...result, target: { atLeast: 0.5 } };
 }
 
 export const webhooks: Row = {
   name: "webhooks",
-  run: (withBench) => withBareWorker((bareUrl) => withIdleGateway(withBench, (bench) => measure(bench, bareUrl))),
+  run: (withBench) =>
+    withBareWorker((bareUrl) =>
+      withIdleGateway(withBench, async (bench) => [
+        await inSameChats(bench, bareUrl),
+        await withFloorWorker((floorUrl) => inNewChats(bench, bareUrl, floorUrl), conversationTables(bench.stateDir)),
+      ]),
+    ),
 };

@@ -39,7 +39,7 @@ export function conversation(db = memoryDatabase()) {
   /** What the ledger is sent. `meanwhile` happens while that is on its way. */
   async function feed(meanwhile = () => {}) {
     const sent: RunEntry[] = [];
-    await feedLedger(store, { take: async (entries) => void (sent.push(...(entries as RunEntry[])), meanwhile()) });
+    await feedLedger(store, { take: async (entries) => (sent.push(...(entries as RunEntry[])), meanwhile()) });
     return sent;
   }
   return { db, store, clock, ask, move, feed };

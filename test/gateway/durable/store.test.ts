@@ -44,6 +44,7 @@ describe("effects", () => {
     const state = { store: boot() };
     return {
       clock,
+      state,
       record: () => state.store.transact(() => state.store.effects.record("work", "a:b")),
       recordBy: (at: number) => state.store.transact(() => state.store.effects.recordBy("work", "a:b", at)),
       changes: () => db.first<{ n: number }>("SELECT total_changes() AS n")!.n,
@@ -182,6 +183,20 @@ describe("effects", () => {
     await ring();
     expect(handler).toHaveBeenCalledOnce();
   });
+
+  test.for(["record", "recordBy", "recordOnce"] as const)(
+    "%s keeps one whose last run has only just finished",
+    async (how) => {
+      const { record, rows, clock, state } = world(() => undefined);
+      Object.assign(clock, { setTimer: () => () => undefined });
+      record();
+      await settled();
+      expect(rows(), "its row waits for the next commit").toEqual([{ due_at: 0 }]);
+      state.store.transact(() => state.store.effects[how]("work", "a:b", 9000));
+      await settled();
+      expect(rows()).toEqual([{ due_at: 9000 }]);
+    },
+  );
 
   test("one that is recorded again while under way runs again", async () => {
     const { promise, resolve } = Promise.withResolvers<void>();

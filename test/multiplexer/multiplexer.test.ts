@@ -4,7 +4,7 @@ import { buffer, text } from "node:stream/consumers";
 import { setImmediate as turn } from "node:timers/promises";
 import * as fc from "fast-check";
 import { expect, test, vi } from "vitest";
-import { type Channel, FRAME, MAX_PAYLOAD_BYTES, Multiplexer, WINDOW_BYTES } from "#protocol/multiplexer.ts";
+import { type Channel, FRAME, MAX_PAYLOAD_BYTES, Multiplexer, WINDOW_BYTES } from "#multiplexer/multiplexer.ts";
 import { frame, multiplexerOn, pipes } from "#test/support/multiplexers.ts";
 
 function connected(onOpen: (channel: Channel, purpose: string) => void) {
