@@ -84,9 +84,13 @@ export class Bucket {
     return { size: Number(response.headers.get("x-size")), type, body: response.body as FileBody["body"], blob };
   }
 
+  /** The disk comes first in case of a crash, and last in case an upload has finished meanwhile. */
   async delete(keys: string[]): Promise<void> {
-    const body = this.#disk && JSON.stringify(await Promise.all(keys.map(sha256Hex)));
-    if (this.#disk) await askDisk(this.#disk, "", { method: "DELETE", body });
+    const disk = this.#disk;
+    if (!disk) return this.#r2.delete(keys);
+    const request = { method: "DELETE", body: JSON.stringify(await Promise.all(keys.map(sha256Hex))) };
+    await askDisk(disk, "", request);
     await this.#r2.delete(keys);
+    await askDisk(disk, "", request);
   }
 }

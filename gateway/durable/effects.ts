@@ -69,6 +69,7 @@ export class Effects<Kind extends string> {
 
   /** Runs the effect at `dueAt`, in place of any time set before. */
   record(kind: Kind, subject: string, dueAt: number = this.#clock.now()): void {
+    this.#removeFinished();
     this.#upsert(`${kind}:${subject}`, dueAt, "excluded.due_at");
   }
 

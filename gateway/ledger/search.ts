@@ -90,7 +90,8 @@ function unfinished(db: Database, filters: Filters, before: string): { rows: Row
   const statuses = (filters.status ?? runStatusSchema.options).filter((status) => !hasEnded(status));
   if (statuses.length === 0) return { rows: [], readTo: "" };
   const wanted = { ...filters, status: statuses };
-  const field = FILTERED.find((each) => wanted[each]) ?? "status";
+  // Only queued runs can be very many, and those at work are older than they are.
+  const field = (statuses.includes("queued") && FILTERED.find((each) => wanted[each])) || "status";
   const query = `SELECT place, identity, agent, status FROM runs WHERE forget_at IS NULL AND ${field} = ? AND place < ?
     ORDER BY place DESC LIMIT ?`;
   const read = [...new Set(wanted[field])].map((value) =>

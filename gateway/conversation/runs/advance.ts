@@ -94,8 +94,10 @@ export function advanceById(store: ConversationStore, runId: string, input: RunI
 
 /** The handler of `deadline`, which may come early. Gives the time at which to come again. */
 export function checkDeadline(store: ConversationStore, runId: string): number | undefined {
+  // Read first: a deadline that passes during the step may not have been seen by it.
+  const now = store.now();
   const run = store.transact(() => advanceById(store, runId, { type: "deadline" }));
-  return run && "deadline" in run && run.deadline > store.now() ? run.deadline : undefined;
+  return run && "deadline" in run && run.deadline > now ? run.deadline : undefined;
 }
 
 function replyIn(effects: RunEffect[]): string | undefined {

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { checkDeadline } from "#gateway/conversation/runs/advance.ts";
 import { forgetRuns } from "#gateway/conversation/runs/expiry.ts";
 import { eventsAfter, findRun, textOf } from "#gateway/conversation/runs/store.ts";
 import { conversation, reportOf, START } from "./runs.ts";
@@ -22,6 +23,23 @@ test("each run goes at its own time, with its texts and events, and its neighbou
   const count = (table: string) => db.all(`SELECT 1 FROM ${table}`).length;
   expect([count("event_batches"), count("texts")]).toEqual([3, 1]);
 });
+
+test.each([1, 2, 3, 4])(
+  "a deadline %i ms away is met or looked at again, though the clock moves meanwhile",
+  async (ms) => {
+    const { db, store, clock, ask, move } = conversation();
+    const id = await ask("asked");
+    move(id, START);
+    const { deadline } = findRun(db, id) as { deadline: number };
+    clock.time = deadline - ms;
+    clock.now = () => clock.time++;
+    const again = checkDeadline(store, id);
+    expect([findRun(db, id)!.phase, again]).toBeOneOf([
+      ["ended", undefined],
+      ["started", deadline],
+    ]);
+  },
+);
 
 test("a run that expires before the ledger has heard of it is still counted", async () => {
   const { store, clock, ask, move, feed } = conversation();

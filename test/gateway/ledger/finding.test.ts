@@ -150,6 +150,16 @@ test.each([{ identity: "ada" }, { agent: "rare" }])("the first page by %o is ful
   expect(page).toMatchObject({ items: [{ status: "queued" }, { status: "succeeded" }], nextCursor: null });
 });
 
+test("someone's run at work is on the first page of those at work, behind a long queue of their own", () => {
+  const db = ledger();
+  indexRuns(
+    db,
+    Array.from({ length: 2500 }, (_, n) => runEntry(n, { status: n ? "queued" : "running" })),
+  );
+  const ada: Caller = { id: "ada", role: "member", groups: [] };
+  expect(listRuns(db, ada, { status: "running", limit: 5 }).items).toMatchObject([{ status: "running" }]);
+});
+
 test("runs that are indexed together are listed as if they had come one by one", () => {
   const entries = Array.from({ length: 80 }, (_, n) =>
     runEntry(n, {
