@@ -41,6 +41,13 @@ type Send = (type: number, payload?: Buffer, done?: () => void) => void;
 export class Channel extends Duplex {
   /** The shim's verdict: empty if it accepts, or its reason. Undefined if the channel closed without one. */
   readonly answered: Promise<string | undefined>;
+  /**
+   * Nothing of it is held any more, here or in the output's queue: it is destroyed, and both `close` frames have passed.
+   * Whoever opens channels at the shim's pace must count each until then.
+   */
+  readonly released: Promise<unknown>;
+  readonly #closeSent = Promise.withResolvers<void>();
+  readonly #closeHeard = Promise.withResolvers<void>();
   readonly #send: Send;
   readonly #resolveAnswer: (answer: string | undefined) => void;
   /** `asked` is the runner's side until the answer comes, and `unanswered` the shim's until it gives one. */
@@ -50,6 +57,8 @@ export class Channel extends Duplex {
   #credit = WINDOW_BYTES;
   /** The cost of the data that has come since credit was last given. */
   #owed = 0;
+  /** Credit is in the output's queue. No more follows it there, so a peer that does not read soon has none. */
+  #isGiving = false;
   #writing: { rest: Buffer; done: () => void } | undefined;
 
   constructor(send: Send, phase: "asked" | "unanswered") {
@@ -62,6 +71,8 @@ export class Channel extends Duplex {
     this.#phase = phase;
     // Whoever uses a channel learns of its failure from `close`, or from a read.
     this.on("error", () => {});
+    const destroyed = new Promise((resolve) => this.once("close", resolve));
+    this.released = Promise.all([destroyed, this.#closeSent.promise, this.#closeHeard.promise]);
   }
 
   get isAnswered(): boolean {
@@ -90,9 +101,10 @@ export class Channel extends Duplex {
       if ((this.#credit += payload.readUInt32BE()) > WINDOW_BYTES) return false;
       this.#sendData();
     } else if (type === FRAME.close) {
+      this.#closeHeard.resolve();
       this.#close();
-      // Data that came with its end is still read. Otherwise the reader has one turn to take what came.
-      if (this.#hasEnded && !this.readableEnded) this.once("end", () => this.destroy());
+      // Data that came with its end is still read, unless a write is stuck. Otherwise the reader has one turn for it.
+      if (this.#hasEnded && !this.readableEnded && !this.#writing) this.once("end", () => this.destroy());
       else setImmediate(() => this.destroy());
     } else {
       return false;
@@ -107,7 +119,8 @@ export class Channel extends Duplex {
   override _writev(writes: { chunk: Buffer }[], done: () => void): void {
     const chunks = writes.map(({ chunk }) => chunk);
     this.#writing = { rest: chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks), done };
-    this.#sendData();
+    if (this.#isClosed) setImmediate(() => this.destroy());
+    else this.#sendData();
   }
 
   override _final(done: () => void): void {
@@ -123,23 +136,24 @@ export class Channel extends Duplex {
   }
 
   #close(): void {
-    if (!this.#isClosed) this.#send(FRAME.close);
+    if (!this.#isClosed) this.#send(FRAME.close, undefined, this.#closeSent.resolve);
     this.#isClosed = true;
     this.#resolveAnswer(undefined);
   }
 
   #giveCredit(): void {
-    if (this.#owed < LEAST_CREDIT || this.#isClosed) return;
+    if (this.#owed < LEAST_CREDIT || this.#isClosed || this.#isGiving) return;
     const amount = Buffer.allocUnsafe(4);
     amount.writeUInt32BE(this.#owed);
     this.#owed = 0;
-    this.#send(FRAME.credit, amount);
+    this.#isGiving = true;
+    this.#send(FRAME.credit, amount, () => {
+      this.#isGiving = false;
+      if (this.readableLength < this.readableHighWaterMark) this.#giveCredit();
+    });
   }
 
-  /**
-   * A write is done once it has left the process, so credit alone cannot make data pile up here. One to a channel that
-   * the other side has closed waits until the channel is destroyed.
-   */
+  /** A write is done once it has left the process, so credit alone cannot make data pile up here. */
   #sendData(): void {
     for (let write; !this.#isClosed && (write = this.#writing);) {
       if (write.rest.length === 0) {
@@ -218,7 +232,7 @@ export class Multiplexer {
     const length = this.#header.readUInt32BE(5);
     if (length > MAX_PAYLOAD_BYTES) return false;
     if (this.#part === this.#header && length > 0) {
-      this.#part = Buffer.allocUnsafe(length);
+      this.#part = Buffer.allocUnsafeSlow(length);
       return true;
     }
     const [type, id] = [this.#header.readUInt8(0), this.#header.readUInt32BE(1)];
@@ -251,8 +265,8 @@ export class Multiplexer {
       output.cork();
       setImmediate(() => output.uncork());
     }
-    output.write(header);
+    if (payload?.length) output.write(header);
     // A failed write closes the output, which its owner sees.
-    if (payload?.length) output.write(payload, done && ((): void => done()));
+    output.write(payload?.length ? payload : header, done && ((): void => done()));
   }
 }

@@ -61,8 +61,8 @@ export class AgentContainer {
   #placed: LaunchFile[] = [];
   #egress: RunEgress | undefined;
   #early: { launch: Launch; process: AgentProcess } | undefined;
-  /** A command that was started at the offer, and the connections that it has made since. */
-  #headStart: { process: Promise<AgentProcess>; at: number; connections: [number, Duplex][] } | undefined;
+  /** A command that was started at the offer, and the connections that it has made since, with their ports. */
+  #headStart: { process: Promise<AgentProcess>; at: number; connections: Map<Duplex, number> } | undefined;
   /** The last turn's process, until it exits. */
   #serving: { model: string | undefined; process: AgentProcess } | undefined;
 
@@ -146,7 +146,7 @@ export class AgentContainer {
     if ((agent.kind !== "cli" && agent.kind !== "artifact-cli") || sessionFolders(this.blueprint)) return;
     const process = this.sandbox.spawn(this.#describe({ model: agent.model }));
     process.catch(() => {});
-    this.#headStart = { process, at: performance.now(), connections: [] };
+    this.#headStart = { process, at: performance.now(), connections: new Map() };
   }
 
   /** False if its command has begun without something that the job turns out to have. Then the job needs another container. */
@@ -192,7 +192,7 @@ export class AgentContainer {
     if (this.#headStart) {
       const { process, connections } = this.#headStart;
       this.#headStart = undefined;
-      for (const [port, connection] of connections) this.#connect(port, connection);
+      for (const [connection, port] of connections) this.#connect(port, connection);
       return process;
     }
     const launch = this.#describe(options);
@@ -250,7 +250,12 @@ export class AgentContainer {
   }
 
   #connect(port: number, connection: Duplex): void {
-    if (this.#headStart) this.#headStart.connections.push([port, connection]);
+    const held = this.#headStart?.connections;
+    if (held)
+      held.set(
+        connection.once("close", () => held.delete(connection)),
+        port,
+      );
     else if (port === TOOLS_PORT) this.tools.accept(connection);
     else if (this.#egress) this.#egress.accept(port, connection);
     else connection.destroy();

@@ -134,7 +134,8 @@ export class ShimClient implements Sandbox {
     let freed: (() => void) | undefined;
     for (;;) {
       if (open >= MAX_CONNECTIONS_PER_PORT) await new Promise<void>((resolve) => (freed = resolve));
-      const connection = this.#shim.channel("accept", { port }).once("close", () => {
+      const connection = this.#shim.channel("accept", { port });
+      void connection.released.then(() => {
         open--;
         freed?.();
       });

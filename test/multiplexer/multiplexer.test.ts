@@ -136,3 +136,29 @@ test("a shim that gives credit and reads nothing gets no more than one write", a
   await rest();
   expect(output.writableLength).toBeLessThan(0.51 * WINDOW_BYTES);
 });
+
+test("a shim that reads nothing gets no more credit, however fast its data is passed on", async () => {
+  const onViolation = vi.fn();
+  const output = new Writable({ write() {} });
+  const runner = new Multiplexer(output, { onViolation });
+  runner.open("stderr").resume();
+  runner.receive(ACCEPT);
+  for (let sent = 0; sent < 2 * WINDOW_BYTES; sent += MAX_PAYLOAD_BYTES) await turn(runner.receive(FULL));
+  expect(onViolation).toHaveBeenCalledOnce();
+  expect(output.writableLength).toBeLessThan(100);
+});
+
+test("a small frame that waits to be read keeps no larger buffer alive", () => {
+  const runner = new Multiplexer(new Writable({ write() {} }), { onViolation() {} });
+  const channel = runner.open("unread");
+  runner.receive(Buffer.concat([ACCEPT, BYTE]));
+  expect(channel.read().buffer.byteLength).toBe(1);
+});
+
+test("a write to a stream that the other side has ended and closed destroys it, though its data is unread", async () => {
+  const channel = connected((theirs) => theirs.answer().end("unread", () => theirs.destroy())).open("gone");
+  await rest();
+  expect(channel.destroyed).toBe(false);
+  channel.write("late");
+  await channel.released;
+});

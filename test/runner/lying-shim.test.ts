@@ -1,11 +1,12 @@
 import { mkdtemp, readdir, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import path from "node:path";
-import { Readable } from "node:stream";
+import { Duplex, Readable } from "node:stream";
+import { setImmediate as turn } from "node:timers/promises";
 import * as fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { limitsSchema } from "#protocol/config/limits.ts";
-import type { Channel } from "#multiplexer/multiplexer.ts";
+import { type Channel, FRAME } from "#multiplexer/multiplexer.ts";
 import { collectArtifacts } from "#runner/files/artifacts.ts";
 import { Spool } from "#runner/files/spool.ts";
 import { ShimClient } from "#runner/sandbox/shim-client.ts";
@@ -80,3 +81,26 @@ test("a stream that is reset while others are open ends them all", async () => {
   await expect(client.list("/", 1)).rejects.toThrow("broke the sandbox's protocol");
   for (const other of others) await expect(other.toArray()).rejects.toThrow("broke the sandbox's protocol");
 });
+
+test.each(["never closes them", "reads nothing"])(
+  "a shim that makes connections and %s gets a bounded number",
+  async (how) => {
+    let isReading = true;
+    const ours = new Duplex({ read() {}, write: (_chunk, _encoding, done) => isReading && done() });
+    const session = new ShimSession(ours);
+    onTestFinished(() => session.end("The test is over."));
+    let connections = 0;
+    const listening = new ShimClient(session, { env: {} }).listen(
+      [80],
+      (_, connection) => (connections++, connection.destroy()),
+    );
+    ours.push(Buffer.concat([frame(FRAME.answer, 1), frame(FRAME.data, 1, Buffer.from("null")), frame(FRAME.end, 1)]));
+    await listening;
+    isReading = how !== "reads nothing";
+    for (let id = 2; id < 500 && !session.ended.aborted; id++) {
+      ours.push(Buffer.concat([frame(FRAME.answer, id), ...(isReading ? [] : [frame(FRAME.close, id)])]));
+      await turn();
+    }
+    expect([connections, String(session.ended.reason)]).toEqual([128, expect.stringContaining("broke the sandbox's")]);
+  },
+);
