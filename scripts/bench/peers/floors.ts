@@ -1,6 +1,6 @@
 /**
  * Floors: the steps that the design cannot do without, with nothing else in them. Nothing here checks a token, reads a
- * config, keeps a transcript or could recover from a crash, so Sallyport cannot be faster than these.
+ * config, keeps a transcript or could recover from a crash.
  */
 import assert from "node:assert/strict";
 import { once } from "node:events";
@@ -100,13 +100,13 @@ export async function millisecondsForBareRun(url: string, message: string): Prom
   const link = new WebSocket(`${url}link`);
   await once(link, "open");
   try {
-    return await timeIn(["node", "-e", WAITING_NODE], async ({ stdin, stdout }) => {
+    return await timeIn(["node", "-e", WAITING_NODE], async (stdio) => {
       async function work(): Promise<void> {
         await once(link, "message");
-        stdin.write("start\n");
+        stdio.write("start\n");
         await post("commit", "started");
-        stdin.write(`${message}\n`);
-        await post("report", String(await once(stdout, "data")).trim());
+        stdio.write(`${message}\n`);
+        await post("report", String(await once(stdio, "data")).trim());
       }
       const [answer] = await Promise.all([post("run", message), work()]);
       assert.equal(answer, message);
@@ -124,8 +124,8 @@ const UNPACKING_NODE = `
 
 /** A Node that waits in a container decompresses a layer into one file. No gateway sends it, and no turn follows. */
 export function millisecondsIntoNode(layer: Buffer): Promise<number> {
-  return timeIn(["node", "-e", UNPACKING_NODE], ({ stdin, stdout }) => {
-    stdin.end(layer);
-    return once(stdout, "data");
+  return timeIn(["node", "-e", UNPACKING_NODE], (stdio) => {
+    stdio.end(layer);
+    return once(stdio, "data");
   });
 }

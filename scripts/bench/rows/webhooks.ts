@@ -53,7 +53,11 @@ async function inNewChats(bench: Bench, bareUrl: string, floorUrl: string): Prom
   const timing = { leadInMs: 2000, timedMs: 3000, restMs: 4000 };
   const ours = underLoad("webhooks, each of a new chat", newChats(bench.url + WEBHOOK_PATH), timing);
   const peer = underLoad("a bare Worker, each in a new object", newChats(bareUrl));
-  const floor = underLoad("the floor: our tables and commits, empty", newChats(`${floorUrl}newChat?to=${botApi.url}`));
+  const floor = underLoad(
+    "the floor: our tables and commits, empty",
+    newChats(`${floorUrl}newChat?to=${botApi.url}`),
+    timing,
+  );
   const rounds = { ...longRounds(bench), untimed: 0 };
   const result = await inTurn(rounds, "a second", ours, peer, floor).finally(() => botApi.stop());
   return { ...result, target: { atLeast: 0.5 } };
