@@ -50,6 +50,8 @@ export async function startFakeGateway() {
   const received: link.RunnerMessage[] = [];
   const faults = {
     silent: false,
+    /** After how many bytes each of the next downloads breaks off. */
+    cutsAfter: [] as number[],
     /** What each request waits for before it is looked at. */
     delay: (_request: IncomingMessage): Promise<unknown> | undefined => undefined,
     loseAnswer: (_request: IncomingMessage): boolean => false,
@@ -103,7 +105,9 @@ export async function startFakeGateway() {
     try {
       await faults.delay(request);
       const result = answer(request, await buffer(request));
+      const cut = Buffer.isBuffer(result) ? faults.cutsAfter.shift() : undefined;
       if (faults.loseAnswer(request)) request.socket.destroy();
+      else if (cut !== undefined) response.write((result as Buffer).subarray(0, cut), () => request.socket.destroy());
       else if (Buffer.isBuffer(result)) response.end(result);
       else response.setHeader("content-type", "application/json").end(JSON.stringify(result));
     } catch (error) {
