@@ -55,6 +55,9 @@ test.each([
   const { logger, logs } = testLogger();
   const host = { env: cleanEnv(), stateDir: tmpdir(), packageRoot, logger, signal: new AbortController().signal };
   const engine = await findEngine(host);
+  // Podman has no quicker way to start, and keeps the low ports to root.
+  const isDocker = (await engine.info()).product === "Docker";
+  const port = isDocker ? 80 : 8080;
   const create = engine.docker.createContainer.bind(engine.docker);
   // The real engine refuses a source that is not there, as an operator's policy may refuse any.
   const spoiled = (mount: Docker.MountSettings) => ({ ...mount, Source: `${mount.Source}-missing` });
@@ -70,11 +73,13 @@ test.each([
   onTestFinished(() => container.remove().then(() => backend.containers.removalsDone()));
 
   const sandbox = new ShimClient(container.shim, { env: image.env });
-  await sandbox.listen([80], (_port, connection) => connection.end("served\n"));
-  const script =
-    "cat </dev/tcp/localhost/80; grep -lx -e up -e unknown /sys/class/net/*/operstate; tail -n +2 /proc/net/route";
+  await sandbox.listen([port], (_port, connection) => connection.end("served\n"));
+  const script = `cat </dev/tcp/localhost/${port}; grep -lx -e up -e unknown /sys/class/net/*/operstate; tail -n +2 /proc/net/route`;
   const { stdout } = await sandbox.spawn({ argv: ["bash", "-c", script] });
   expect(await text(stdout)).toBe("served\n/sys/class/net/lo/operstate\n");
   const { Config } = await (container as DockerContainer).inspect();
-  expect([Config.NetworkDisabled ?? false, logs.join().includes("start more slowly")]).toEqual([!refuses, refuses]);
+  expect([Config.NetworkDisabled ?? false, logs.join().includes("start more slowly")]).toEqual([
+    isDocker && !refuses,
+    isDocker && refuses,
+  ]);
 });

@@ -44,9 +44,9 @@ async function count(from: "API" | "Telegram", reports: number) {
   return { from, reports, requests: sum("calls", "messages", "alarms"), written: sum("written"), read: sum("read") };
 }
 
-test("a report costs under three rows", { timeout: 600_000 }, async () => {
+test("a report costs under four rows, with its share of the progress message", { timeout: 600_000 }, async () => {
   const costs = await Promise.all([count("API", 0), count("Telegram", 0), count("Telegram", 100)]);
   console.table(costs);
   const [, short, streamed] = costs;
-  expect(streamed.written - short.written).toBeLessThan(3 * 100);
+  expect(streamed.written - short.written).toBeLessThan(4 * 100);
 });
