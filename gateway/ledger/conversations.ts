@@ -105,10 +105,11 @@ function trackPart(db: Database, key: PartKey, entries: RunEntry[]): void {
   const [before] = records<Part>(db, `SELECT record FROM conversations WHERE ${isRow}`, ...key);
   const places = entries.map(placeOf);
   const known = before ? [before.first, before.last, ...places].sort() : places;
-  const latestOf = <Value>(of: (entry: RunEntry) => Value | undefined): Latest<Value> | undefined => {
-    const entry = entries.findLast((each) => of(each) !== undefined);
-    return entry && { place: placeOf(entry), value: of(entry) as Value };
-  };
+  const placed = <Value>(of: (entry: RunEntry) => Value | undefined): Latest<Value>[] =>
+    entries.flatMap((entry) => {
+      const value = of(entry);
+      return value === undefined ? [] : [{ place: placeOf(entry), value }];
+    });
   const part: Part = {
     identity,
     agent,
@@ -116,8 +117,8 @@ function trackPart(db: Database, key: PartKey, entries: RunEntry[]): void {
     titles: withTitles(db, before ? (before.titles ?? [before.first]) : [], places),
     last: known.at(-1) ?? "",
     open: withOpen(db, before?.open ?? [], entries),
-    repo: latest([before?.repo, latestOf(({ repo }) => repo)]),
-    pull: latest([before?.pull, latestOf(({ view }) => view.pull_request)]),
+    repo: latest([before?.repo, ...placed(({ repo }) => repo)]),
+    pull: latest([before?.pull, ...placed(({ view }) => view.pull_request)]),
   };
   const record = JSON.stringify(part);
   if (part.last !== before?.last)

@@ -35,7 +35,7 @@ export function parseAnswer<Answer>(text: string, schema: z.ZodType<Answer>): An
 }
 
 function readText(response: Response): Promise<string> {
-  // A body cannot pass its stated length, unless it is compressed. Counting its bytes costs more than all the rest.
+  // A body cannot pass its stated length, unless it is compressed. Counting takes a stream, which is slow.
   const { headers } = response;
   const isShort =
     !headers.has("content-encoding") && Number(headers.get("content-length") ?? Infinity) <= MAX_JSON_BYTES;
