@@ -31,19 +31,21 @@ export function apiSessionKey(identity: string, session: string): Promise<string
   return keyOf("session", identity, session);
 }
 
-/** By identity, how far this isolate has come round the shards. It begins anywhere, so that isolates spread out. */
-const shardTurns = new Map<string, number>();
-const MAX_SHARD_TURNS = 10_000;
+/** By identity, the shard that this isolate is filling, and how many requests it has sent there. */
+const currentShards = new Map<string, { shard: number; requests: number }>();
+const MAX_CURRENT_SHARDS = 10_000;
 
 /**
  * Requests with no key stay with one shard for a while, since its object is then awake. They move on when they may have
- * used a sixteenth of its share of `queuedRuns`, so that the shards still fill evenly.
+ * used a sixteenth of its share of `queuedRuns`, so that the shards still fill evenly. The first shard is random, so
+ * that isolates spread out.
  */
 function nextShard(identity: string, queuedRuns: number): number {
-  const turn = shardTurns.get(identity) ?? Number.parseInt(randomHex(1), 16);
-  if (shardTurns.size >= MAX_SHARD_TURNS) shardTurns.clear();
-  shardTurns.set(identity, turn + Math.min(1, (16 * SHARDS_PER_IDENTITY) / queuedRuns));
-  return Math.floor(turn);
+  const { shard, requests } = currentShards.get(identity) ?? { shard: Number.parseInt(randomHex(1), 16), requests: 0 };
+  if (currentShards.size >= MAX_CURRENT_SHARDS) currentShards.clear();
+  const stays = requests + 1 < queuedRuns / SHARDS_PER_IDENTITY / 16;
+  currentShards.set(identity, stays ? { shard, requests: requests + 1 } : { shard: shard + 1, requests: 0 });
+  return shard;
 }
 
 export async function shardKey(identity: string, dedupeKey: string | undefined, queuedRuns: number): Promise<string> {
