@@ -5,8 +5,9 @@ export interface Env {
   LEDGER: DurableObjectNamespace;
   /** Read and deleted through artifacts/bucket.ts. */
   FILES: R2Bucket;
-  /** The host's own store for large files. Absent on Cloudflare. */
-  SALLYPORT_LARGE_FILES?: Fetcher;
+  /** The host's own folder for large files. Absent on Cloudflare. */
+  SALLYPORT_DISK_WRITER?: Fetcher;
+  SALLYPORT_DISK_READER?: Fetcher;
   /** Reaches public addresses alone. Absent on Cloudflare, where the same is true of `fetch`. */
   SALLYPORT_PUBLIC_NETWORK?: Fetcher;
   /** Secrets, under the names that config gives. */

@@ -13,6 +13,7 @@ function report(message: HostReport): void {
 }
 
 async function miniflareOptions({ manifest, port, dataDir, secrets }: HostRequest): Promise<MiniflareOptions> {
+  const largeFiles = path.join(dataDir, "large-files");
   return convertV4MiniflareOptions({
     name: manifest.name,
     modules: [{ type: "ESModule", path: manifest.main }],
@@ -26,7 +27,8 @@ async function miniflareOptions({ manifest, port, dataDir, secrets }: HostReques
     bindings: secrets,
     serviceBindings: {
       SALLYPORT_PUBLIC_NETWORK: { network: publicNetwork() },
-      SALLYPORT_LARGE_FILES: { external: await serveLargeFiles(path.join(dataDir, "large-files")) },
+      SALLYPORT_DISK_WRITER: { external: await serveLargeFiles(largeFiles) },
+      SALLYPORT_DISK_READER: { disk: { path: largeFiles, writable: false } },
     },
     stripCfConnectingIp: false,
     resourcePersistencePath: dataDir,

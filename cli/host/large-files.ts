@@ -1,12 +1,13 @@
 /**
- * Keeps the Worker's large files in a folder, for gateway/artifacts/bucket.ts. Each is named by the SHA-256 of its key.
- * It is hashed and written in this process, so that workerd's one thread only passes the bytes on.
+ * Writes and deletes the Worker's large files, for gateway/artifacts/bucket.ts. Each is named by the SHA-256 of its key.
+ * It is hashed and flushed in this process, so that workerd's one thread only passes the bytes on. workerd reads the
+ * folder by itself.
  */
 import { createHash, randomBytes, randomUUID, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
 import { createWriteStream } from "node:fs";
 import { mkdir, open, rename, rm } from "node:fs/promises";
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import { createServer, type IncomingMessage } from "node:http";
 import type { AddressInfo } from "node:net";
 import path from "node:path";
 import { json } from "node:stream/consumers";
@@ -53,23 +54,8 @@ async function write(folder: string, file: string, request: IncomingMessage): Pr
   await names.sync().finally(() => names.close());
 }
 
-async function read(file: string, request: IncomingMessage, response: ServerResponse): Promise<void> {
-  const handle = await open(file);
-  try {
-    const { size } = await handle.stat();
-    const [start = 0, end = size - 1] = request.headers["x-range"]?.toString().split("-").map(Number) ?? [];
-    response.writeHead(200, { "content-length": end - start + 1, "x-size": size });
-    if (request.method === "GET")
-      await pipeline(handle.createReadStream({ start, end, highWaterMark: CHUNK_BYTES }), response);
-  } finally {
-    await handle.close();
-  }
-}
-
-async function serve(folder: string, request: IncomingMessage, response: ServerResponse): Promise<void> {
-  const file = fileIn(folder, request.url?.slice(1) ?? "");
-  if (request.method === "PUT") return write(folder, file, request);
-  if (request.method !== "DELETE") return read(file, request, response);
+async function serve(folder: string, request: IncomingMessage): Promise<void> {
+  if (request.method === "PUT") return write(folder, fileIn(folder, request.url?.slice(1) ?? ""), request);
   for (const name of (await json(request)) as string[]) await rm(fileIn(folder, name), { force: true });
 }
 
@@ -82,13 +68,11 @@ export async function serveLargeFiles(folder: string): Promise<ExternalServer> {
     const given = Buffer.from(String(request.headers[SECRET_HEADER]));
     if (given.length !== secret.length || !timingSafeEqual(given, Buffer.from(secret)))
       return void response.writeHead(403, { connection: "close" }).end();
-    serve(folder, request, response).then(
+    serve(folder, request).then(
       () => response.end(),
       (error: NodeJS.ErrnoException) => {
-        const isMissing = error.code === "ENOENT" && request.method !== "PUT";
         request.resume();
-        if (response.headersSent) response.destroy();
-        else response.writeHead(isMissing ? 404 : 500).end(error.code ?? messageOf(error));
+        response.writeHead(500).end(error.code ?? messageOf(error));
       },
     );
   });

@@ -24,6 +24,7 @@ const calls: { [Name in keyof ShimCalls]: Call<Name> } = {
   empty,
   survey,
   adopt,
+  expectLayers: () => import("./snapshots/unpack.ts").then(() => null),
 };
 const channels: { [Name in keyof ShimChannels]: Carry<Name> } = {
   stdio,
@@ -31,7 +32,7 @@ const channels: { [Name in keyof ShimChannels]: Carry<Name> } = {
   read,
   write,
   accept,
-  // Loaded when first needed, so that a warm shim holds neither tar nor zlib.
+  // Loaded when first needed, so that the shim of an agent with no sessions holds neither tar nor zlib.
   pack: async (request, channel) => (await import("./snapshots/pack.ts")).pack(request, channel),
   unpack: async (request, channel) => (await import("./snapshots/unpack.ts")).unpack(request, channel),
 };

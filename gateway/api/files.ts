@@ -79,7 +79,7 @@ fileRoutes.get("/files/:id/:name", async (c) => {
     status: range ? 206 : 200,
     headers: {
       "content-type": type.startsWith("text/") ? `${type}; charset=utf-8` : type,
-      "content-length": String(range?.length ?? object.size),
+      "content-length": String(object.size),
       "accept-ranges": "bytes",
       ...(range && { "content-range": `bytes ${range.offset}-${range.offset + range.length - 1}/${size}` }),
       "content-disposition": contentDisposition(name, { type: SHOWN_INLINE.test(type) ? "inline" : "attachment" }),

@@ -11,11 +11,16 @@ const LARGE_BYTES = 1024 * 1024;
 const ON_DISK = { onDisk: "1" };
 
 export interface FileBody {
-  /** Of the whole file, even if a range was asked for. */
+  /** Of the body: the range's, if one was asked for. */
   size: number;
   type: string | undefined;
   body: ReadableStream<Uint8Array>;
   blob(): Promise<Blob>;
+}
+
+interface Range {
+  offset: number;
+  length: number;
 }
 
 export interface Upload {
@@ -35,11 +40,11 @@ async function askDisk(disk: Fetcher, key: string, init: RequestInit): Promise<R
 
 export class Bucket {
   readonly #r2: R2Bucket;
-  readonly #disk: Fetcher | undefined;
+  readonly #disk: Record<"reader" | "writer", Fetcher> | undefined;
 
-  constructor({ FILES, SALLYPORT_LARGE_FILES }: Pick<Env, "FILES" | "SALLYPORT_LARGE_FILES">) {
+  constructor({ FILES, SALLYPORT_DISK_READER: reader, SALLYPORT_DISK_WRITER: writer }: Env) {
     this.#r2 = FILES;
-    this.#disk = SALLYPORT_LARGE_FILES;
+    this.#disk = reader && writer && { reader, writer };
   }
 
   async list(prefix: string, limit?: number): Promise<{ keys: string[]; truncated: boolean }> {
@@ -57,7 +62,7 @@ export class Bucket {
     const mark = (): Promise<unknown> => this.#r2.put(key, "", { httpMetadata, customMetadata: ON_DISK });
     // Before, in case of a crash, and after, in case it was deleted meanwhile: a file with no object would never go.
     await mark();
-    await askDisk(this.#disk, key, { method: "PUT", body, headers: { [SHA256_HEADER]: sha256 } });
+    await askDisk(this.#disk.writer, key, { method: "PUT", body, headers: { [SHA256_HEADER]: sha256 } });
     await mark();
   }
 
@@ -65,28 +70,34 @@ export class Bucket {
   async sizeOf(key: string): Promise<number | undefined> {
     const object = await this.#r2.head(key);
     if (!this.#disk || !object?.customMetadata?.onDisk) return object?.size;
-    const response = await askDisk(this.#disk, key, { method: "HEAD" });
+    const response = await askDisk(this.#disk.reader, key, { method: "HEAD" });
     return response && Number(response.headers.get("content-length"));
   }
 
-  async get(key: string, range?: { offset: number; length: number }): Promise<FileBody | undefined> {
-    // An empty object has no range.
-    const ranged = range && (!this.#disk || !(await this.#r2.head(key))?.customMetadata?.onDisk);
-    const object = await this.#r2.get(key, ranged ? { range } : {});
+  async get(key: string, range?: Range): Promise<FileBody | undefined> {
+    // R2 refuses a range of the empty object that stands for a file on disk.
+    const head = range && this.#disk && (await this.#r2.head(key));
+    if (head?.customMetadata?.onDisk) return this.#read(head, range);
+    const object = await this.#r2.get(key, { range });
     if (!object) return undefined;
-    const type = object.httpMetadata?.contentType;
-    if (!this.#disk || !object.customMetadata?.onDisk)
-      return { size: object.size, type, body: object.body as FileBody["body"], blob: () => object.blob() };
-    const headers = range && { "x-range": `${range.offset}-${range.offset + range.length - 1}` };
-    const response = await askDisk(this.#disk, key, { headers });
+    if (object.customMetadata?.onDisk) return this.#read(object, range);
+    const { size, httpMetadata, body } = object;
+    const type = httpMetadata?.contentType;
+    return { size: range?.length ?? size, type, body: body as FileBody["body"], blob: () => object.blob() };
+  }
+
+  async #read({ key, httpMetadata }: R2Object, range: Range | undefined): Promise<FileBody | undefined> {
+    const headers = range && { range: `bytes=${range.offset}-${range.offset + range.length - 1}` };
+    const response = this.#disk && (await askDisk(this.#disk.reader, key, { headers }));
     if (!response) return undefined;
+    const type = httpMetadata?.contentType;
     const blob = async (): Promise<Blob> => (await response.blob()).slice(0, undefined, type);
-    return { size: Number(response.headers.get("x-size")), type, body: response.body as FileBody["body"], blob };
+    return { size: Number(response.headers.get("content-length")), type, body: response.body as FileBody["body"], blob };
   }
 
   /** The disk comes first in case of a crash, and last in case an upload has finished meanwhile. */
   async delete(keys: string[]): Promise<void> {
-    const disk = this.#disk;
+    const disk = this.#disk?.writer;
     if (!disk) return this.#r2.delete(keys);
     const request = { method: "DELETE", body: JSON.stringify(await Promise.all(keys.map(sha256Hex))) };
     await askDisk(disk, "", request);

@@ -111,6 +111,7 @@ export class AgentContainer {
       this.#place(launch),
       placeTeamSkills(this.sandbox, this.blueprint),
     ]);
+    if (sessionFolders(this.blueprint)) this.snapshots.expectLayers();
     if (!launch.startEarly || resumes) return;
     // If it cannot start or does not last, the job launches it again and reports why.
     const process = await this.sandbox.spawn(launch).catch(() => undefined);

@@ -86,7 +86,7 @@ export class AgentPool {
     const { blueprint, plain, repos } = this.#stock;
     const { health, cache } = this.#context;
     const { containers, volumes } = health;
-    const sources = { takePlain: () => plain.take(), repo: repos.use.bind(repos) };
+    const sources = { takePlain: () => plain.take(), putOffRefill: () => plain.putOffRefill(), repo: repos.use.bind(repos) };
     return new Lease({ blueprint, containers, volumes, cache, waiting: this.waiting, ...sources }, session, isPlain);
   }
 

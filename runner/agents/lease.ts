@@ -22,6 +22,7 @@ export interface Supply extends Machine {
   waiting: WaitingContainers;
   /** A container with no checkout. */
   takePlain(): Promise<AgentContainer>;
+  putOffRefill(): void;
   repo(config: RepoConfig): RepoPool;
 }
 
@@ -74,6 +75,11 @@ export class Lease {
 
   repo(config: RepoConfig): RepoPool {
     return this.#supply.repo(config);
+  }
+
+  /** Lets the job restore its session before the next warm container is started. */
+  putOffRefill(): void {
+    this.#supply.putOffRefill();
   }
 
   /** The session's live container, if the session has not moved on elsewhere since, or else a fresh one. */

@@ -8,6 +8,7 @@ export interface Warmable {
 
 /** Long enough for a quick job to finish before a start competes with it for the CPU. */
 const REFILL_AFTER_MS = 250;
+const PUT_OFF_MS = 1000;
 const REFILL_AFTER_DEATH_MS = 1000;
 export const EXTRA_FOR_MS = 5 * 60_000;
 
@@ -62,6 +63,14 @@ export class WarmPool<Item extends Warmable> {
     if (this.#target < this.#most) this.#keepExtra();
     this.refill();
     return starting;
+  }
+
+  /** The job that has just taken an item has heavy work to do first, with which a start would compete. */
+  putOffRefill(): void {
+    if (!this.#refill) return;
+    clearTimeout(this.#refill);
+    this.#refill = undefined;
+    this.#refillAfter(PUT_OFF_MS);
   }
 
   refill(): void {

@@ -1,8 +1,11 @@
 /** A container's files as layers, each holding what changed since the one before. To the runner they are only bytes. */
-import type { Readable } from "node:stream";
+import { Readable } from "node:stream";
 import { z } from "zod";
+import { inLargePieces } from "#multiplexer/large-pieces.ts";
 import type { Survey, SurveyRequest } from "#protocol/shim.ts";
 import type { ShimSession } from "../sandbox/shim-session.ts";
+
+const PIECE_BYTES = 256 * 1024;
 
 const surveySchema = z.object({ total: z.int().nonnegative(), changed: z.int().nonnegative() });
 
@@ -13,6 +16,11 @@ export class Snapshots {
 
   constructor(shim: ShimSession) {
     this.#shim = shim;
+  }
+
+  /** Does in a warm container what would hold up its first layer. A failure will show then. */
+  expectLayers(): void {
+    this.#shim.call("expectLayers", null, z.null()).catch(() => {});
   }
 
   survey(request: SurveyRequest): Promise<Survey> {
@@ -31,12 +39,13 @@ export class Snapshots {
   /** If `layer` fails, this rejects with its error, once the shim has stopped unpacking. */
   async unpack(roots: string[], layer: Readable): Promise<void> {
     const channel = this.#shim.channel("unpack", { roots });
-    layer.on("error", () => channel.end()).pipe(channel);
+    const pieces = Readable.from(inLargePieces(layer, PIECE_BYTES), { objectMode: false });
+    pieces.on("error", () => channel.end()).pipe(channel);
     const refusal = await this.#shim.accepted(channel).then(
       () => undefined,
       (error: unknown) => error as Error,
     );
-    const failure = layer.errored ?? refusal;
+    const failure = pieces.errored ?? refusal;
     channel.destroy();
     layer.destroy();
     if (failure) throw failure;

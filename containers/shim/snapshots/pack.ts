@@ -5,6 +5,7 @@ import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { constants, createZstdCompress } from "node:zlib";
 import { type Pack, pack as packTar } from "tar-stream";
+import { inLargePieces } from "#multiplexer/large-pieces.ts";
 import type { Channel } from "#multiplexer/multiplexer.ts";
 import { bytesOf, held, pending, signatureOf } from "./survey.ts";
 
@@ -25,19 +26,6 @@ function* contentOf(fd: number, size: number): Generator<Buffer> {
     yield chunk;
   }
   closeSync(fd);
-}
-
-/** Each write to the compressor is a trip to another thread, and tar makes three for every small file. */
-async function* inLargePieces(source: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-  const pieces: Buffer[] = [];
-  let size = 0;
-  for await (const piece of source) {
-    pieces.push(piece);
-    if ((size += piece.length) < CHUNK_BYTES) continue;
-    size = 0;
-    yield Buffer.concat(pieces.splice(0));
-  }
-  if (size > 0) yield Buffer.concat(pieces);
 }
 
 function inspect(path: string): { stats: Stats; fd?: number; linkname?: string } | undefined {
@@ -78,5 +66,6 @@ export async function pack(_request: null, channel: Channel): Promise<void> {
   const tar = packTar();
   const zstd = createZstdCompress({ chunkSize: CHUNK_BYTES, params: { [constants.ZSTD_c_compressionLevel]: 1 } });
   channel.answer();
-  await Promise.all([fill(tar), pipeline(inLargePieces(tar as AsyncIterable<Buffer>), zstd, channel.resume())]);
+  // Each write to the compressor is a trip to another thread, and tar makes three for every small file.
+  await Promise.all([fill(tar), pipeline(inLargePieces(tar as AsyncIterable<Buffer>, CHUNK_BYTES), zstd, channel.resume())]);
 }

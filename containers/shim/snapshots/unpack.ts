@@ -14,16 +14,18 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname } from "node:path";
+import { Readable } from "node:stream";
 import { json } from "node:stream/consumers";
 import { createZstdDecompress } from "node:zlib";
 import { type Extract, extract } from "tar-stream";
+import { inLargePieces } from "#multiplexer/large-pieces.ts";
 import type { Channel } from "#multiplexer/multiplexer.ts";
 import { REMOVED } from "./pack.ts";
 import { bytesOf, held, isUnder, pathOf, signatureOf } from "./survey.ts";
 
 type Entry = Extract extends AsyncIterable<infer Item> ? Item : never;
 
-const CHUNK_BYTES = 256 * 1024;
+const CHUNK_BYTES = 1024 * 1024;
 
 function remove(path: string): void {
   const stats = lstatSync(bytesOf(path), { throwIfNoEntry: false });
@@ -71,7 +73,8 @@ export async function unpack(request: { roots: string[] }, channel: Channel): Pr
   const roots = request.roots.map(pathOf);
   const tar = extract();
   const zstd = createZstdDecompress({ chunkSize: CHUNK_BYTES }).on("error", (error) => tar.destroy(error));
-  channel.pipe(zstd).pipe(tar);
+  const input = Readable.from(inLargePieces(channel.iterator({ destroyOnReturn: false }), CHUNK_BYTES), { objectMode: false });
+  input.on("error", (error) => tar.destroy(error)).pipe(zstd).pipe(tar);
   try {
     for await (const entry of tar) {
       // A path of over 100 bytes is stored in two parts, and loses its first slash.
@@ -83,7 +86,7 @@ export async function unpack(request: { roots: string[] }, channel: Channel): Pr
       else for (const path of (await json(entry)) as string[]) if (isUnder(roots, path)) remove(path);
     }
   } finally {
-    channel.unpipe(zstd).resume();
+    input.unpipe(zstd).resume();
   }
   channel.answer().end();
 }

@@ -18,6 +18,8 @@ import type { AttemptContext } from "../context.ts";
 export const TIMED_STEPS = 4;
 /** A preparation that is already under way may have begun before the commit that the run needs. */
 const MAX_REFRESHES = 2;
+/** A smaller session is restored before the next warm container is started. */
+const SLOW_TO_RESTORE_BYTES = 10 * 1024 * 1024;
 
 export interface Taken {
   container: AgentContainer;
@@ -141,6 +143,7 @@ export async function takeContainer(
   if (!origin) {
     const container = await lease.takePlain(job, job.session && { key: job.session.key, turn });
     container.open(egress);
+    if (!container.hasServed && memory.bytes >= SLOW_TO_RESTORE_BYTES) lease.putOffRefill();
     return { container, holdsSession: container.hasServed };
   }
 
