@@ -35,6 +35,9 @@ const LEAST_CREDIT = WINDOW_BYTES / 4;
  */
 const COLLECT_EVERY_BYTES = 2 * 1024 * 1024;
 
+/** At most this much of all streams together waits in the output's queue with no write waiting for it. */
+const SHORT_BYTES = 16 * 1024;
+
 type Send = (type: number, payload?: Buffer, done?: () => void) => void;
 
 /** One stream. If the other side closes it before its `end`, it is destroyed without an `end` event. */
@@ -153,7 +156,7 @@ export class Channel extends Duplex {
     });
   }
 
-  /** A write is done once it has left the process, so credit alone cannot make data pile up here. */
+  /** A long write is done once it has left the process, so credit alone cannot make data pile up here. */
   #sendData(): void {
     for (let write; !this.#isClosed && (write = this.#writing);) {
       if (write.rest.length === 0) {
@@ -266,7 +269,10 @@ export class Multiplexer {
       setImmediate(() => output.uncork());
     }
     if (payload?.length) output.write(header);
+    // A short write counts as done at once, so that its stream's end leaves with it.
+    const isShort = type === FRAME.data && output.writableLength + (payload?.length ?? 0) < SHORT_BYTES;
     // A failed write closes the output, which its owner sees.
-    output.write(payload?.length ? payload : header, done && ((): void => done()));
+    output.write(payload?.length ? payload : header, isShort ? undefined : done && ((): void => done()));
+    if (isShort) done?.();
   }
 }

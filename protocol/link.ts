@@ -75,8 +75,6 @@ export const poolMessageSchema = z.discriminatedUnion("type", [
     session: id.optional(),
     /** Of a delegated run. Each depth has `concurrency` slots of its own. */
     depth: z.int().positive().optional(),
-    /** A hint that the job brings no files and names no model, so its program may be started before the job is. */
-    plain: z.boolean().optional(),
   }),
   /**
    * The run has news (a cancel, an answer): send a report, empty if need be, and obey its directives. A nudge can

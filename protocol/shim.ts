@@ -60,8 +60,11 @@ export interface Survey {
 export interface ShimCalls {
   /** Answers once every port is open on 127.0.0.1. */
   listen(request: { ports: number[] }): null;
-  /** The runner chooses `id`, so that it can ask for the process's stdio and exit without waiting for this answer. */
-  spawn(request: { id: number; argv: string[]; env: Record<string, string>; cwd: string }): null;
+  /**
+   * The runner chooses `id`, so that it can ask for the process's stdio and exit without waiting for this answer. A
+   * `held` process waits at its `gate` before it runs its program, and `wait` refuses if that then cannot be run.
+   */
+  spawn(request: { id: number; argv: string[]; env: Record<string, string>; cwd: string; held?: boolean }): null;
   wait(request: { id: number }): Exit;
   /** Signals the process and its group. */
   signal(request: { id: number; signal: string }): null;
@@ -83,6 +86,8 @@ export interface ShimChannels {
   /** Stdin in, stdout out. Output ends when the process does, whoever else holds its pipes. */
   stdio: { id: number };
   stderr: { id: number };
+  /** In: an empty line, which lets a held process run its program. */
+  gate: { id: number };
   read: { path: string };
   /** Answered once the file is complete. */
   write: { path: string; mode: number };

@@ -250,14 +250,14 @@ class RunnerProcess implements Runner {
     }
   }
 
-  #consider({ run_id, agent, offer, session, depth, plain }: Extract<PoolMessage, { type: "offer" }>): void {
+  #consider({ run_id, agent, offer, session, depth }: Extract<PoolMessage, { type: "offer" }>): void {
     if (this.#attempts.has({ run_id, offer })) return;
     const release = (finished: boolean): void => this.#link.send({ type: "release", run_id, offer, finished });
     const open = !this.#draining || (depth !== undefined && this.#hasJobs());
     const free = open && !this.#health.problem && this.#attempts.countAt(depth) < this.#config.runner.concurrency;
     const pool = this.#agents.get(agent);
     this.#isTaking = true;
-    const lease = free ? pool?.lease(session, plain) : undefined;
+    const lease = free ? pool?.lease(session) : undefined;
     this.#isTaking = false;
     if (!lease) return release(false);
     this.#attempts.begin({ run_id, offer, depth }, lease, (finished) => {

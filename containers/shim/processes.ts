@@ -3,9 +3,10 @@ import { spawn as spawnChild } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, readSync, writeFile } from "node:fs";
 import { Socket } from "node:net";
-import { PassThrough, type Readable } from "node:stream";
+import { type Duplex, PassThrough, type Readable } from "node:stream";
 import type { Channel } from "#multiplexer/multiplexer.ts";
 import type { Exit, ShimCalls } from "#protocol/shim.ts";
+import { heldArgv, passedThrough } from "./held.ts";
 import { takePipes } from "./pipes.ts";
 
 interface Running {
@@ -14,6 +15,10 @@ interface Running {
   stdout: Readable;
   stderr: Readable;
   exit: Promise<Exit>;
+  /** Of a held process. */
+  gate?: Duplex;
+  /** Rejects if a held process cannot run its program. */
+  ran?: Promise<void>;
 }
 
 /** The most that Linux lets an unprivileged process put in a pipe. */
@@ -56,10 +61,11 @@ function outputUntil(exit: Promise<Exit>, descriptor: number): Readable {
 type SpawnRequest = Parameters<ShimCalls["spawn"]>[0];
 
 async function start(request: SpawnRequest): Promise<Running> {
-  const [command = "", ...args] = request.argv;
+  const { argv, env, cwd, held } = request;
+  const [command = "", ...args] = held ? heldArgv(argv, env) : argv;
   const { stdin, stdout, stderr } = await takePipes();
   const theirs = [stdin.read, stdout.write, stderr.write];
-  const child = spawnChild(command, args, { env: request.env, cwd: request.cwd, stdio: theirs, detached: true });
+  const child = spawnChild(command, args, { env, cwd, stdio: held ? [...theirs, "pipe"] : theirs, detached: true });
   for (const descriptor of theirs) closeSync(descriptor);
   const exit = new Promise<Exit>((resolve) => child.on("exit", (code, signal) => resolve({ code, signal })));
   if (child.pid === undefined) {
@@ -69,12 +75,17 @@ async function start(request: SpawnRequest): Promise<Running> {
   }
   // When memory runs out the kernel should pick the agent, and leave the shim to say so.
   writeFile(`/proc/${child.pid}/oom_score_adj`, "1000", () => {});
+  const gate = child.stdio[3] as Duplex | undefined;
+  const ran = gate && passedThrough(gate);
+  ran?.catch(() => {});
   return {
     pid: child.pid,
     stdin: new Socket({ fd: stdin.write, readable: false, writable: true }),
     stdout: outputUntil(exit, stdout.read),
     stderr: outputUntil(exit, stderr.read),
     exit,
+    gate,
+    ran,
   };
 }
 
@@ -90,7 +101,17 @@ export function forgetProcesses(): void {
 }
 
 export async function wait({ id }: { id: number }): Promise<Exit> {
-  return (await slotOf(id).promise).exit;
+  const { ran, exit } = await slotOf(id).promise;
+  await ran;
+  return exit;
+}
+
+export async function gate({ id }: { id: number }, channel: Channel): Promise<void> {
+  const running = await slotOf(id).promise;
+  channel
+    .answer()
+    .end()
+    .on("data", (line: Buffer) => running.gate?.write(line));
 }
 
 export async function stdio({ id }: { id: number }, channel: Channel): Promise<void> {

@@ -32,8 +32,9 @@ async function playJob(runner: Multiplexer): Promise<void> {
   await channel("write", { path: `${FOLDER}/file`, mode: 0o644 });
   const argv = [...SHELL, 'read -r line; echo "$line"'];
   const id = 1;
-  const spawned = call("spawn", { id, argv, env: { A: "a" }, cwd: "/" });
-  await Promise.all([spawned, channel("stdio", { id }), channel("stderr", { id }), call("wait", { id })]);
+  const spawned = call("spawn", { id, argv, env: { PATH: "/" }, cwd: "/", held: true });
+  const streams = (["stdio", "stderr", "gate"] as const).map((name) => channel(name, { id }));
+  await Promise.all([spawned, ...streams, call("wait", { id })]);
   await call("list", { path: FOLDER, limit: 1 });
   await channel("read", { path: `${FOLDER}/file` });
 }

@@ -4,7 +4,7 @@ import type { Channel } from "#multiplexer/multiplexer.ts";
 import type { ShimCalls, ShimChannels, ShimRequest } from "#protocol/shim.ts";
 import { empty, link, list, read, write } from "./files.ts";
 import { accept, listen } from "./listeners.ts";
-import { killAll, signal, spawn, stderr, stdio, wait } from "./processes.ts";
+import { gate, killAll, signal, spawn, stderr, stdio, wait } from "./processes.ts";
 import { adopt, survey } from "./snapshots/survey.ts";
 
 type Call<Name extends keyof ShimCalls> = (
@@ -29,6 +29,7 @@ const calls: { [Name in keyof ShimCalls]: Call<Name> } = {
 const channels: { [Name in keyof ShimChannels]: Carry<Name> } = {
   stdio,
   stderr,
+  gate,
   read,
   write,
   accept,

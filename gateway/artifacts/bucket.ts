@@ -92,7 +92,12 @@ export class Bucket {
     if (!response) return undefined;
     const type = httpMetadata?.contentType;
     const blob = async (): Promise<Blob> => (await response.blob()).slice(0, undefined, type);
-    return { size: Number(response.headers.get("content-length")), type, body: response.body as FileBody["body"], blob };
+    return {
+      size: Number(response.headers.get("content-length")),
+      type,
+      body: response.body as FileBody["body"],
+      blob,
+    };
   }
 
   /** The disk comes first in case of a crash, and last in case an upload has finished meanwhile. */

@@ -18,7 +18,7 @@ export interface Executor {
 /** Runs in a container: the agent's pool finds a runner, which then talks to the conversation itself. */
 export function containerExecutor(pool: Pick<Remote<Pool>, "enqueue" | "nudge" | "withdraw">): Executor {
   return {
-    start: ({ id, attempts, session, turn, files }) =>
+    start: ({ id, attempts, session, turn }) =>
       pool.enqueue({
         runId: id,
         attempt: attempts + 1,
@@ -26,7 +26,6 @@ export function containerExecutor(pool: Pick<Remote<Pool>, "enqueue" | "nudge" |
         identity: turn.identity,
         session: session?.key,
         depth: turn.lineage?.depth,
-        plain: files.length === 0 && turn.model === undefined,
       }),
     nudge: ({ id, attempt }) => pool.nudge(id, attempt.runner),
     withdraw: ({ id }) => pool.withdraw(id),

@@ -89,10 +89,10 @@ export class Dispatcher {
   enqueue(ticket: Ticket): boolean {
     const { db } = this.#store;
     const served = this.serves(ticket.agent, ticket.depth);
+    const earlier = findJob(db, ticket.runId);
+    if (!earlier && served && this.#offersAtOnce(ticket)) return true;
     this.change(() => {
-      const earlier = findJob(db, ticket.runId);
       if ((earlier?.attempt ?? 0) >= ticket.attempt) return;
-      if (!earlier && served && this.#offersAtOnce(ticket)) return;
       addJob(db, ticket, this.#store.now());
       this.loads.forget(earlier?.runner);
       if (served) unmarkUnserved(db, ticket.depth ?? 0, ticket.agent);
@@ -103,7 +103,11 @@ export class Dispatcher {
     return served;
   }
 
-  /** While nothing waits, a job that finds a free slot never enters the queue, which spares half of its writes. */
+  /**
+   * While nothing waits, a job that finds a free slot never enters the queue, which spares half of its writes. Its offer
+   * leaves before the transaction, which would hold it until the commit. If that commit is lost, the conversation enqueues
+   * the job again, and lets only one offer start it.
+   */
   #offersAtOnce(ticket: Ticket): boolean {
     const { db } = this.#store;
     const job = {
@@ -114,8 +118,12 @@ export class Dispatcher {
     };
     const runner = queuedDepths(db).length === 0 && bestFor(job, this.#candidatesAt(job.depth));
     if (!runner) return false;
-    addOfferedJob(db, ticket, runner.id, this.#offer(job, runner, ticket.plain), this.#store.now());
+    const offer = this.#offer(job, runner);
     this.loads.forget(runner.id);
+    this.#store.transact(() => {
+      addOfferedJob(db, ticket, runner.id, offer, this.#store.now());
+      this.#awaitStart(job);
+    });
     return true;
   }
 
@@ -136,18 +144,22 @@ export class Dispatcher {
       const runner = job && bestFor(job, runners);
       if (!runner) break;
       this.#give(job, runner.id, this.#offer(job, runner));
+      this.#awaitStart(job);
     }
   }
 
-  /** Gives the offer's id. */
-  #offer({ run_id, agent, session, depth }: Wanted, runner: Candidate, plain?: boolean): string {
-    const offer = randomHex(8);
+  #awaitStart({ run_id }: Wanted): void {
     this.#store.effects.record("review", run_id, this.#store.now() + OFFER_MS);
+  }
+
+  /** Gives the offer's id. */
+  #offer({ run_id, agent, session, depth }: Wanted, runner: Candidate): string {
+    const offer = randomHex(8);
     runner.free--;
     // Until the runner says otherwise, this job takes one of its warm containers.
     runner.warm[agent] = Math.max(0, (runner.warm[agent] ?? 0) - 1);
     const message = { run_id, agent, offer, depth: depth || undefined, session: session ?? undefined };
-    this.#fleet.send(runner.id, { type: "offer", ...message, plain });
+    this.#fleet.send(runner.id, { type: "offer", ...message });
     return offer;
   }
 

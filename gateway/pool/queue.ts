@@ -13,8 +13,6 @@ export interface Ticket {
   session: string | undefined;
   /** How many runs stand above a delegated one. */
   depth?: number;
-  /** For the offer's `plain`. It is not stored, so only a job that is offered at once has it. */
-  plain?: boolean;
 }
 
 export interface PoolJob {

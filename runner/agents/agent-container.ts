@@ -2,7 +2,6 @@
 import { posix } from "node:path";
 import type { Duplex } from "node:stream";
 import { isDeepStrictEqual } from "node:util";
-import type { Job } from "#protocol/job.ts";
 import { PATHS } from "#protocol/shim.ts";
 import { TOOLS_PORT } from "#protocol/tools.ts";
 import type { AgentProcess, Launch, LaunchFile, LaunchOptions, Sandbox } from "../adapters/adapter.ts";
@@ -23,8 +22,6 @@ import { sessionFolders } from "./session-folders.ts";
 import { placeRepoSkills, placeTeamSkills, skillFoldersOf } from "./skills.ts";
 
 const FURNISHED_WITHIN_MS = 60_000;
-/** A program that has waited longer for its input, as in an outage of the gateway, may have given up on it. */
-const LONGEST_HEAD_START_MS = 500;
 
 export interface Machine {
   containers: Containers;
@@ -55,14 +52,14 @@ export class AgentContainer {
   /** The pull request of the turn under way, which the agent words with a tool. */
   draft: Draft | undefined;
   readonly #container: Container;
+  readonly #shim: ShimClient;
   readonly #machine: Machine;
   #isWatched = false;
   #guide: string;
   #placed: LaunchFile[] = [];
   #egress: RunEgress | undefined;
-  #early: { launch: Launch; process: AgentProcess } | undefined;
-  /** A command that was started at the offer, and the connections that it has made since, with their ports. */
-  #headStart: { process: Promise<AgentProcess>; at: number; connections: Map<Duplex, number> } | undefined;
+  /** A process that was started before its job. A held one runs its program only when it is released. */
+  #early: { launch: Launch; process: AgentProcess; release?: () => void } | undefined;
   /** The last turn's process, until it exits. */
   #serving: { model: string | undefined; process: AgentProcess } | undefined;
 
@@ -77,7 +74,10 @@ export class AgentContainer {
     this.env = environmentOf(blueprint);
     this.snapshots = new Snapshots(container.shim);
     this.tools = new Toolbox(blueprint, blueprint.repo?.push ? [pullRequestTool(() => this.draft)] : []);
-    this.sandbox = new ShimClient(container.shim, { env: this.env, outputFilter: blueprint.egress.maskStream });
+    this.sandbox = this.#shim = new ShimClient(container.shim, {
+      env: this.env,
+      outputFilter: blueprint.egress.maskStream,
+    });
   }
 
   /** A new disk that it is given goes with it, even if it fails to start. */
@@ -101,8 +101,7 @@ export class AgentContainer {
   }
 
   async #furnish(resumes: boolean): Promise<void> {
-    const { agent, adapter } = this.blueprint;
-    const launch = this.#describe({ model: agent.model });
+    const launch = this.#describe({ model: this.blueprint.agent.model });
     const { ports, files } = this.blueprint.egress;
     if (this.disk?.[PATHS.home]) await this.#resetSettings(launch, resumes);
     await Promise.all([
@@ -111,17 +110,27 @@ export class AgentContainer {
       this.#place(launch),
       placeTeamSkills(this.sandbox, this.blueprint),
     ]);
-    if (sessionFolders(this.blueprint)) this.snapshots.expectLayers();
-    if (!launch.startEarly || resumes) return;
-    // If it cannot start or does not last, the job launches it again and reports why.
-    const process = await this.sandbox.spawn(launch).catch(() => undefined);
-    if (!process) return;
-    this.#early = { launch, process };
-    process.exit.then(
+    const hasSessions = sessionFolders(this.blueprint) !== undefined;
+    if (hasSessions) this.snapshots.expectLayers();
+    // Restoring a session or preparing its workspace may end every process, so one is held only where neither happens.
+    if (launch.startEarly ? !resumes : !hasSessions) await this.#startEarly(launch);
+  }
+
+  /** If it cannot start or does not last, the job launches it again and reports why. */
+  async #startEarly(launch: Launch): Promise<void> {
+    const { agent, adapter } = this.blueprint;
+    const starting = launch.startEarly
+      ? this.#shim.spawn(launch).then((process) => ({ process }))
+      : this.#shim.hold(launch);
+    const early = await starting.catch(() => undefined);
+    if (!early) return;
+    this.#early = { launch, ...early };
+    early.process.exit.then(
       () => (this.#early = undefined),
       () => {},
     );
-    adapter.prime?.(agent, this.#completed({ model: agent.model }), process).catch(() => this.#dropEarly());
+    if (launch.startEarly)
+      adapter.prime?.(agent, this.#completed({ model: agent.model }), early.process).catch(() => this.#dropEarly());
   }
 
   /**
@@ -136,24 +145,6 @@ export class AgentContainer {
     const beside = folders.map((folder) => `${folder}.json`);
     const all = new Set([...folders, ...beside, ...paths, ...memory, ...skillFoldersOf(this.blueprint)]);
     if (all.size > 0) await this.snapshots.empty([...all], keepsMemory ? memory : []);
-  }
-
-  /**
-   * Starts a plain command while the gateway is still being asked for the job. Until `launch` it has no input and its
-   * connections wait, so if the job never comes, nothing has happened outside this container.
-   */
-  giveHeadStart(): void {
-    const { agent } = this.blueprint;
-    if ((agent.kind !== "cli" && agent.kind !== "artifact-cli") || sessionFolders(this.blueprint)) return;
-    const process = this.sandbox.spawn(this.#describe({ model: agent.model }));
-    process.catch(() => {});
-    this.#headStart = { process, at: performance.now(), connections: new Map() };
-  }
-
-  /** False if its command has begun without something that the job turns out to have. Then the job needs another container. */
-  suits({ files, model }: Job): boolean {
-    if (!this.#headStart) return true;
-    return files.length === 0 && model === undefined && performance.now() - this.#headStart.at < LONGEST_HEAD_START_MS;
   }
 
   #dropEarly(): void {
@@ -190,19 +181,15 @@ export class AgentContainer {
   }
 
   async #launchAnew(options: Omit<LaunchOptions, "env">): Promise<AgentProcess> {
-    if (this.#headStart) {
-      const { process, connections } = this.#headStart;
-      this.#headStart = undefined;
-      for (const [connection, port] of connections) this.#connect(port, connection);
-      return process;
-    }
     const launch = this.#describe(options);
     const early = this.#early;
     this.#early = undefined;
     const fits = early && isDeepStrictEqual(early.launch, launch);
     if (!fits) await early?.process.signal("SIGKILL");
     await this.#place(launch);
-    return fits ? early.process : this.sandbox.spawn(launch);
+    if (!fits) return this.sandbox.spawn(launch);
+    early.release?.();
+    return early.process;
   }
 
   /** Sends the running program what Ctrl-C would, and resolves when it has exited. */
@@ -251,13 +238,7 @@ export class AgentContainer {
   }
 
   #connect(port: number, connection: Duplex): void {
-    const held = this.#headStart?.connections;
-    if (held)
-      held.set(
-        connection.once("close", () => held.delete(connection)),
-        port,
-      );
-    else if (port === TOOLS_PORT) this.tools.accept(connection);
+    if (port === TOOLS_PORT) this.tools.accept(connection);
     else if (this.#egress) this.#egress.accept(port, connection);
     else connection.destroy();
   }

@@ -81,13 +81,17 @@ export class AgentPool {
   }
 
   /** Undefined unless the agent is ready. */
-  lease(session?: string, isPlain = false): Lease | undefined {
+  lease(session?: string): Lease | undefined {
     if (this.offering.state !== "ready" || !this.#stock) return undefined;
     const { blueprint, plain, repos } = this.#stock;
     const { health, cache } = this.#context;
     const { containers, volumes } = health;
-    const sources = { takePlain: () => plain.take(), putOffRefill: () => plain.putOffRefill(), repo: repos.use.bind(repos) };
-    return new Lease({ blueprint, containers, volumes, cache, waiting: this.waiting, ...sources }, session, isPlain);
+    const sources = {
+      takePlain: () => plain.take(),
+      putOffRefill: () => plain.putOffRefill(),
+      repo: repos.use.bind(repos),
+    };
+    return new Lease({ blueprint, containers, volumes, cache, waiting: this.waiting, ...sources }, session);
   }
 
   refill(): void {

@@ -3,7 +3,6 @@ import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { RepoConfig } from "#protocol/config/workspace.ts";
 import { messageOf, SallyportError } from "#protocol/errors.ts";
-import type { Job } from "#protocol/job.ts";
 import { type CacheEntry, cacheKey, type CacheRecord, type WorkspaceCache } from "../workspace/cache.ts";
 import type { Audience } from "../workspace/installer.ts";
 import { AgentContainer, type Machine } from "./agent-container.ts";
@@ -53,15 +52,14 @@ export class Lease {
   /** The container lives on, for its session. */
   #isWaiting = false;
 
-  /** `isPlain` says that the job is expected to bring no files and to name no model. */
-  constructor(supply: Supply, session: string | undefined, isPlain: boolean) {
+  constructor(supply: Supply, session: string | undefined) {
     this.#supply = supply;
     this.blueprint = supply.blueprint;
     this.ready = Promise.resolve();
     if (supply.blueprint.agent.workspace?.repos.length) return;
     const waiting = session === undefined ? undefined : supply.waiting.take(session);
     const container = waiting?.container ?? supply.takePlain();
-    this.ready = isPlain && !waiting ? container.then((fresh) => fresh?.giveHeadStart()) : container;
+    this.ready = container;
     this.#reserved = {
       container: container.catch(() => undefined),
       turn: waiting?.turn ?? "",
@@ -83,13 +81,13 @@ export class Lease {
   }
 
   /** The session's live container, if the session has not moved on elsewhere since, or else a fresh one. */
-  async takePlain(job: Job, session: SessionTurn | undefined): Promise<AgentContainer> {
+  async takePlain(session: SessionTurn | undefined): Promise<AgentContainer> {
     const reserved = this.#reserved;
     this.#reserved = undefined;
     const container = await reserved?.container;
     const isCurrent = !reserved?.session || (reserved.session === session?.key && reserved.turn === session.turn);
     const hasDied = container?.hasServed && container.ended.aborted;
-    if (container?.suits(job) && isCurrent && !hasDied) return this.#hold(container);
+    if (container && isCurrent && !hasDied) return this.#hold(container);
     void container?.remove();
     return this.#hold(await this.#supply.takePlain());
   }

@@ -5,6 +5,7 @@
  *
  * The session comes before the workspace because its layers hold the commits that are checked out.
  */
+import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, type SallyportError } from "#protocol/errors.ts";
 import type { Outcome } from "#protocol/job.ts";
 import { checkModel } from "#protocol/policy/models.ts";
@@ -24,6 +25,9 @@ import { takeContainer } from "./stages/take-container.ts";
 import type { Started, Supervisor } from "./supervisor.ts";
 import { cutReply } from "./transcript.ts";
 
+/** A gateway on this machine sends the reply in this time, unless removing and starting containers takes its CPU. */
+const REPLY_LEAVES_WITHIN_MS = 10;
+
 /** Never rejects, and says whether the gateway has confirmed that the run is over. */
 export async function runAttempt(supervisor: Supervisor, lease: Lease): Promise<boolean> {
   try {
@@ -39,12 +43,14 @@ export async function runAttempt(supervisor: Supervisor, lease: Lease): Promise<
     await started.egress.close();
     // After a success the container is removed while the reply is on its way.
     if (outcome.error) await lease.release();
-    return await supervisor.report(job, {
+    const isOver = await supervisor.report(job, {
       ...outcome,
       usage: started.usage(outcome.usage),
       sandbox: factsOf(started, lease),
       repo: lease.container?.blueprint.repo?.repo,
     });
+    await sleep(REPLY_LEAVES_WITHIN_MS);
+    return isOver;
   } catch (error) {
     supervisor.logger.info(`An offered run was not started: ${messageOf(error)}`);
     return false;

@@ -24,17 +24,19 @@ export async function unlessEnded<Result>(
   { signal }: AttemptContext,
   container?: AgentContainer,
 ): Promise<Result> {
-  const ended = container ? AbortSignal.any([signal, container.ended]) : signal;
+  // AbortSignal.any would cost more than most of the work that is waited for here.
+  const signals = container ? [signal, container.ended] : [signal];
+  const ended = (): AbortSignal | undefined => signals.find(({ aborted }) => aborted);
   const { promise: aborted, reject } = Promise.withResolvers<never>();
-  const onAbort = (): void => reject(ended.reason);
-  if (ended.aborted) onAbort();
-  ended.addEventListener("abort", onAbort);
+  const onAbort = (): void => reject(ended()?.reason);
+  if (ended()) onAbort();
+  for (const each of signals) each.addEventListener("abort", onAbort);
   try {
     return await Promise.race([aborted, work]);
   } catch (error) {
-    throw ended.aborted ? ended.reason : error;
+    throw ended()?.reason ?? error;
   } finally {
-    ended.removeEventListener("abort", onAbort);
+    for (const each of signals) each.removeEventListener("abort", onAbort);
   }
 }
 

@@ -3,7 +3,7 @@ import { type AgentEvent, MAX_EVENT_CHARS } from "#protocol/events.ts";
 import { type Directives, MAX_REPORT_BYTES, type Outcome, type Report } from "#protocol/job.ts";
 
 /** Too short to notice, yet it lets a quick program's only words share a report with its outcome. */
-const FIRST_WORDS_AFTER_MS = 8;
+const FIRST_WORDS_AFTER_MS = 15;
 const BATCH_AFTER_MS = 100;
 const MAX_REPORT_EVENTS = 1000;
 const MAX_BATCH_BYTES = MAX_REPORT_BYTES * 0.75;

@@ -61,20 +61,36 @@ export class ShimClient implements Sandbox {
     this.#defaults = defaults;
   }
 
-  async spawn({ argv, env, cwd = PATHS.workspace }: Command): Promise<AgentProcess> {
+  spawn(command: Command): Promise<AgentProcess> {
+    return this.#spawn(++lastProcessId, command);
+  }
+
+  /**
+   * Does all of starting a process but run its program, which waits for `release`. If the program then cannot be run,
+   * `exit` rejects.
+   */
+  async hold(command: Command): Promise<{ process: AgentProcess; release: () => void }> {
     const id = ++lastProcessId;
-    const spawned = this.#shim.call("spawn", { id, argv, env: { ...this.#defaults.env, ...env }, cwd }, nothing);
+    const process = await this.#spawn(id, command, true);
+    const gate = this.#shim.channel("gate", { id }).resume();
+    return { process, release: () => void gate.end("\n") };
+  }
+
+  async #spawn(id: number, { argv, env, cwd = PATHS.workspace }: Command, held?: boolean): Promise<AgentProcess> {
+    const explain = (error: unknown): never => {
+      throw error instanceof ShimRefusal ? cannotStart(argv[0], error.message) : error;
+    };
+    const request = { id, argv, env: { ...this.#defaults.env, ...env }, cwd, held };
+    const spawned = this.#shim.call("spawn", request, nothing).catch(explain);
     // If the session has ended, the next line throws the same error.
     spawned.catch(() => {});
     const stdio = this.#shim.channel("stdio", { id });
     const stderr = this.#shim.channel("stderr", { id }).end();
-    const exit = this.#shim.call("wait", { id }, exitSchema);
+    const exit = this.#shim.call("wait", { id }, exitSchema).catch(explain);
     exit.catch(() => {});
     const stdin = new PassThrough();
     stdin.pipe(stdio);
-    await spawned.catch((error: unknown) => {
-      throw error instanceof ShimRefusal ? cannotStart(argv[0], error.message) : error;
-    });
+    await spawned;
     return {
       stdin,
       stdout: this.#output(stdio),

@@ -17,8 +17,6 @@ interface RunOptions extends Partial<
 > {
   limits?: Partial<wire.Job["limits"]>;
   files?: Record<string, Buffer>;
-  /** The offer's hint, whether or not it is true. */
-  plain?: boolean;
 }
 
 const sha256 = (bytes: Buffer) => createHash("sha256").update(bytes).digest("hex");
@@ -131,11 +129,11 @@ export async function startFakeGateway() {
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
 
-  function offer(agent: string, { plain, ...options }: RunOptions = {}) {
+  function offer(agent: string, options: RunOptions = {}) {
     const run = newRun(agent, options);
     const { run_id } = run.job;
     runs.set(run_id, run);
-    send({ type: "offer", run_id, agent, offer: "1", plain });
+    send({ type: "offer", run_id, agent, offer: "1" });
     const direct = (directives: Partial<wire.Directives>) => {
       Object.assign(run.directives, directives);
       send({ type: "nudge", run_id });

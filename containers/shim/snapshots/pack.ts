@@ -67,5 +67,8 @@ export async function pack(_request: null, channel: Channel): Promise<void> {
   const zstd = createZstdCompress({ chunkSize: CHUNK_BYTES, params: { [constants.ZSTD_c_compressionLevel]: 1 } });
   channel.answer();
   // Each write to the compressor is a trip to another thread, and tar makes three for every small file.
-  await Promise.all([fill(tar), pipeline(inLargePieces(tar as AsyncIterable<Buffer>, CHUNK_BYTES), zstd, channel.resume())]);
+  await Promise.all([
+    fill(tar),
+    pipeline(inLargePieces(tar as AsyncIterable<Buffer>, CHUNK_BYTES), zstd, channel.resume()),
+  ]);
 }

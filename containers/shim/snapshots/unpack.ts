@@ -73,8 +73,13 @@ export async function unpack(request: { roots: string[] }, channel: Channel): Pr
   const roots = request.roots.map(pathOf);
   const tar = extract();
   const zstd = createZstdDecompress({ chunkSize: CHUNK_BYTES }).on("error", (error) => tar.destroy(error));
-  const input = Readable.from(inLargePieces(channel.iterator({ destroyOnReturn: false }), CHUNK_BYTES), { objectMode: false });
-  input.on("error", (error) => tar.destroy(error)).pipe(zstd).pipe(tar);
+  const input = Readable.from(inLargePieces(channel.iterator({ destroyOnReturn: false }), CHUNK_BYTES), {
+    objectMode: false,
+  });
+  input
+    .on("error", (error) => tar.destroy(error))
+    .pipe(zstd)
+    .pipe(tar);
   try {
     for await (const entry of tar) {
       // A path of over 100 bytes is stored in two parts, and loses its first slash.

@@ -32,9 +32,7 @@ export interface Turn extends TurnResult {
 
 function inWords(ms: number): string {
   const [unit, size] = UNITS.find(([, each]) => ms >= IN_WORDS_FROM_MS && ms % each === 0) ?? [];
-  return size
-    ? new Intl.NumberFormat("en", { style: "unit", unit, unitDisplay: "long" }).format(ms / size)
-    : `${ms} ms`;
+  return size ? `${ms / size} ${unit}${ms === size ? "" : "s"}` : `${ms} ms`;
 }
 
 /** A leg that was interrupted may have reported nothing. The cost is then unknown, and is left to the broker's count. */

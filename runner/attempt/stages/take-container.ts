@@ -141,7 +141,7 @@ export async function takeContainer(
     );
   }
   if (!origin) {
-    const container = await lease.takePlain(job, job.session && { key: job.session.key, turn });
+    const container = await lease.takePlain(job.session && { key: job.session.key, turn });
     container.open(egress);
     if (!container.hasServed && memory.bytes >= SLOW_TO_RESTORE_BYTES) lease.putOffRefill();
     return { container, holdsSession: container.hasServed };
