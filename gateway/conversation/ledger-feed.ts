@@ -16,7 +16,9 @@ import { findRun, textOf } from "./runs/store.ts";
 import { LISTED_TEXT_CHARS, repositoryOf, viewOf } from "./runs/view.ts";
 import type { ConversationStore } from "./schema.ts";
 
-const BATCH = 50;
+/** The entries of one call share the pages of the ledger's indexes, so a large call is cheaper than several small ones. */
+const BATCH_ENTRIES = 200;
+const BATCH_CHARS = 1_000_000;
 const SEARCHED_CHARS = 32_000;
 
 /** A short run is over by then, and costs the ledger one entry instead of three. */
@@ -95,25 +97,36 @@ function entryOf(db: Database, run: Run): LedgerEntry {
   };
 }
 
+function currentEntry(db: Database, runId: string): LedgerEntry | undefined {
+  const run = findRun(db, runId);
+  return run && entryOf(db, run);
+}
+
 /** Call before a run is deleted. If the ledger has yet to hear of its end, its spend must still be counted. */
 export function keepForLedger(store: ConversationStore, run: Run): void {
   if (store.db.first("SELECT 1 FROM ledger_feed WHERE key = ?", run.id)) feed(store, entryOf(store.db, run));
 }
 
+/** Gives the time at which to go on, if the feed holds more. */
 export async function feedLedger(
   store: ConversationStore,
   ledger: Pick<Remote<Ledger>, "take">,
 ): Promise<number | undefined> {
   const { db } = store;
-  const rows = db.all<{ key: string; record: string }>(`SELECT key, record FROM ledger_feed LIMIT ${BATCH}`);
-  const entries = rows.flatMap(({ key, record }) => {
-    if (record.startsWith("{")) return JSON.parse(record) as LedgerEntry;
-    const run = findRun(db, key);
-    return run ? entryOf(db, run) : [];
-  });
+  const waiting = db.all<{ key: string; record: string }>(`SELECT key, record FROM ledger_feed LIMIT ${BATCH_ENTRIES}`);
+  const sent: typeof waiting = [];
+  const entries: LedgerEntry[] = [];
+  let chars = 0;
+  for (const row of waiting) {
+    const entry = row.record.startsWith("{") ? (JSON.parse(row.record) as LedgerEntry) : currentEntry(db, row.key);
+    sent.push(row);
+    if (entry) entries.push(entry);
+    if (entry?.kind === "run") chars += (entry.texts?.message.length ?? 0) + (entry.texts?.reply.length ?? 0);
+    if (chars >= BATCH_CHARS) break;
+  }
   await ledger.take(entries);
   store.transact(() => {
-    for (const row of rows) db.run("DELETE FROM ledger_feed WHERE key = ? AND record = ?", row.key, row.record);
+    for (const row of sent) db.run("DELETE FROM ledger_feed WHERE key = ? AND record = ?", row.key, row.record);
   });
-  return rows.length === BATCH ? store.now() : undefined;
+  return sent.length === BATCH_ENTRIES || chars >= BATCH_CHARS ? store.now() : undefined;
 }

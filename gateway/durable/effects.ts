@@ -57,6 +57,7 @@ export class Effects<Kind extends string> {
   readonly #waiting = new Map<string, ReturnType<typeof setTimeout>>();
   readonly #courtesies = new Map<string, Promise<void>>();
   #timer: { at: number; cancel(): void } | undefined;
+  #kickedAt = -Infinity;
   #armedAt = Infinity;
   /** The time of the alarm that rang last, or a little later. An alarm that is set for that time again is lost. */
   #rangAt = -Infinity;
@@ -130,7 +131,7 @@ export class Effects<Kind extends string> {
 
   /** Call after each transaction. It never waits for an effect. */
   kick(isTimer = false): void {
-    const now = this.#clock.now();
+    const now = (this.#kickedAt = this.#clock.now());
     this.#removeFinished();
     const firstAt = this.#dueAfter(-Number.MAX_VALUE);
     // SQLite compiles a statement again each time that its limit is bound.
@@ -222,9 +223,12 @@ export class Effects<Kind extends string> {
       return this.kick();
     }
     this.#finished.push({ id, tries, generation });
-    // Unless something waits for its place, its row goes with the next commit, which is usually moments away.
-    const holdsUp = this.#underWay.size === MAX_UNDER_WAY || !this.#db.first(`${SELECT} ${unchanged}`, id, generation);
-    if (holdsUp || !this.#setsTimer(now + REMOVED_WITHIN_MS, now)) this.kick();
+    // Its row goes with a commit that is due anyway: that of the handler's last transaction, or else the next, which is
+    // usually moments away. It goes at once if something waits for its place.
+    const sharesCommit = now - this.#kickedAt <= 1;
+    const holdsUp = (): boolean =>
+      this.#underWay.size === MAX_UNDER_WAY || !this.#db.first(`${SELECT} ${unchanged}`, id, generation);
+    if (sharesCommit || holdsUp() || !this.#setsTimer(now + REMOVED_WITHIN_MS, now)) this.kick();
   }
 
   /** Call before anything that goes by which rows there are. If its transaction is undone, the effects only run again. */

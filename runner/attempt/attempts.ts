@@ -17,8 +17,8 @@ export class Attempts {
   /** A run that is tried again may be offered while its last attempt is still being cleared away. */
   readonly #active = new Map<string, { supervisor: Supervisor; depth?: number; done: Promise<void> }>();
 
-  constructor(context: RunnerContext) {
-    this.#context = context;
+  constructor(context: Omit<RunnerContext, "activeRuns">) {
+    this.#context = { ...context, activeRuns: () => this.#active.size };
   }
 
   /** Each depth of delegation has slots of its own. */

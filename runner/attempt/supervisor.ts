@@ -39,6 +39,7 @@ export interface RunnerContext {
   gateway: Gateway;
   spoolDir: string;
   logger: Logger;
+  activeRuns(this: void): number;
 }
 
 /** A job that the gateway has let this runner start. */
@@ -141,8 +142,9 @@ export class Supervisor {
   }
 
   #connect(job: Job): Started {
-    const { gateway } = this.#context;
+    const { gateway, activeRuns } = this.#context;
     const reporter = new Reporter({
+      activeRuns,
       send: (report) => gateway.report(job, report, this.#reporting.signal),
       onDirectives: (directives) => {
         const { next, messages = [] } = directives;

@@ -4,7 +4,8 @@ import { type Directives, MAX_REPORT_BYTES, type Outcome, type Report } from "#p
 
 /** Too short to notice, yet it lets a quick program's only words share a report with its outcome. */
 const FIRST_WORDS_AFTER_MS = 15;
-const BATCH_AFTER_MS = 100;
+/** Each report is a commit at the gateway. So the more runs a runner has, the longer each gathers its events. */
+const BATCH_MS = { perRun: 20, least: 100, most: 160 };
 const MAX_REPORT_EVENTS = 1000;
 const MAX_BATCH_BYTES = MAX_REPORT_BYTES * 0.75;
 
@@ -14,6 +15,8 @@ const AWAITED = new Set<AgentEvent["type"]>(["approval", "question", "message"])
 interface ReporterHooks {
   /** Rejects only when there is no point in another try. */
   send(report: Report): Promise<Directives>;
+  /** How many runs the runner has now. */
+  activeRuns(): number;
   onDirectives(directives: Directives): void;
   onFailure(error: unknown): void;
 }
@@ -54,7 +57,12 @@ export class Reporter {
     this.#hasSpoken ||= firstWords;
     if (AWAITED.has(event.type)) return this.flush();
     if (firstWords) this.#clearTimer();
-    this.#timer ??= setTimeout(() => this.flush(), firstWords ? FIRST_WORDS_AFTER_MS : BATCH_AFTER_MS);
+    this.#timer ??= setTimeout(() => this.flush(), firstWords ? FIRST_WORDS_AFTER_MS : this.#batchMs());
+  }
+
+  #batchMs(): number {
+    const { perRun, least, most } = BATCH_MS;
+    return Math.min(Math.max(perRun * this.#hooks.activeRuns(), least), most);
   }
 
   /** Sends a report that begins after now, even an empty one, and so learns the run's news. */

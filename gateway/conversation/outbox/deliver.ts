@@ -167,5 +167,5 @@ export async function deliverNext(
   if (verdict.state === "pending" && "reason" in outcome) {
     log("info", "delivery will be tried again", { run_id: message.author.id, reason: outcome.reason });
   }
-  return store.now();
+  return headOfLane(store.db, lane) && store.now();
 }
