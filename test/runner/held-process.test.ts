@@ -49,7 +49,9 @@ test("its environment is that of a process that was not held", async () => {
 });
 
 test("variables that a shell would change reach the program as they were set", async () => {
-  expect((await it.gateway.run("shell-env")).text.split("\n")).toEqual(expect.arrayContaining(["IFS=x", "PWD=/elsewhere"]));
+  expect((await it.gateway.run("shell-env")).text.split("\n")).toEqual(
+    expect.arrayContaining(["IFS=x", "PWD=/elsewhere"]),
+  );
 });
 
 test.each([

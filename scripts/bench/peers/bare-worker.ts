@@ -31,8 +31,11 @@ const SCRIPT = `
     },
   };`;
 
-/** Another `script` must also export the class `Inbox`. */
-export async function withBareWorker<Value>(use: (url: string) => Promise<Value>, script = SCRIPT): Promise<Value> {
+/** Another `script` must also export the class `Inbox`. It can read `folder` as `DISK`. */
+export async function withBareWorker<Value>(
+  use: (url: string, folder: string) => Promise<Value>,
+  script = SCRIPT,
+): Promise<Value> {
   const folder = await mkdtemp(path.join(tmpdir(), "sallyport-bench-"));
   const options = convertV4MiniflareOptions({
     modules: true,
@@ -40,6 +43,7 @@ export async function withBareWorker<Value>(use: (url: string) => Promise<Value>
     compatibilityDate: readManifest().compatibility_date,
     durableObjects: { INBOX: { className: "Inbox", useSQLite: true } },
     r2Buckets: ["FILES"],
+    serviceBindings: { DISK: { disk: { path: folder } } },
     resourcePersistencePath: folder,
     unsafeDirectSockets: [{ host: "127.0.0.1", port: 0 }],
     cf: false,
@@ -47,7 +51,7 @@ export async function withBareWorker<Value>(use: (url: string) => Promise<Value>
   });
   const miniflare = new Miniflare(options);
   try {
-    return await use((await miniflare.unsafeGetDirectURL()).href);
+    return await use((await miniflare.unsafeGetDirectURL()).href, folder);
   } finally {
     await miniflare.dispose();
     await rm(folder, { recursive: true });

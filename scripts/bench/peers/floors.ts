@@ -12,37 +12,79 @@ import { WebSocket } from "ws";
 import { timeIn } from "./attached.ts";
 import { withBareWorker } from "./bare-worker.ts";
 
-/** The statements that make a conversation's tables, from one that a gateway with this state folder has stored. */
-export function conversationTables(stateDir: string): string {
-  const [file = ""] = globSync("gateway/do/*-Conversation/*.sqlite", { cwd: stateDir, exclude: ["**/metadata.*"] });
-  const db = new DatabaseSync(path.join(stateDir, file), { readOnly: true });
-  const query =
-    "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_cf_*'";
-  const statements = db.prepare(query).all();
-  db.close();
-  return statements.map(({ sql }) => String(sql)).join(";");
+/** How a gateway stores a run: the statements that make an object's tables, and the record of one run there. */
+interface Stored {
+  tables: string;
+  record: string;
+}
+
+export type StoredRuns = Record<"conversation" | "ledger", Stored>;
+
+function storedIn(stateDir: string, object: string): Stored {
+  const [file = ""] = globSync(`gateway/do/*-${object}/*.sqlite`, { cwd: stateDir, exclude: ["**/metadata.*"] });
+  using db = new DatabaseSync(path.join(stateDir, file), { readOnly: true });
+  // The full-text index makes its own tables, and has no part in a run that waits.
+  const query = `SELECT sql FROM sqlite_master WHERE sql IS NOT NULL
+    AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_cf_*' AND name NOT GLOB 'run_terms*'`;
+  const tables = db
+    .prepare(query)
+    .all()
+    .map(({ sql }) => String(sql))
+    .join(";");
+  return { tables, record: String(db.prepare("SELECT record FROM runs").get()?.record) };
+}
+
+/** From the state folder of a gateway that has one chat, and lists its run. */
+export function storedRuns(stateDir: string): StoredRuns {
+  return { conversation: storedIn(stateDir, "Conversation"), ledger: storedIn(stateDir, "Ledger") };
 }
 
 /** One class plays a conversation, the pool and the ledger. Each `commit` is one row. */
-const scriptWith = (tables: string): string => `
+const scriptWith = (stored: StoredRuns | undefined): string => `
   import { DurableObject } from "cloudflare:workers";
+  const stored = ${JSON.stringify(stored)};
   export class Inbox extends DurableObject {
+    sql = this.ctx.storage.sql;
+    unlisted = [];
     commit(body) {
-      this.ctx.storage.sql.exec("CREATE TABLE IF NOT EXISTS notes (body TEXT)");
-      this.ctx.storage.sql.exec("INSERT INTO notes VALUES (?)", body);
+      this.sql.exec("CREATE TABLE IF NOT EXISTS notes (body TEXT)");
+      this.sql.exec("INSERT INTO notes VALUES (?)", body);
     }
-    newChat(body, botApi) {
-      this.ctx.storage.sql.exec(${JSON.stringify(tables)});
-      this.commit(body);
+    open({ tables }) {
+      if (this.isOpen) return;
+      if (!this.sql.exec("SELECT 1 FROM sqlite_master WHERE name = 'runs'").toArray().length) this.sql.exec(tables);
+      this.isOpen = true;
+    }
+    store(key, text, listAfterMs) {
+      const id = crypto.randomUUID();
+      this.open(stored.conversation);
+      this.sql.exec("INSERT INTO dedupe VALUES (?, ?, NULL, 0)", key, id);
+      this.sql.exec("INSERT INTO runs (id, lane, record, message) VALUES (?, 'turns', ?, ?)", id, stored.conversation.record, text);
+      this.sql.exec("INSERT INTO ledger_feed VALUES (?, '')", id);
+      if (this.unlisted.push([new Date().toISOString() + id, text]) > 1) return;
       this.ctx.storage.setAlarm(Date.now() + 3600000);
-      this.ctx.waitUntil(this.afterwards(botApi));
+      this.ctx.waitUntil(scheduler.wait(listAfterMs).then(async () => {
+        await this.env.INBOX.getByName("ledger").list(this.unlisted.splice(0), stored.ledger.record);
+        this.sql.exec("DELETE FROM ledger_feed");
+      }));
     }
-    async afterwards(botApi) {
+    list(runs, record) {
+      this.open(stored.ledger);
+      for (const [place, text] of runs)
+        this.sql.exec("INSERT INTO runs VALUES (?, 'ada', 'cat', 'queued', NULL, ?, NULL, ?, '')", place, record, text);
+    }
+    chat(key, text) {
+      this.store(key, text, 5000);
+    }
+    newChat(key, text, botApi) {
+      this.store(key, text, 250);
+      this.ctx.waitUntil(this.queueAndTell(botApi));
+    }
+    async queueAndTell(botApi) {
       await this.env.INBOX.getByName("pool").commit("queued");
       this.commit("sending");
       await (await fetch(botApi, { method: "POST", body: "no runner" })).text();
       this.commit("sent");
-      await this.env.INBOX.getByName("ledger").commit("queued");
     }
     alarm() {}
     async run(body) {
@@ -71,16 +113,26 @@ const scriptWith = (tables: string): string => `
       const { pathname, searchParams } = new URL(request.url);
       const to = searchParams.get("to");
       if (pathname === "/link") return env.INBOX.getByName("pool").fetch(request);
+      if (pathname === "/layer") return env.DISK.fetch(request);
       const body = await request.text();
       if (pathname === "/pass") return Response.json(await (await fetch(to, { method: "POST", body })).json());
-      if (pathname === "/newChat") await env.INBOX.getByName(String(JSON.parse(body).message.chat.id)).newChat(body, to);
-      return new Response(pathname === "/newChat" ? "" : await env.INBOX.getByName("chat")[pathname.slice(1)](body));
+      const method = pathname.slice(1);
+      if (method !== "chat" && method !== "newChat") return new Response(await env.INBOX.getByName("chat")[method](body));
+      const { update_id, message } = JSON.parse(body);
+      await env.INBOX.getByName(String(message.chat.id))[method](String(update_id), message.text, to);
+      return new Response();
     },
   };`;
 
-/** Its `/pass?to=MODEL` hands a completion on. Its `/newChat?to=BOT_API` stores and queues a message, and sends a notice. */
-export function withFloorWorker<Value>(use: (url: string) => Promise<Value>, tables = ""): Promise<Value> {
-  return withBareWorker(use, scriptWith(tables));
+/**
+ * Its `/pass?to=MODEL` hands a completion on. Given `stored`, its `/chat` writes a message's rows and later lists it in the
+ * ledger, and `/newChat?to=BOT_API` also queues it and sends a notice.
+ */
+export function withFloorWorker<Value>(
+  use: (url: string, folder: string) => Promise<Value>,
+  stored?: StoredRuns,
+): Promise<Value> {
+  return withBareWorker(use, scriptWith(stored));
 }
 
 /** Starts `cat` at the first line, gives it the second, and prints what it printed. */
@@ -122,10 +174,10 @@ const UNPACKING_NODE = `
   pipeline(process.stdin, unzip, require("fs").createWriteStream("/workspace/all")).then(() => console.log());
   console.log();`;
 
-/** A Node that waits in a container decompresses a layer into one file. No gateway sends it, and no turn follows. */
-export function millisecondsIntoNode(layer: Buffer): Promise<number> {
-  return timeIn(["node", "-e", UNPACKING_NODE], (stdio) => {
-    stdio.end(layer);
-    return once(stdio, "data");
+/** Downloads the file `layer` of a floor Worker's folder, into a waiting Node that decompresses it. No tar, and no turn. */
+export function millisecondsIntoNode(url: string): Promise<number> {
+  return timeIn(["node", "-e", UNPACKING_NODE], async (stdio) => {
+    (await request(`${url}layer`)).body.pipe(stdio);
+    await once(stdio, "data");
   });
 }

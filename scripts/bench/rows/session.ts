@@ -1,10 +1,12 @@
 /** A turn that changes one file in a workspace, which is saved after every turn. */
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
+import { writeFile } from "node:fs/promises";
+import path from "node:path";
 import { zstdCompressSync } from "node:zlib";
 import { inTurn, longRounds, millisecondsFor, settled, shortRounds, type Side } from "../measure.ts";
 import { archiveOf, millisecondsToUntar, millisecondsToUntarInside } from "../peers/attached.ts";
-import { millisecondsIntoNode } from "../peers/floors.ts";
+import { millisecondsIntoNode, withFloorWorker } from "../peers/floors.ts";
 import type { Bench, Result, Row } from "../row.ts";
 
 const FILES_A_MIB = 10;
@@ -47,7 +49,7 @@ export async function turnsWith(bench: Bench, agent: string, mebibytes: number):
   return { label: `a ${agent} session with ${mebibytes} MiB in ${files} files`, measure };
 }
 
-async function measure(bench: Bench): Promise<Result[]> {
+async function measure(bench: Bench, floorUrl: string, floorFolder: string): Promise<Result[]> {
   const sidesOf = async (agent: string): Promise<[Side, Side]> => [
     await turnsWith(bench, agent, MEBIBYTES),
     await turnsWith(bench, agent, 0),
@@ -62,8 +64,10 @@ async function measure(bench: Bench): Promise<Result[]> {
   });
   const sent = bare("tar -x of the same, from a running container's stdin", () => millisecondsToUntar(archive));
   const inside = bare("tar -x of an archive that is there already", () => millisecondsToUntarInside(files, FILE_BYTES));
-  const layer = zstdCompressSync(archive);
-  const floor = bare("the floor: Node decompressing it into one file", () => millisecondsIntoNode(layer));
+  await writeFile(path.join(floorFolder, "layer"), zstdCompressSync(archive));
+  const floor = bare("the floor: downloaded, and decompressed by Node into one file", () =>
+    millisecondsIntoNode(floorUrl),
+  );
   const [full, empty] = await sidesOf("restored");
   const restored = await inTurn(longRounds(bench), "ms", full, sent, inside, floor, empty);
   return [
@@ -72,4 +76,8 @@ async function measure(bench: Bench): Promise<Result[]> {
   ];
 }
 
-export const session: Row = { name: "session", run: (withBench) => withBench({ config: SESSION_CONFIG }, measure) };
+export const session: Row = {
+  name: "session",
+  run: (withBench) =>
+    withFloorWorker((url, folder) => withBench({ config: SESSION_CONFIG }, (bench) => measure(bench, url, folder))),
+};

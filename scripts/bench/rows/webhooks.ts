@@ -1,11 +1,12 @@
 /** Telegram messages stored and acknowledged a second, with no runner to take them. */
 import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
 import { startService } from "#test/support/http-service.ts";
 import { catConfig } from "../cat.ts";
 import { CONNECTIONS, type Load, type Timing, underLoad } from "../load.ts";
 import { inTurn, longRounds, type Side } from "../measure.ts";
 import { withBareWorker } from "../peers/bare-worker.ts";
-import { conversationTables, withFloorWorker } from "../peers/floors.ts";
+import { storedRuns, type StoredRuns, withFloorWorker } from "../peers/floors.ts";
 import type { Bench, Result, Row, WithBench } from "../row.ts";
 import { update, WEBHOOK_HEADERS, WEBHOOK_PATH, withTelegram } from "../telegram.ts";
 
@@ -36,12 +37,11 @@ export function withIdleGateway<Value>(withBench: WithBench, use: (bench: Bench)
   );
 }
 
-async function inSameChats(bench: Bench, bareUrl: string): Promise<Result> {
-  const bare = underLoad(
-    "a bare Worker that inserts one row",
-    updatesTo(bareUrl, (count) => count % CONNECTIONS),
-  );
-  const result = await inTurn({ ...longRounds(bench), untimed: 0 }, "a second", webhooksOf(bench, CONNECTIONS), bare);
+async function inSameChats(bench: Bench, bareUrl: string, floorUrl: string): Promise<Result> {
+  const sameChats = (url: string): Load => updatesTo(url, (count) => count % CONNECTIONS);
+  const bare = underLoad("a bare Worker that inserts one row", sameChats(bareUrl));
+  const floor = underLoad("the floor: our rows, with no work on them", sameChats(`${floorUrl}chat`), WITH_THE_LEDGER);
+  const result = await inTurn(longRounds(bench), "a second", webhooksOf(bench, CONNECTIONS), bare, floor);
   return { ...result, target: { atLeast: 0.7 } };
 }
 
@@ -54,7 +54,7 @@ async function inNewChats(bench: Bench, bareUrl: string, floorUrl: string): Prom
   const ours = underLoad("webhooks, each of a new chat", newChats(bench.url + WEBHOOK_PATH), timing);
   const peer = underLoad("a bare Worker, each in a new object", newChats(bareUrl));
   const floor = underLoad(
-    "the floor: our tables and commits, empty",
+    "the floor: our rows and commits, with no work on them",
     newChats(`${floorUrl}newChat?to=${botApi.url}`),
     timing,
   );
@@ -63,13 +63,23 @@ async function inNewChats(bench: Bench, bareUrl: string, floorUrl: string): Prom
   return { ...result, target: { atLeast: 0.5 } };
 }
 
+/** Sends one message, to see how it is stored. */
+async function sample({ url, client, stateDir }: Bench): Promise<StoredRuns> {
+  const body = JSON.stringify(update(1, 1, "message 1"));
+  assert.ok((await fetch(url + WEBHOOK_PATH, { method: "POST", headers: WEBHOOK_HEADERS, body })).ok);
+  while ((await client.listRuns()).runs.length === 0) await sleep(100);
+  return storedRuns(stateDir);
+}
+
 export const webhooks: Row = {
   name: "webhooks",
   run: (withBench) =>
     withBareWorker((bareUrl) =>
-      withIdleGateway(withBench, async (bench) => [
-        await inSameChats(bench, bareUrl),
-        await withFloorWorker((floorUrl) => inNewChats(bench, bareUrl, floorUrl), conversationTables(bench.stateDir)),
-      ]),
+      withIdleGateway(withBench, async (bench) =>
+        withFloorWorker(
+          async (floorUrl) => [await inSameChats(bench, bareUrl, floorUrl), await inNewChats(bench, bareUrl, floorUrl)],
+          await sample(bench),
+        ),
+      ),
     ),
 };
