@@ -11,7 +11,7 @@ import type { Run } from "../model/run.ts";
 import { clip, describeDestination } from "../text.ts";
 import { pendingApprovals, shownApproval } from "./approvals/store.ts";
 import { conversationIdOf } from "./ids.ts";
-import { expiryOf, waitOf } from "./runs/rules.ts";
+import { keptUntil, waitOf } from "./runs/rules.ts";
 import { findRun, textOf } from "./runs/store.ts";
 import { LISTED_TEXT_CHARS, repositoryOf, viewOf } from "./runs/view.ts";
 import type { ConversationStore } from "./schema.ts";
@@ -92,7 +92,7 @@ function entryOf(db: Database, run: Run): LedgerEntry {
     speakers: pending[0]?.speakers,
     approvers: run.turn.agent.approvers,
     admission: run.budget?.key,
-    forgetAt: run.phase === "ended" ? expiryOf(run) : undefined,
+    forgetAt: run.phase === "ended" ? keptUntil(run) : undefined,
     filesExpireAt: run.createdAt + run.turn.limits.file_retention_ms,
   };
 }

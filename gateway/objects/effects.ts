@@ -67,6 +67,7 @@ export function effectHandlers(
     },
     async dispatch(runId) {
       const run = findRun(store().db, runId);
+      if (run?.phase === "started") await executorOf(run).confirm?.(run);
       if (run?.phase !== "dispatched" || (await executorOf(run).start(run))) return;
       change((own) => advanceById(own, runId, { type: "runner_news", news: { kind: "no_runner" } }));
     },

@@ -162,3 +162,11 @@ test("a write to a stream that the other side has ended and closed destroys it, 
   channel.write("late");
   await channel.released;
 });
+
+test("short writes do not pile up for a shim that reads nothing, though it gives credit", async () => {
+  const output = new Writable({ write() {} });
+  const channel = new Multiplexer(output, { onViolation() {} }).open("keys");
+  for (let writes = 0; writes < 1000; writes++) channel.write(Buffer.alloc(100));
+  await rest();
+  expect(output.writableLength).toBeLessThan(17 * 1024);
+});

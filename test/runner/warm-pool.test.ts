@@ -57,3 +57,13 @@ test("an emptied pool leaves nothing alive and no timer set", async () => {
   await pool.empty();
   expect([alive.size, vi.getTimerCount()]).toEqual([0, 0]);
 });
+
+test("a job may put off the start of the next one, which then still comes", async () => {
+  const { pool, alive } = await poolOf(1);
+  await pool.take();
+  pool.putOffRefill();
+  await vi.advanceTimersByTimeAsync(900);
+  expect(alive.size).toBe(1);
+  await vi.advanceTimersByTimeAsync(100 + START_MS);
+  expect([alive.size, pool.size]).toEqual([2, 1]);
+});

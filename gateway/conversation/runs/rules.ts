@@ -119,6 +119,6 @@ export function mentionFor(run: EndedRun): Mention | undefined {
 }
 
 /** When the run is to be deleted. */
-export function expiryOf({ endedAt, turn }: EndedRun): number {
+export function keptUntil({ endedAt, turn }: EndedRun): number {
   return endedAt + turn.limits.run_retention_ms;
 }

@@ -184,10 +184,23 @@ describe("effects", () => {
     expect(handler).toHaveBeenCalledOnce();
   });
 
+  test("the row of one that ends with a transaction goes in the same commit", async () => {
+    const { record, rows, clock, state } = world(() => {
+      clock.time += 5;
+      state.store.transact(() => undefined);
+    });
+    Object.assign(clock, { setTimer: () => () => undefined });
+    record();
+    await settled();
+    expect(rows()).toEqual([]);
+  });
+
   test.for(["record", "recordBy", "recordOnce"] as const)(
     "%s keeps one whose last run has only just finished",
     async (how) => {
-      const { record, rows, clock, state } = world(() => undefined);
+      const { record, rows, clock, state } = world(() => {
+        clock.time += 5;
+      });
       Object.assign(clock, { setTimer: () => () => undefined });
       record();
       await settled();

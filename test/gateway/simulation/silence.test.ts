@@ -82,3 +82,26 @@ test("a long queue is told a few at a time that the last runner has left", async
   await world.calm(2000);
   expect(world.shown).toHaveLength(90);
 });
+
+test("a pool that lost its commit after an offer had left still learns that the run's runner is silent", async () => {
+  const world = new World();
+  const runner = world.runners[0]!;
+  const offers: { run_id: string; offer: string }[] = [];
+  runner.expect = (message) => void offers.push(...(message.type === "offer" ? [message] : []));
+  runner.connect();
+  await world.calm(10_000);
+  world.say("1", "long");
+  await world.network.arrive(0, "delivered");
+  world.conversation.crash();
+  await world.network.arrive(0, "delivered");
+  world.pool.db.run("DELETE FROM jobs; DELETE FROM effects");
+  world.pool.crash();
+  const [{ run_id, offer }] = offers as [(typeof offers)[number]];
+  world.inConversation((store) => startAttempt(store, run_id, { runner_id: "r1", offer, timeout_ms: 600_000 }));
+  await world.calm(60_000);
+  expect(heldJobs(world.pool.db)).toMatchObject([{ run_id, offer, runner: "r1" }]);
+  runner.fallSilent();
+  await world.calm(60_000);
+  expect(eventsAfter(world.conversation.db, run_id, 0)).toContainEqual(expect.objectContaining({ message: SILENT }));
+  expect(unfinishedRuns(world.conversation.db)).toMatchObject([{ phase: "started", attempts: 1 }]);
+});

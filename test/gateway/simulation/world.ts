@@ -9,14 +9,13 @@ import { mayErase } from "#gateway/conversation/erasure.ts";
 import { receive } from "#gateway/conversation/inbox/receive.ts";
 import { advanceById } from "#gateway/conversation/runs/advance.ts";
 import { reviewRun, startAttempt, takeReport } from "#gateway/conversation/runs/attempts.ts";
-import { findRun } from "#gateway/conversation/runs/store.ts";
 import { CONVERSATION_MIGRATIONS, type ConversationStore, type EffectKind } from "#gateway/conversation/schema.ts";
 import type { Deployment } from "#gateway/directory/deployment.ts";
 import type { UpstreamHost } from "#gateway/executors/upstream/call.ts";
 import { effectHandlers } from "#gateway/objects/effects.ts";
 import { Dispatcher } from "#gateway/pool/dispatcher.ts";
 import type { Member } from "#gateway/pool/fleet.ts";
-import { findJob } from "#gateway/pool/queue.ts";
+import { findJob, type Ticket } from "#gateway/pool/queue.ts";
 import { newsOf, type PoolEffect } from "#gateway/pool/roll-call.ts";
 import { POOL_MIGRATIONS } from "#gateway/pool/schema.ts";
 import { gatewayPart } from "#protocol/config/config.ts";
@@ -60,7 +59,7 @@ export class World {
 
   #handlers(alive: () => boolean) {
     return effectHandlers(
-      () => this.#host(),
+      () => this.#host(alive),
       () => Promise.resolve(this.#deployment(alive)),
     );
   }
@@ -70,18 +69,6 @@ export class World {
     prepare: async (runId, failures) => {
       if (this.slowToPrepare) await this.network.call(() => undefined, alive);
       return this.#handlers(alive).prepare(runId, failures);
-    },
-    dispatch: async (runId) => {
-      const run = findRun(this.conversation.db, runId);
-      if (run?.phase !== "dispatched") return;
-      const ticket = {
-        runId,
-        attempt: run.attempts + 1,
-        agent: run.turn.agent.id,
-        identity: "ada",
-        session: undefined,
-      };
-      await this.network.call(() => this.#dispatcher.enqueue(ticket), alive);
     },
     withdraw: (runId) => this.network.call(() => this.inPool((dispatcher) => dispatcher.remove(runId)), alive),
     // A runner learns of a stop from its next report, and neither the ledger nor R2 takes part in the promise.
@@ -132,9 +119,15 @@ export class World {
     return { config: this.#config, configVersion: 1, channels: new Map([["chat", channel]]) } as Deployment;
   }
 
-  /** The ledger and the bucket are never reached. */
-  #host() {
-    return { store: this.conversation.store, env: {}, calls: new Map() } as UpstreamHost;
+  /** Of the pool only `enqueue` is reached, and nobody is told that no runner is there. The ledger and the bucket are not. */
+  #host(alive: () => boolean) {
+    const invoke = (_build: string, _method: string, [ticket]: [Ticket]) =>
+      this.network.call(() => this.#dispatcher.enqueue(ticket), alive).then(() => ({ value: true }));
+    return {
+      store: this.conversation.store,
+      env: { POOL: { getByName: () => ({ invoke }) } },
+      calls: new Map(),
+    } as UpstreamHost;
   }
 
   inConversation<Value>(work: (store: ConversationStore) => Value) {
