@@ -21,7 +21,7 @@ export function heldArgv(argv: string[], env: Record<string, string>): string[] 
   return [...SHELL, WAIT_THEN_EXEC, "sh", ...argv];
 }
 
-/** Resolves when the program runs, or the shell has been killed. Rejects with the system's name for why it cannot run. */
+/** Resolves when the program runs, or the shell has been killed. Rejects if it cannot run: the shell tells only whether it was found. */
 export async function passedThrough(gate: Duplex): Promise<void> {
   let status = "";
   gate.on("data", (chunk: Buffer) => (status += chunk.toString())).on("error", () => {});

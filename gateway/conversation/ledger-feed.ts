@@ -121,7 +121,7 @@ export async function feedLedger(
     const entry = row.record.startsWith("{") ? (JSON.parse(row.record) as LedgerEntry) : currentEntry(db, row.key);
     sent.push(row);
     if (entry) entries.push(entry);
-    if (entry?.kind === "run") chars += (entry.texts?.message.length ?? 0) + (entry.texts?.reply.length ?? 0);
+    chars += JSON.stringify(entry ?? null).length;
     if (chars >= BATCH_CHARS) break;
   }
   await ledger.take(entries);

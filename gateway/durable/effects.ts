@@ -223,8 +223,8 @@ export class Effects<Kind extends string> {
       return this.kick();
     }
     this.#finished.push({ id, tries, generation });
-    // Its row goes with a commit that is due anyway: that of the handler's last transaction, or else the next, which is
-    // usually moments away. It goes at once if something waits for its place.
+    // Its row should go with a commit that is due anyway. A kick in the last millisecond usually means that one is, from
+    // the handler's own transaction. Otherwise the row waits a moment for the next, unless something waits for its place.
     const sharesCommit = now - this.#kickedAt <= 1;
     const holdsUp = (): boolean =>
       this.#underWay.size === MAX_UNDER_WAY || !this.#db.first(`${SELECT} ${unchanged}`, id, generation);

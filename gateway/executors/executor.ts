@@ -31,6 +31,7 @@ export function containerExecutor(pool: Pick<Remote<Pool>, "enqueue" | "nudge" |
   return {
     start: (run) => enqueue(run, run.attempts + 1),
     // An offer may leave before the pool's commit. A pool that lost the job offers it again, and so learns who has it.
+    // Until a runner has a slot for that offer, the run's own deadline alone watches over it.
     confirm: (run) => enqueue(run, run.attempts),
     nudge: ({ id, attempt }) => pool.nudge(id, attempt.runner),
     withdraw: ({ id }) => pool.withdraw(id),

@@ -205,8 +205,11 @@ export class Dispatcher {
     if (job?.offer !== asked.offer || job.attempt !== asked.attempt) return undefined;
     if (standing.phase !== "ended") this.#watch();
     if (standing.phase === "started") {
-      if (standing.offer !== job.offer) this.#give(job, standing.runner, standing.offer);
-      return Math.max(standing.deadline, this.#store.now() + OFFER_MS);
+      const soon = this.#store.now() + OFFER_MS;
+      if (standing.offer === job.offer) return Math.max(standing.deadline, soon);
+      // The release of that offer may have come already, while it was unknown here.
+      this.#give(job, standing.runner, standing.offer);
+      return soon;
     }
     if (standing.phase === "dispatched") requeueJob(db, job);
     else removeJob(db, job.run_id);

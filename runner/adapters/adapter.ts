@@ -20,7 +20,7 @@ export interface AgentProcess {
   stdin: Writable;
   stdout: Readable;
   stderr: Readable;
-  /** Rejects if the container ends first. */
+  /** Rejects if the container ends first, or if a held process cannot run its program. */
   exit: Promise<Exit>;
   signal(name: NodeJS.Signals): Promise<void>;
 }
@@ -125,6 +125,11 @@ export type Readiness = { state: "ready" } | { state: "needs_credentials" | "unr
 export interface Adapter<Config> {
   /** Whether the files in `PATHS.artifacts` go back with the reply. */
   artifacts: boolean;
+  /**
+   * Its process may be made in a warm container, and held there until the job. A program that cannot be run then shows
+   * only as `exit` rejecting, so `turn` must await that.
+   */
+  canBeHeld?: boolean;
   traits?(agent: Config): Traits;
   /** Sees no job and has no side effects: it is called for warm containers too. */
   launch(agent: Config, options: LaunchOptions): Launch;

@@ -113,7 +113,7 @@ export class AgentContainer {
     const hasSessions = sessionFolders(this.blueprint) !== undefined;
     if (hasSessions) this.snapshots.expectLayers();
     // Restoring a session or preparing its workspace may end every process, so one is held only where neither happens.
-    if (launch.startEarly ? !resumes : !hasSessions) await this.#startEarly(launch);
+    if (launch.startEarly ? !resumes : this.blueprint.adapter.canBeHeld && !hasSessions) await this.#startEarly(launch);
   }
 
   /** If it cannot start or does not last, the job launches it again and reports why. */

@@ -25,7 +25,7 @@ import { takeContainer } from "./stages/take-container.ts";
 import type { Started, Supervisor } from "./supervisor.ts";
 import { cutReply } from "./transcript.ts";
 
-/** A gateway on this machine sends the reply in this time, unless removing and starting containers takes its CPU. */
+/** A container is removed and replaced this long after its report. A gateway on this machine needs the CPU for the reply. */
 const REPLY_LEAVES_WITHIN_MS = 10;
 
 /** Never rejects, and says whether the gateway has confirmed that the run is over. */
@@ -41,7 +41,7 @@ export async function runAttempt(supervisor: Supervisor, lease: Lease): Promise<
       error: await explain(thrown, started, lease, supervisor.logger),
     }));
     await started.egress.close();
-    // After a success the container is removed while the reply is on its way.
+    // After a success the reply does not wait for the container's removal.
     if (outcome.error) await lease.release();
     const isOver = await supervisor.report(job, {
       ...outcome,
@@ -49,7 +49,7 @@ export async function runAttempt(supervisor: Supervisor, lease: Lease): Promise<
       sandbox: factsOf(started, lease),
       repo: lease.container?.blueprint.repo?.repo,
     });
-    await sleep(REPLY_LEAVES_WITHIN_MS);
+    if (!outcome.error) await sleep(REPLY_LEAVES_WITHIN_MS);
     return isOver;
   } catch (error) {
     supervisor.logger.info(`An offered run was not started: ${messageOf(error)}`);

@@ -46,8 +46,9 @@ export async function runToEnd(turn: Turn<unknown>, type: "text" | "log"): Promi
 export function commandAdapter({ artifacts }: { artifacts: boolean }): Adapter<CommandAgent> {
   return {
     artifacts,
+    canBeHeld: true,
 
-    // Never started in a warm container: an arbitrary program may act, or look for its input files, before it reads stdin.
+    // Never `startEarly`: an arbitrary program may act, or look for its input files, before it reads stdin.
     launch: (agent, { model }) => ({
       argv: [agent.command, ...agent.args.map((arg) => fillPlaceholders(arg, model))],
       files: linksToCopies(agent),

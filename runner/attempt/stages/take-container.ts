@@ -18,7 +18,7 @@ import type { AttemptContext } from "../context.ts";
 export const TIMED_STEPS = 4;
 /** A preparation that is already under way may have begun before the commit that the run needs. */
 const MAX_REFRESHES = 2;
-/** A smaller session is restored before the next warm container is started. */
+/** From this size on, a restore would still be under way when the next warm container is started. */
 const SLOW_TO_RESTORE_BYTES = 10 * 1024 * 1024;
 
 export interface Taken {

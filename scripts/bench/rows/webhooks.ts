@@ -31,7 +31,8 @@ export function withIdleGateway<Value>(withBench: WithBench, use: (bench: Bench)
   return withTelegram(CONFIG, (setup) =>
     withBench({ ...setup, command: "gateway" }, async (bench) => {
       const value = await use(bench);
-      assert.equal((await bench.client.listRuns({ limit: 1 })).runs[0]?.status, "queued");
+      const { runs } = await bench.client.listRuns({ limit: CONNECTIONS });
+      assert.equal(runs.filter(({ status }) => status === "queued").length, CONNECTIONS);
       return value;
     }),
   );
@@ -40,7 +41,11 @@ export function withIdleGateway<Value>(withBench: WithBench, use: (bench: Bench)
 async function inSameChats(bench: Bench, bareUrl: string, floorUrl: string): Promise<Result> {
   const sameChats = (url: string): Load => updatesTo(url, (count) => count % CONNECTIONS);
   const bare = underLoad("a bare Worker that inserts one row", sameChats(bareUrl));
-  const floor = underLoad("the floor: our rows, with no work on them", sameChats(`${floorUrl}chat`), WITH_THE_LEDGER);
+  const floor = underLoad(
+    "the floor: a run's main rows, with no work on them",
+    sameChats(`${floorUrl}chat`),
+    WITH_THE_LEDGER,
+  );
   const result = await inTurn(longRounds(bench), "a second", webhooksOf(bench, CONNECTIONS), bare, floor);
   return { ...result, target: { atLeast: 0.7 } };
 }
@@ -54,7 +59,7 @@ async function inNewChats(bench: Bench, bareUrl: string, floorUrl: string): Prom
   const ours = underLoad("webhooks, each of a new chat", newChats(bench.url + WEBHOOK_PATH), timing);
   const peer = underLoad("a bare Worker, each in a new object", newChats(bareUrl));
   const floor = underLoad(
-    "the floor: our rows and commits, with no work on them",
+    "the floor: its main rows and commits, with no work on them",
     newChats(`${floorUrl}newChat?to=${botApi.url}`),
     timing,
   );
@@ -67,7 +72,10 @@ async function inNewChats(bench: Bench, bareUrl: string, floorUrl: string): Prom
 async function sample({ url, client, stateDir }: Bench): Promise<StoredRuns> {
   const body = JSON.stringify(update(1, 1, "message 1"));
   assert.ok((await fetch(url + WEBHOOK_PATH, { method: "POST", headers: WEBHOOK_HEADERS, body })).ok);
-  while ((await client.listRuns()).runs.length === 0) await sleep(100);
+  for (let tries = 0; (await client.listRuns()).runs.length === 0; tries++) {
+    assert.ok(tries < 100, "the message was not listed");
+    await sleep(100);
+  }
   return storedRuns(stateDir);
 }
 

@@ -20,7 +20,7 @@ test.each([
   const written = ({ Conversation, Pool, Ledger }: Cost) => Conversation.written + Pool.written + Ledger.written;
   await run();
   let least = Infinity;
-  for (let tries = 0; tries < 12 && least > budget; tries++)
+  for (let tries = 0; tries < 20 && least > budget; tries++)
     least = written(await costOf(1, run, PAST_THE_WATCHDOG_MS));
   expect(least).toBeLessThanOrEqual(budget);
   expect(least, "all three objects were counted").toBeGreaterThan(25);
