@@ -35,7 +35,7 @@ const LEAST_CREDIT = WINDOW_BYTES / 4;
  */
 const COLLECT_EVERY_BYTES = 2 * 1024 * 1024;
 
-/** At most this much of all streams together waits in the output's queue with no write waiting for it. */
+/** A stream's first write, if it is shorter than this, counts as done at once, so that a request's end leaves with it. */
 const SHORT_BYTES = 16 * 1024;
 
 type Send = (type: number, payload?: Buffer, done?: () => void) => void;
@@ -56,6 +56,7 @@ export class Channel extends Duplex {
   /** `asked` is the runner's side until the answer comes, and `unanswered` the shim's until it gives one. */
   #phase: "asked" | "unanswered" | "open";
   #hasEnded = false;
+  #hasSent = false;
   #isClosed = false;
   #credit = WINDOW_BYTES;
   /** The cost of the data that has come since credit was last given. */
@@ -156,7 +157,7 @@ export class Channel extends Duplex {
     });
   }
 
-  /** A long write is done once it has left the process, so credit alone cannot make data pile up here. */
+  /** Any other than a short first write is done once it has left the process, so credit alone cannot make data pile up here. */
   #sendData(): void {
     for (let write; !this.#isClosed && (write = this.#writing);) {
       if (write.rest.length === 0) {
@@ -169,7 +170,10 @@ export class Channel extends Duplex {
       this.#credit -= length + FRAME_COST;
       write.rest = write.rest.subarray(length);
       if (write.rest.length === 0) this.#writing = undefined;
-      this.#send(FRAME.data, payload, this.#writing ? undefined : write.done);
+      const isDoneAtOnce = !this.#hasSent && !this.#writing && length < SHORT_BYTES;
+      this.#hasSent = true;
+      this.#send(FRAME.data, payload, this.#writing || isDoneAtOnce ? undefined : write.done);
+      if (isDoneAtOnce) write.done();
     }
   }
 }
@@ -269,10 +273,7 @@ export class Multiplexer {
       setImmediate(() => output.uncork());
     }
     if (payload?.length) output.write(header);
-    // A short write counts as done at once, so that its stream's end leaves with it.
-    const isShort = type === FRAME.data && output.writableLength + (payload?.length ?? 0) < SHORT_BYTES;
     // A failed write closes the output, which its owner sees.
-    output.write(payload?.length ? payload : header, isShort ? undefined : done && ((): void => done()));
-    if (isShort) done?.();
+    output.write(payload?.length ? payload : header, done && ((): void => done()));
   }
 }
