@@ -168,15 +168,25 @@ export async function millisecondsForBareRun(url: string, message: string): Prom
   }
 }
 
+/** It blocks on its input and output, and decompresses a mebibyte at a time, which is the least that Node can do. */
 const UNPACKING_NODE = `
-  const { pipeline } = require("stream/promises");
-  const unzip = require("zlib").createZstdDecompress({ chunkSize: 262144 });
-  pipeline(process.stdin, unzip, require("fs").createWriteStream("/workspace/all")).then(() => console.log());
-  console.log();`;
+  const { openSync, readSync, writeSync } = require("fs");
+  const piece = Buffer.alloc(1048576);
+  const file = openSync("/workspace/all", "w");
+  const unzip = require("zlib").createZstdDecompress({ chunkSize: piece.length });
+  unzip.on("data", (bytes) => writeSync(file, bytes)).on("end", () => writeSync(1, "\\n"));
+  function pump(left) {
+    if (left === 0) return unzip.end();
+    const size = Math.min(left, piece.length);
+    for (let at = 0; at < size; ) at += readSync(0, piece, at, size - at);
+    unzip.write(piece.subarray(0, size), () => pump(left - size));
+  }
+  writeSync(1, "\\n");
+  pump(Number(process.argv[1]));`;
 
 /** Downloads the file `layer` of a floor Worker's folder, into a waiting Node that decompresses it. No tar, and no turn. */
-export function millisecondsIntoNode(url: string): Promise<number> {
-  return timeIn(["node", "-e", UNPACKING_NODE], async (stdio) => {
+export function millisecondsIntoNode(url: string, bytes: number): Promise<number> {
+  return timeIn(["node", "-e", UNPACKING_NODE, String(bytes)], async (stdio) => {
     (await request(`${url}layer`)).body.pipe(stdio);
     await once(stdio, "data");
   });

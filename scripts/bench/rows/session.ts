@@ -64,9 +64,10 @@ async function measure(bench: Bench, floorUrl: string, floorFolder: string): Pro
   });
   const sent = bare("tar -x of the same, from a running container's stdin", () => millisecondsToUntar(archive));
   const inside = bare("tar -x of an archive that is there already", () => millisecondsToUntarInside(files, FILE_BYTES));
-  await writeFile(path.join(floorFolder, "layer"), zstdCompressSync(archive));
+  const layer = zstdCompressSync(archive);
+  await writeFile(path.join(floorFolder, "layer"), layer);
   const floor = bare("the floor: downloaded, and decompressed by Node into one file", () =>
-    millisecondsIntoNode(floorUrl),
+    millisecondsIntoNode(floorUrl, layer.length),
   );
   const [full, empty] = await sidesOf("restored");
   const restored = await inTurn(longRounds(bench), "ms", full, sent, inside, floor, empty);
