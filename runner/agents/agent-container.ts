@@ -4,7 +4,7 @@ import type { Duplex } from "node:stream";
 import { isDeepStrictEqual } from "node:util";
 import { PATHS } from "#protocol/shim.ts";
 import { TOOLS_PORT } from "#protocol/tools.ts";
-import type { AgentProcess, Launch, LaunchFile, LaunchOptions, Sandbox } from "../adapters/adapter.ts";
+import type { AgentProcess, Launch, LaunchFile, LaunchOptions } from "../adapters/adapter.ts";
 import type { RunEgress } from "../egress/egress.ts";
 import type { Container, Containers, Disk, Volumes } from "../sandbox/backend.ts";
 import { ShimClient } from "../sandbox/shim-client.ts";
@@ -38,7 +38,7 @@ const isInWorkspace = ({ path }: LaunchFile): boolean => path.startsWith(`${PATH
 
 export class AgentContainer {
   readonly blueprint: Blueprint;
-  readonly sandbox: Sandbox;
+  readonly sandbox: ShimClient;
   readonly env: Record<string, string>;
   /** Aborts, with a `SallyportError`, when the container can no longer be used. */
   readonly ended: AbortSignal;
@@ -52,7 +52,6 @@ export class AgentContainer {
   /** The pull request of the turn under way, which the agent words with a tool. */
   draft: Draft | undefined;
   readonly #container: Container;
-  readonly #shim: ShimClient;
   readonly #machine: Machine;
   #isWatched = false;
   #guide: string;
@@ -74,10 +73,7 @@ export class AgentContainer {
     this.env = environmentOf(blueprint);
     this.snapshots = new Snapshots(container.shim);
     this.tools = new Toolbox(blueprint, blueprint.repo?.push ? [pullRequestTool(() => this.draft)] : []);
-    this.sandbox = this.#shim = new ShimClient(container.shim, {
-      env: this.env,
-      outputFilter: blueprint.egress.maskStream,
-    });
+    this.sandbox = new ShimClient(container.shim, { env: this.env, outputFilter: blueprint.egress.maskStream });
   }
 
   /** A new disk that it is given goes with it, even if it fails to start. */
@@ -120,8 +116,8 @@ export class AgentContainer {
   async #startEarly(launch: Launch): Promise<void> {
     const { agent, adapter } = this.blueprint;
     const starting = launch.startEarly
-      ? this.#shim.spawn(launch).then((process) => ({ process }))
-      : this.#shim.hold(launch);
+      ? this.sandbox.spawn(launch).then((process) => ({ process }))
+      : this.sandbox.hold(launch);
     const early = await starting.catch(() => undefined);
     if (!early) return;
     this.#early = { launch, ...early };
