@@ -163,7 +163,7 @@ test("a write to a stream that the other side has ended and closed destroys it, 
   await channel.released;
 });
 
-test("short writes do not pile up for a shim that reads nothing, though it gives credit", async () => {
+test("short writes do not pile up for a shim that reads nothing", async () => {
   const output = new Writable({ write() {} });
   const channel = new Multiplexer(output, { onViolation() {} }).open("keys");
   for (let writes = 0; writes < 1000; writes++) channel.write(Buffer.alloc(100));

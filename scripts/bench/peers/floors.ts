@@ -168,7 +168,7 @@ export async function millisecondsForBareRun(url: string, message: string): Prom
   }
 }
 
-/** It blocks on its input and output, and decompresses a mebibyte at a time, which is the least that Node can do. */
+/** It blocks on its input and output, and decompresses a mebibyte at a time. */
 const UNPACKING_NODE = `
   const { openSync, readSync, writeSync } = require("fs");
   const piece = Buffer.alloc(1048576);
