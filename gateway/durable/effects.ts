@@ -82,7 +82,7 @@ export class Effects<Kind extends string> {
     const id = `${kind}:${subject}`;
     const now = this.#clock.now();
     this.#removeFinished();
-    const stored = this.#db.first<{ due_at: number }>("SELECT due_at FROM effects WHERE id = ?", id)?.due_at;
+    const stored = this.#dueAt(id);
     if (stored !== undefined && !this.#underWay.has(id)) {
       if (stored <= dueAt) return;
       if (dueAt <= now && stored <= now + WATCHDOG_MS) return void this.#hastened.add(id);
@@ -97,8 +97,9 @@ export class Effects<Kind extends string> {
 
   /** Leaves an effect that is already recorded as it is, which writes no row. For handlers that never await. */
   recordOnce(kind: Kind, subject: string, dueAt: number): void {
+    const id = `${kind}:${subject}`;
     this.#removeFinished();
-    this.#db.run("INSERT OR IGNORE INTO effects VALUES (?, ?, 0, 0)", `${kind}:${subject}`, dueAt);
+    if (this.#dueAt(id) === undefined) this.#db.run("INSERT INTO effects VALUES (?, ?, 0, 0)", id, dueAt);
   }
 
   /**
@@ -165,9 +166,13 @@ export class Effects<Kind extends string> {
     this.#clearTimer();
   }
 
+  #dueAt(id: string): number | undefined {
+    return this.#db.cached<{ due_at: number }>("effects", "SELECT due_at FROM effects WHERE id = ?", id)?.due_at;
+  }
+
   #dueAfter(time: number): number {
     const query = "SELECT min(due_at) AS at FROM effects WHERE due_at > ?";
-    return this.#db.first<{ at: number | null }>(query, time)?.at ?? Infinity;
+    return this.#db.cached<{ at: number | null }>("effects", query, time)?.at ?? Infinity;
   }
 
   /** Gives whether a timer will kick by then. */

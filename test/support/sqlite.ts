@@ -1,5 +1,5 @@
 import { DatabaseSync, type StatementSync } from "node:sqlite";
-import type { Database } from "#gateway/durable/database.ts";
+import { databaseOver, type Database } from "#gateway/durable/database.ts";
 
 /** Real SQLite behind the gateway's `Database`, for tests that need to own the clock. */
 export function memoryDatabase(): Database {
@@ -9,9 +9,8 @@ export function memoryDatabase(): Database {
     if (!prepared.has(query)) prepared.set(query, db.prepare(query));
     return prepared.get(query)!.all(...values) as never[];
   };
-  return {
+  return databaseOver({
     all,
-    first: (query, ...values) => all(query, ...values)[0],
     run: (query, ...values) => (values.length > 0 ? void all(query, ...values) : db.exec(query)),
     transaction(work) {
       db.exec("SAVEPOINT work");
@@ -24,5 +23,5 @@ export function memoryDatabase(): Database {
         db.exec("RELEASE work");
       }
     },
-  };
+  });
 }

@@ -20,7 +20,7 @@ export function albumId(identity: string, album: { id: string }): string {
 }
 
 export function hasOpenAlbum(db: Database, identity: string): boolean {
-  return db.first("SELECT 1 FROM albums WHERE identity = ? LIMIT 1", identity) !== undefined;
+  return db.cached("albums", "SELECT 1 FROM albums WHERE identity = ? LIMIT 1", identity) !== undefined;
 }
 
 export function isPasting(db: Database, identity: string): boolean {

@@ -68,7 +68,9 @@ export function readableRun(db: Database, caller: Caller, id: string): Run {
 }
 
 export function nextInLine(db: Database): Run | undefined {
-  return records<Run>(db, "SELECT record FROM runs WHERE lane = 'turns' ORDER BY position LIMIT 1")[0];
+  const query = "SELECT record FROM runs WHERE lane = 'turns' ORDER BY position LIMIT 1";
+  const row = db.cached<{ record: string }>("runs", query);
+  return row && (JSON.parse(row.record) as Run);
 }
 
 /** The runs that wait for this one, oldest first. */

@@ -48,7 +48,8 @@ export function ownerOf(agent: GatewayAgent, identity: string): string {
 }
 
 export function findSession(db: Database, key: string): Session | undefined {
-  return records<Session>(db, "SELECT record FROM sessions WHERE key = ?", key)[0];
+  const row = db.cached<{ record: string }>("sessions", "SELECT record FROM sessions WHERE key = ?", key);
+  return row && (JSON.parse(row.record) as Session);
 }
 
 export function saveSession(db: Database, session: Session): void {
@@ -185,7 +186,7 @@ export type ChoiceName =
   | ["context_floor"];
 
 export function chosen(db: Database, name: ChoiceName): string | undefined {
-  return db.first<{ value: string }>("SELECT value FROM choices WHERE name = ?", name.join(" "))?.value;
+  return db.cached<{ value: string }>("choices", "SELECT value FROM choices WHERE name = ?", name.join(" "))?.value;
 }
 
 export function choose(db: Database, name: ChoiceName, value: string | undefined): void {
