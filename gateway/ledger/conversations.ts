@@ -63,10 +63,12 @@ function withTitles(db: Database, titles: string[], places: string[]): string[] 
   while (all.length > MAX_TITLES && !isKept(db, all[0] ?? "")) all.shift();
   if (all.length <= MAX_TITLES) return all;
   const times = all.map((each) => Date.parse(each.slice(0, each.indexOf("_"))));
+  const gaps = times.map((time, index) => time - (times[index - 1] ?? -Infinity));
   while (all.length > MAX_TITLES) {
-    const gaps = times.map((time, index) => time - (times[index - 1] ?? -Infinity));
-    const closest = gaps.lastIndexOf(Math.min(...gaps));
-    for (const list of [all, times]) list.splice(closest, 1);
+    const least = gaps.reduce((a, b) => Math.min(a, b));
+    const closest = gaps.lastIndexOf(least);
+    all.splice(closest, 1);
+    gaps.splice(closest, 2, ...gaps.slice(closest + 1, closest + 2).map((next) => least + next));
   }
   return all;
 }

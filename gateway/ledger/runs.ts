@@ -59,8 +59,9 @@ export function saveRuns(db: Database, entries: RunEntry[]): void {
 /** Each run may be given once at most. */
 export function indexRuns(db: Database, entries: RunEntry[]): void {
   // No entry changes the row of a run that has ended, which is what counts its spend once.
-  const query = "SELECT 1 FROM runs WHERE place = ? AND forget_at IS NOT NULL";
-  const news = entries.filter((entry) => !db.first(query, placeOf(entry)));
+  const query = "SELECT place FROM json_each(?) CROSS JOIN runs ON place = value WHERE forget_at IS NOT NULL";
+  const ended = new Set(db.all<{ place: string }>(query, JSON.stringify(entries.map(placeOf))).map((row) => row.place));
+  const news = entries.filter((entry) => !ended.has(placeOf(entry)));
   saveRuns(db, news);
   // A message that joined another run is counted with that one.
   for (const entry of news) if (entry.forgetAt !== undefined && !entry.view.joined) countEnded(db, entry);
