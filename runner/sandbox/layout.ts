@@ -24,6 +24,8 @@ export const SHIM_NODE = [`${LIBRARIES}/ld.so`, "--library-path", LIBRARIES, `${
 /** The snapshot's compiled code counts only under the flags that it was made with. */
 export const SHIM_FLAGS = [
   "--v8-pool-size=1",
+  // Node's exit can wait for ever on a thread that is compiling, and the container would then outlive its runner.
+  "--single-threaded",
   "--max-semi-space-size=1",
   "--expose-gc",
   // The shim only moves bytes, and optimising its code would take more of the agent's CPU than it saves.
