@@ -1,11 +1,8 @@
 /** A container's files as layers, each holding what changed since the one before. To the runner they are only bytes. */
-import { Readable } from "node:stream";
+import type { Readable } from "node:stream";
 import { z } from "zod";
-import { inLargePieces } from "#multiplexer/large-pieces.ts";
 import type { Survey, SurveyRequest } from "#protocol/shim.ts";
 import type { ShimSession } from "../sandbox/shim-session.ts";
-
-const PIECE_BYTES = 256 * 1024;
 
 const surveySchema = z.object({ total: z.int().nonnegative(), changed: z.int().nonnegative() });
 
@@ -39,13 +36,12 @@ export class Snapshots {
   /** If `layer` fails, this rejects with its error, once the shim has stopped unpacking. */
   async unpack(roots: string[], layer: Readable): Promise<void> {
     const channel = this.#shim.channel("unpack", { roots });
-    const pieces = Readable.from(inLargePieces(layer, PIECE_BYTES), { objectMode: false });
-    pieces.on("error", () => channel.end()).pipe(channel);
+    layer.on("error", () => channel.end()).pipe(channel);
     const refusal = await this.#shim.accepted(channel).then(
       () => undefined,
       (error: unknown) => error as Error,
     );
-    const failure = pieces.errored ?? refusal;
+    const failure = layer.errored ?? refusal;
     channel.destroy();
     layer.destroy();
     if (failure) throw failure;

@@ -5,9 +5,9 @@ import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { constants, createZstdCompress } from "node:zlib";
 import { type Pack, pack as packTar } from "tar-stream";
-import { inLargePieces } from "#multiplexer/large-pieces.ts";
 import type { Channel } from "#multiplexer/multiplexer.ts";
-import { bytesOf, held, pending, signatureOf } from "./survey.ts";
+import { inLargePieces } from "./large-pieces.ts";
+import { bytesOf, pending, saved, signatureOf } from "./survey.ts";
 
 export const REMOVED = "removed.json";
 
@@ -44,10 +44,10 @@ async function add(tar: Pack, path: string): Promise<void> {
   if (!entry) return;
   const { stats, fd, linkname } = entry;
   const header = { name: path, mode: stats.mode & 0o777, mtime: new Date(Math.max(0, stats.mtimeMs)) };
-  held.set(path, signatureOf(stats));
+  saved.set(path, signatureOf(stats));
   if (fd === undefined) return void tar.entry({ ...header, type: linkname ? "symlink" : "directory", linkname });
   if (Date.now() - stats.ctimeMs < TICK_MS) {
-    if (stats.size < WORTH_WAITING_BYTES) held.set(path, UNKNOWN);
+    if (stats.size < WORTH_WAITING_BYTES) saved.set(path, UNKNOWN);
     else await sleep(TICK_MS);
   }
   const sink = tar.entry({ ...header, size: stats.size });
@@ -57,7 +57,7 @@ async function add(tar: Pack, path: string): Promise<void> {
 
 async function fill(tar: Pack): Promise<void> {
   tar.entry({ name: REMOVED }, JSON.stringify(pending.removed));
-  for (const path of pending.removed) held.delete(path);
+  for (const path of pending.removed) saved.delete(path);
   for (const path of pending.changed) await add(tar, path);
   tar.finalize();
 }

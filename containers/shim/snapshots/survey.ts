@@ -9,7 +9,7 @@ export const bytesOf = (path: string): Buffer => Buffer.from(path, "latin1");
 export const pathOf = (text: string): string => Buffer.from(text).toString("latin1");
 
 /** What the layers so far hold: a signature for each path. */
-export const held = new Map<string, string>();
+export const saved = new Map<string, string>();
 
 /** What the last survey found, for the layer that follows it. */
 export const pending = { changed: [] as string[], removed: [] as string[] };
@@ -46,7 +46,7 @@ export function survey(request: SurveyRequest): Survey {
   const roots = request.roots.map(pathOf);
   const present = new Set<string>();
   const found: Survey = { total: 0, changed: 0 };
-  if (request.afresh) held.clear();
+  if (request.afresh) saved.clear();
   pending.changed = [];
   for (const root of roots) {
     walk(root, (path, stats) => {
@@ -54,18 +54,18 @@ export function survey(request: SurveyRequest): Survey {
       const cost = costOf(path, stats.isFile() ? stats.size : 0);
       present.add(path);
       found.total += cost;
-      if (held.get(path) === signatureOf(stats)) return;
+      if (saved.get(path) === signatureOf(stats)) return;
       found.changed += cost;
       pending.changed.push(path);
     });
   }
-  pending.removed = [...held.keys()].filter((path) => !present.has(path) && isUnder(roots, path));
+  pending.removed = [...saved.keys()].filter((path) => !present.has(path) && isUnder(roots, path));
   for (const path of pending.removed) found.changed += costOf(path, 0);
   return found;
 }
 
 export function adopt(request: SurveyRequest): null {
   survey({ ...request, afresh: true });
-  for (const path of pending.changed) held.set(path, signatureOf(lstatSync(bytesOf(path))));
+  for (const path of pending.changed) saved.set(path, signatureOf(lstatSync(bytesOf(path))));
   return null;
 }

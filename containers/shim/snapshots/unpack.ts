@@ -18,10 +18,10 @@ import { Readable } from "node:stream";
 import { json } from "node:stream/consumers";
 import { createZstdDecompress } from "node:zlib";
 import { type Extract, extract } from "tar-stream";
-import { inLargePieces } from "#multiplexer/large-pieces.ts";
 import type { Channel } from "#multiplexer/multiplexer.ts";
+import { inLargePieces } from "./large-pieces.ts";
 import { REMOVED } from "./pack.ts";
-import { bytesOf, held, isUnder, pathOf, signatureOf } from "./survey.ts";
+import { bytesOf, isUnder, pathOf, saved, signatureOf } from "./survey.ts";
 
 type Entry = Extract extends AsyncIterable<infer Item> ? Item : never;
 
@@ -30,7 +30,7 @@ const CHUNK_BYTES = 1024 * 1024;
 function remove(path: string): void {
   const stats = lstatSync(bytesOf(path), { throwIfNoEntry: false });
   if (stats) rmSync(bytesOf(path), { recursive: true });
-  held.delete(path);
+  saved.delete(path);
 }
 
 /**
@@ -86,7 +86,7 @@ export async function unpack(request: { roots: string[] }, channel: Channel): Pr
       if (entry.header.name !== REMOVED) entry.header.name = entry.header.name.replace(/^\/?/, "/");
       const { name } = entry.header;
       if (roots.includes(name)) mkdirSync(bytesOf(dirname(name)), { recursive: true });
-      if (isUnder(roots, name)) held.set(name, signatureOf(await place(entry)));
+      if (isUnder(roots, name)) saved.set(name, signatureOf(await place(entry)));
       if (name !== REMOVED) entry.resume();
       else for (const path of (await json(entry)) as string[]) if (isUnder(roots, path)) remove(path);
     }
