@@ -6,7 +6,7 @@ import { inTurn, longRounds, MIB, paced, settled, shortRounds, type Side } from 
 import type { Bench, Result, Row, WithBench } from "../row.ts";
 import { type Carrier, downloading, uploading } from "./bytes.ts";
 import { SESSION_CONFIG, turnsWith } from "./session.ts";
-import { webhooksOf, withIdleGateway } from "./webhooks.ts";
+import { floorOf, webhooksOf, withIdleGateway } from "./webhooks.ts";
 
 type Part = (withBench: WithBench) => Promise<Result>;
 
@@ -56,14 +56,20 @@ const workspace: Part = (withBench) =>
     compare(shortRounds(bench), 50, (mebibytes) => turnsWith(bench, "live", mebibytes)),
   );
 
+/** A rate of webhooks, as the time that ten for each chat take. */
+function tenEach(whose: string, chats: number, load: Side): Side {
+  const measure = async (round: number): Promise<number> => (1000 * 10 * chats) / (await load.measure(round));
+  return { label: `${whose}ten webhooks for each of ${chats} chats`, measure };
+}
+
 const conversations: Part = (withBench) =>
-  withIdleGateway(withBench, (bench) =>
-    compare(longRounds(bench), CONNECTIONS, (chats) => {
-      const load = webhooksOf(bench, chats);
-      const measure = async (round: number): Promise<number> => (1000 * 10 * chats) / (await load.measure(round));
-      return { label: `ten webhooks for each of ${chats} chats`, measure };
-    }),
-  );
+  withIdleGateway(withBench, async (bench, floorUrl) => {
+    const ours = (chats: number): Side => tenEach("", chats, webhooksOf(bench, chats));
+    const floor = (chats: number): Side => tenEach("the floor: ", chats, floorOf(floorUrl, chats));
+    const [many, usual] = [10 * CONNECTIONS, CONNECTIONS];
+    const result = await inTurn(longRounds(bench), "ms", ours(many), ours(usual), floor(many), floor(usual));
+    return { ...result, target: { atMost: 10 } };
+  });
 
 const PARTS = [
   prompt,

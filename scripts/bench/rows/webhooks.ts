@@ -27,10 +27,19 @@ export function webhooksOf({ url }: Bench, chats: number): Side {
   return underLoad(`webhooks of ${chats} chats`, load, WITH_THE_LEDGER);
 }
 
-export function withIdleGateway<Value>(withBench: WithBench, use: (bench: Bench) => Promise<Value>): Promise<Value> {
+export function floorOf(floorUrl: string, chats: number): Side {
+  const load = updatesTo(`${floorUrl}chat`, (count) => 10 * chats + (count % chats));
+  return underLoad("the floor: a run's main rows, with no work on them", load, WITH_THE_LEDGER);
+}
+
+/** A gateway with no runner, and a floor Worker that stores the same rows. */
+export function withIdleGateway<Value>(
+  withBench: WithBench,
+  use: (bench: Bench, floorUrl: string) => Promise<Value>,
+): Promise<Value> {
   return withTelegram(CONFIG, (setup) =>
     withBench({ ...setup, command: "gateway" }, async (bench) => {
-      const value = await use(bench);
+      const value = await withFloorWorker((floorUrl) => use(bench, floorUrl), await sample(bench));
       const { runs } = await bench.client.listRuns({ limit: CONNECTIONS });
       assert.equal(runs.filter(({ status }) => status === "queued").length, CONNECTIONS);
       return value;
@@ -39,13 +48,9 @@ export function withIdleGateway<Value>(withBench: WithBench, use: (bench: Bench)
 }
 
 async function inSameChats(bench: Bench, bareUrl: string, floorUrl: string): Promise<Result> {
-  const sameChats = (url: string): Load => updatesTo(url, (count) => count % CONNECTIONS);
-  const bare = underLoad("a bare Worker that inserts one row", sameChats(bareUrl));
-  const floor = underLoad(
-    "the floor: a run's main rows, with no work on them",
-    sameChats(`${floorUrl}chat`),
-    WITH_THE_LEDGER,
-  );
+  const sameChats = updatesTo(bareUrl, (count) => count % CONNECTIONS);
+  const bare = underLoad("a bare Worker that inserts one row", sameChats);
+  const floor = floorOf(floorUrl, CONNECTIONS);
   const result = await inTurn(longRounds(bench), "a second", webhooksOf(bench, CONNECTIONS), bare, floor);
   return { ...result, target: { atLeast: 0.7 } };
 }
@@ -83,11 +88,9 @@ export const webhooks: Row = {
   name: "webhooks",
   run: (withBench) =>
     withBareWorker((bareUrl) =>
-      withIdleGateway(withBench, async (bench) =>
-        withFloorWorker(
-          async (floorUrl) => [await inSameChats(bench, bareUrl, floorUrl), await inNewChats(bench, bareUrl, floorUrl)],
-          await sample(bench),
-        ),
-      ),
+      withIdleGateway(withBench, async (bench, floorUrl) => [
+        await inSameChats(bench, bareUrl, floorUrl),
+        await inNewChats(bench, bareUrl, floorUrl),
+      ]),
     ),
 };
