@@ -36,7 +36,7 @@ const { step } = fc.letrec((tie) => ({
   ),
 }));
 
-test("a cached answer is the database's own, after any write and any transaction that is undone", () => {
+test("a cached answer is the database's own, after any write and any transaction that is undone", async () => {
   const property = fc.property(fc.array(step, { maxLength: 8 }), (steps) => {
     const { db, plain } = opened();
     function take({ write, table, id, text, steps: inner, fails }) {
@@ -57,7 +57,7 @@ test("a cached answer is the database's own, after any write and any transaction
     }
     steps.forEach(take);
   });
-  fc.assert(property, { seed: 1, numRuns: 200 });
+  await fc.assert(property, { seed: 1, numRuns: 200 });
 });
 
 test("a query is made once while only other tables change, even if it finds nothing", () => {
