@@ -141,8 +141,10 @@ export class Gateway {
         timeout: SILENT_AFTER_MS,
         headers: { ...headers, ...gatewayHeaders(token) },
       });
-      request.on("response", (response) => resolve(response.on("error", () => {}))).on("error", reject);
-      request.on("timeout", () => request.destroy(new Error("the gateway went silent")));
+      let answer: IncomingMessage | undefined;
+      request.on("response", (response) => resolve((answer = response.on("error", () => {})))).on("error", reject);
+      // A response that has all arrived waits only for its reader. Node would drop what is unread, and end it as if whole.
+      request.on("timeout", () => answer?.complete || request.destroy(new Error("the gateway went silent")));
       if (typeof body !== "function") return void request.end(body);
       const source = body().on("error", (error) => request.destroy(new SallyportError("sandbox_error", error.message)));
       source.pipe(request).on("close", () => source.destroy());
