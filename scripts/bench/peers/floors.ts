@@ -68,7 +68,8 @@ const scriptWith = (stored: StoredRuns | undefined): string => `
         this.sql.exec("DELETE FROM ledger_feed");
       }));
     }
-    list(runs, record) {
+    async list(runs, record) {
+      await (this.gathering ??= scheduler.wait(1).finally(() => (this.gathering = undefined)));
       this.open(stored.ledger);
       for (const [place, text] of runs)
         this.sql.exec("INSERT INTO runs VALUES (?, 'ada', 'cat', 'queued', NULL, ?, NULL, ?, '')", place, record, text);

@@ -3,12 +3,12 @@ import assert from "node:assert/strict";
 import { catConfig, catThroughApi } from "../cat.ts";
 import { CONNECTIONS } from "../load.ts";
 import { inTurn, longRounds, MIB, paced, settled, shortRounds, type Side } from "../measure.ts";
-import type { Bench, Result, Row, WithBench } from "../row.ts";
+import type { Bench, Figure, Result, Row, WithBench } from "../row.ts";
 import { type Carrier, downloading, uploading } from "./bytes.ts";
 import { SESSION_CONFIG, turnsWith } from "./session.ts";
 import { floorOf, webhooksOf, withIdleGateway } from "./webhooks.ts";
 
-type Part = (withBench: WithBench) => Promise<Result>;
+type Part = (withBench: WithBench) => Promise<Result | Result[]>;
 
 async function compare(
   rounds: ReturnType<typeof longRounds>,
@@ -56,10 +56,10 @@ const workspace: Part = (withBench) =>
     compare(shortRounds(bench), 50, (mebibytes) => turnsWith(bench, "live", mebibytes)),
   );
 
-/** A rate of webhooks, as the time that ten for each chat take. */
-function tenEach(whose: string, chats: number, load: Side): Side {
+/** The time that ten webhooks for each chat would take, worked out from the steady rate of `load`. */
+function tenEach(labelPrefix: string, chats: number, load: Side): Side {
   const measure = async (round: number): Promise<number> => (1000 * 10 * chats) / (await load.measure(round));
-  return { label: `${whose}ten webhooks for each of ${chats} chats`, measure };
+  return { label: `${labelPrefix}ten webhooks for each of ${chats} chats`, measure };
 }
 
 const conversations: Part = (withBench) =>
@@ -67,8 +67,19 @@ const conversations: Part = (withBench) =>
     const ours = (chats: number): Side => tenEach("", chats, webhooksOf(bench, chats));
     const floor = (chats: number): Side => tenEach("the floor: ", chats, floorOf(floorUrl, chats));
     const [many, usual] = [10 * CONNECTIONS, CONNECTIONS];
-    const result = await inTurn(longRounds(bench), "ms", ours(many), ours(usual), floor(many), floor(usual));
-    return { ...result, target: { atMost: 10 } };
+    const { others, ...own } = await inTurn(
+      longRounds(bench),
+      "ms",
+      ours(many),
+      ours(usual),
+      floor(many),
+      floor(usual),
+    );
+    const [manyAtFloor, usualAtFloor] = others as [Figure, Figure];
+    return [
+      { ...own, target: { atMost: 10 } },
+      { ours: manyAtFloor, peer: usualAtFloor },
+    ];
   });
 
 const PARTS = [
@@ -85,6 +96,6 @@ export const tenfold: Row = {
   async run(withBench) {
     const results = [];
     for (const part of PARTS) results.push(await part(withBench));
-    return results;
+    return results.flat();
   },
 };

@@ -21,14 +21,19 @@ function updatesTo(url: string, chatOf: (count: number) => number): Load {
   return { url, headers: WEBHOOK_HEADERS, body: (count) => update(count, chatOf(count), `message ${count}`) };
 }
 
-/** All but a chat's first message wait behind that one. */
-export function webhooksOf({ url }: Bench, chats: number): Side {
-  const load = updatesTo(url + WEBHOOK_PATH, (count) => 10 * chats + (count % chats));
-  return underLoad(`webhooks of ${chats} chats`, load, WITH_THE_LEDGER);
+/** Each number of chats has its own range of ids. */
+function inChats(url: string, chats: number): Load {
+  return updatesTo(url, (count) => 10 * chats + (count % chats));
 }
 
+/** All but a chat's first message wait behind that one. */
+export function webhooksOf({ url }: Bench, chats: number): Side {
+  return underLoad(`webhooks of ${chats} chats`, inChats(url + WEBHOOK_PATH, chats), WITH_THE_LEDGER);
+}
+
+/** The same load as `webhooksOf`, on the floor Worker. */
 export function floorOf(floorUrl: string, chats: number): Side {
-  const load = updatesTo(`${floorUrl}chat`, (count) => 10 * chats + (count % chats));
+  const load = inChats(`${floorUrl}chat`, chats);
   return underLoad("the floor: a run's main rows, with no work on them", load, WITH_THE_LEDGER);
 }
 
