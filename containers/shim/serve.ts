@@ -24,7 +24,7 @@ const calls: { [Name in keyof ShimCalls]: Call<Name> } = {
   empty,
   survey,
   adopt,
-  expectLayers: () => Promise.all([import("./snapshots/unpack.ts"), import("./snapshots/pack.ts")]).then(() => null),
+  expectLayers: () => import("./snapshots/unpack.ts").then(() => null),
 };
 const channels: { [Name in keyof ShimChannels]: Carry<Name> } = {
   stdio,

@@ -107,37 +107,26 @@ export function keepForLedger(store: ConversationStore, run: Run): void {
   if (store.db.first("SELECT 1 FROM ledger_feed WHERE key = ?", run.id)) feed(store, entryOf(store.db, run));
 }
 
-interface FeedRow {
-  key: string;
-  record: string;
-}
-
-/** The rows that go in one call, with their entries. A run that is no longer kept has none. */
-function nextBatch(db: Database): { rows: FeedRow[]; entries: LedgerEntry[]; isFull: boolean } {
-  const rows: FeedRow[] = [];
-  const entries: LedgerEntry[] = [];
-  let chars = 0;
-  for (const row of db.all<FeedRow>(`SELECT key, record FROM ledger_feed LIMIT ${BATCH_ENTRIES}`)) {
-    const entry = row.record.startsWith("{") ? (JSON.parse(row.record) as LedgerEntry) : currentEntry(db, row.key);
-    rows.push(row);
-    if (entry) entries.push(entry);
-    chars += JSON.stringify(entry ?? null).length;
-    if (chars >= BATCH_CHARS) return { rows, entries, isFull: true };
-  }
-  return { rows, entries, isFull: rows.length === BATCH_ENTRIES };
-}
-
 /** Gives the time at which to go on, if the feed holds more. */
 export async function feedLedger(
   store: ConversationStore,
   ledger: Pick<Remote<Ledger>, "take">,
 ): Promise<number | undefined> {
   const { db } = store;
-  // Outside a transaction, each read would lock and unlock the database's file.
-  const { rows, entries, isFull } = db.transaction(() => nextBatch(db));
+  const waiting = db.all<{ key: string; record: string }>(`SELECT key, record FROM ledger_feed LIMIT ${BATCH_ENTRIES}`);
+  const sent: typeof waiting = [];
+  const entries: LedgerEntry[] = [];
+  let chars = 0;
+  for (const row of waiting) {
+    const entry = row.record.startsWith("{") ? (JSON.parse(row.record) as LedgerEntry) : currentEntry(db, row.key);
+    sent.push(row);
+    if (entry) entries.push(entry);
+    chars += JSON.stringify(entry ?? null).length;
+    if (chars >= BATCH_CHARS) break;
+  }
   await ledger.take(entries);
   store.transact(() => {
-    for (const row of rows) db.run("DELETE FROM ledger_feed WHERE key = ? AND record = ?", row.key, row.record);
+    for (const row of sent) db.run("DELETE FROM ledger_feed WHERE key = ? AND record = ?", row.key, row.record);
   });
-  return isFull ? store.now() : undefined;
+  return sent.length === BATCH_ENTRIES || chars >= BATCH_CHARS ? store.now() : undefined;
 }

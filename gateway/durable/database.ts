@@ -5,8 +5,8 @@ export interface Database {
   all<Row>(query: string, ...values: SqlValue[]): Row[];
   first<Row>(query: string, ...values: SqlValue[]): Row | undefined;
   /**
-   * As `first`, for a query that reads `table` alone, and that each message asks again. The answer comes from memory
-   * until a statement may have changed that table.
+   * As `first`, for a query that reads `table` alone, and is repeated for every incoming message. The answer comes from
+   * memory until a statement may have changed that table.
    */
   cached<Row>(table: string, query: string, ...values: SqlValue[]): Readonly<Row> | undefined;
   run(query: string, ...values: SqlValue[]): void;
@@ -14,8 +14,8 @@ export interface Database {
 }
 
 /**
- * What a `Database` is made of. Nothing else may write to its tables, or cached answers would go stale. Deleting all of
- * the storage is safe, since the statements that make the tables again name them.
+ * What a `Database` is made of. Nothing else may write to its tables, or cached answers would go stale. After `deleteAll()`,
+ * nothing is read until the migrations have made the tables again, which drops their answers.
  */
 export type Connection = Pick<Database, "all" | "run" | "transaction">;
 

@@ -24,7 +24,7 @@ import { LEDGER_MIGRATIONS } from "./schema.ts";
 import { listSpend, readTotals, type Totals } from "./spend.ts";
 import { indexDelivery, listUndelivered, type ListedMessage } from "./undelivered.ts";
 
-/** Long enough for the calls that have already arrived to be read. */
+/** How long `take` waits, so that calls which arrive together share one commit. */
 const GATHER_MS = 1;
 
 /** What spans conversations. It is fed afterwards, so it may lag them by a moment, and only a run under a budget waits for it. */
@@ -34,12 +34,12 @@ export class Ledger extends DurableObject<Env> {
     sweep_files: () => sweepFiles(new Bucket(this.env), this.#store.now()),
     backfill: (_, failures) => backfill(this.#store, (key) => remote<RunSource>(this.env.CONVERSATION, key), failures),
   });
-  /** The calls that wait for this go on in one turn of the event loop, and so share a commit. */
+  /** The calls that wait for this go on in one turn of the event loop, which is one commit. */
   #gathering: Promise<void> | undefined;
 
   async take(entries: LedgerEntry[]): Settled<void> {
     const { db, effects } = this.#store;
-    // News of queued runs comes in floods and holds nobody up. Any other may free a place under a budget.
+    // News of queued runs comes in floods and holds nobody up. Other news may free a place under a budget, and never waits.
     if (entries.every((entry) => entry.kind === "run" && entry.view.status === "queued"))
       await (this.#gathering ??= scheduler.wait(GATHER_MS).finally(() => (this.#gathering = undefined)));
     return settle(() =>

@@ -1,6 +1,11 @@
 import * as fc from "fast-check";
 import { expect, test, vi } from "vitest";
+import { CONVERSATION_MIGRATIONS } from "#gateway/conversation/schema.ts";
+import { DIRECTORY_MIGRATIONS } from "#gateway/directory/schema.ts";
 import { databaseOver } from "#gateway/durable/database.ts";
+import { migrate } from "#gateway/durable/migrate.ts";
+import { LEDGER_MIGRATIONS } from "#gateway/ledger/schema.ts";
+import { POOL_MIGRATIONS } from "#gateway/pool/schema.ts";
 import { memoryDatabase } from "#test/support/sqlite.ts";
 
 const TABLES = ["notes", "notes_kept"];
@@ -68,6 +73,14 @@ test("a query is made once while only other tables change, even if it finds noth
     expect(db.cached("notes", NOTE, 1)).toBeUndefined();
   }
   expect(reads).toHaveBeenCalledOnce();
+});
+
+test("no object has a trigger or a foreign key, by which a table would change without being named", () => {
+  for (const migrations of [CONVERSATION_MIGRATIONS, DIRECTORY_MIGRATIONS, LEDGER_MIGRATIONS, POOL_MIGRATIONS]) {
+    const db = memoryDatabase();
+    migrate(db, migrations);
+    expect(db.all("SELECT name FROM sqlite_master WHERE type = 'trigger' OR sql LIKE '%REFERENCES%'")).toEqual([]);
+  }
 });
 
 test("only a few answers are kept", () => {
