@@ -77,6 +77,27 @@ test("an artifact leaves the disk when it expires, and a blob when its session h
   await expect.poll(onDisk).toEqual([]);
 });
 
+test("an artifact that expires while it is being uploaded still leaves the disk", async () => {
+  const { onDisk, run } = await start("file_retention_ms = 1000");
+  const bytes = randomBytes(2 * MIB);
+  const { text } = await run(async (attempt) => {
+    const { readable, writable } = new TransformStream();
+    const headers = { [SHA256_HEADER]: sha256(bytes), "content-length": String(bytes.length) };
+    const slow = attempt.request("artifacts/1", { method: "PUT", body: readable, duplex: "half", headers });
+    const writer = writable.getWriter();
+    await writer.write(bytes.subarray(0, MIB));
+    // The files of one attempt expire together, so this one shows when the sweep has passed.
+    await attempt.put("artifacts/0", bytes);
+    // Any run calls for a sweep, which matters if the first one came before these uploads.
+    await run(async () => "");
+    await expect.poll(onDisk).toEqual([expect.stringMatching(/^incoming\//)]);
+    await Promise.all([writer.write(bytes.subarray(MIB)), writer.close()]);
+    return String((await slow).status);
+  });
+  expect(text).toBe("200");
+  await expect.poll(onDisk).toEqual([]);
+});
+
 test("the host's server answers only its own Worker, and only for names that it gave", async () => {
   const folder = mkdtempSync(path.join(tmpdir(), "sallyport-test-"));
   onTestFinished(() => rmSync(folder, { recursive: true }));
