@@ -1,5 +1,6 @@
 /** The self-hosted process: it dials the gateway, and runs each job that it is offered in a container of its own. */
 import { setMaxListeners } from "node:events";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Config } from "#protocol/config/config.ts";
@@ -19,6 +20,7 @@ import { Pruner } from "./prune.ts";
 import { Relay } from "./relay/relay.ts";
 import type { SandboxBackend } from "./sandbox/backend.ts";
 import { findBackend } from "./sandbox/backends.ts";
+import { LayerCache } from "./sessions/layer-cache.ts";
 import { openState, type State } from "./state.ts";
 import { WorkspaceCache } from "./workspace/cache.ts";
 import { Workspaces } from "./workspaces.ts";
@@ -79,6 +81,7 @@ class RunnerProcess implements Runner {
   readonly #link: Link;
   readonly #health: Health;
   readonly #cache: WorkspaceCache;
+  readonly #layerCache: LayerCache;
   readonly #egress: Egress;
   readonly #agents: AgentPools;
   readonly #attempts: Attempts;
@@ -106,7 +109,8 @@ class RunnerProcess implements Runner {
     this.#stopping = stopping;
     this.#control = control;
     this.#gateway = new Gateway(host.url, token, host.env, logger);
-    this.#attempts = new Attempts({ runnerId: id, gateway: this.#gateway, spoolDir, logger });
+    const layerCache = (this.#layerCache = new LayerCache(join(spoolDir, "layers"), logger));
+    this.#attempts = new Attempts({ runnerId: id, gateway: this.#gateway, spoolDir, layerCache, logger });
     this.#relay = new Relay({ gateway: this.#gateway, token, env: host.env, logger, config: () => this.#config });
     this.#health = new Health(host, backend, () => {
       this.#tellPresence();
@@ -123,7 +127,7 @@ class RunnerProcess implements Runner {
       onOffering: () => this.#tellPresence(),
       onWarm: () => this.#tellWarm(),
     });
-    this.workspaces = new Workspaces(this.#cache, this.#agents, this.#health.volumes);
+    this.workspaces = new Workspaces(this.#cache, this.#agents, this.#health.volumes, layerCache);
     this.workspaces.serve(control);
     this.#pruner = new Pruner({
       host,
@@ -197,6 +201,7 @@ class RunnerProcess implements Runner {
 
   async #apply(needsProof: boolean): Promise<void> {
     this.#agents.update(this.#config);
+    await this.#layerCache.resize(this.#config.runner.cache_mb);
     await this.#health.settled();
     this.#health.runtime = this.#config.runner.runtime;
     if (needsProof) await this.#health.verify();
@@ -223,7 +228,7 @@ class RunnerProcess implements Runner {
     while (this.#hasJobs() || isRelaying()) await sleep(DRAIN_CHECK_MS);
     this.#stopping.abort();
     await Promise.all([this.#attempts.done(), this.#agents.close(), this.#health.settled()]);
-    await Promise.all([this.#link.close(), this.#relay.close(), this.#cache.idle()]);
+    await Promise.all([this.#link.close(), this.#relay.close(), this.#cache.idle(), this.#layerCache.clear()]);
     await this.#health.removalsDone();
     this.#gateway.agent.destroy();
     await this.#control.close();

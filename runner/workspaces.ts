@@ -14,6 +14,7 @@ import { Health } from "./health.ts";
 import type { Host } from "./host.ts";
 import type { Volumes } from "./sandbox/backend.ts";
 import { findBackend } from "./sandbox/backends.ts";
+import type { LayerCache } from "./sessions/layer-cache.ts";
 import { openState } from "./state.ts";
 import { type CacheEntry, sparesOf, WorkspaceCache } from "./workspace/cache.ts";
 
@@ -55,11 +56,14 @@ export class Workspaces {
   readonly #cache: WorkspaceCache;
   readonly #agents: AgentPools;
   readonly #volumes: Volumes;
+  readonly #layerCache: LayerCache | undefined;
 
-  constructor(cache: WorkspaceCache, agents: AgentPools, volumes: Volumes) {
+  /** Only a runner that takes jobs has copies of layers. */
+  constructor(cache: WorkspaceCache, agents: AgentPools, volumes: Volumes, layerCache?: LayerCache) {
     this.#cache = cache;
     this.#agents = agents;
     this.#volumes = volumes;
+    this.#layerCache = layerCache;
   }
 
   /** Answers the commands of other processes. */
@@ -104,6 +108,8 @@ export class Workspaces {
     const entries = await this.#matching(filter);
     const removed = entries.map(infoOf);
     for (const entry of entries) this.#cache.drop(entry);
+    // Layers are copied only for sessions with no repository.
+    if (!filter.repo && (filter.kind ?? "session") === "session") await this.#layerCache?.clear(filter.agent);
     await this.#volumes.removalsDone();
     return removed;
   }

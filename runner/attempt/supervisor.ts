@@ -16,6 +16,7 @@ import type { RunEgress } from "../egress/egress.ts";
 import { Spool } from "../files/spool.ts";
 import type { Gateway } from "../link/gateway.ts";
 import { Reporter } from "../link/reporter.ts";
+import type { LayerCache } from "../sessions/layer-cache.ts";
 import { Approvals } from "./approvals.ts";
 import { Clock } from "./clock.ts";
 import { type AttemptContext, isStop } from "./context.ts";
@@ -38,6 +39,7 @@ export interface RunnerContext {
   runnerId: string;
   gateway: Gateway;
   spoolDir: string;
+  layerCache: LayerCache;
   logger: Logger;
   activeRuns(this: void): number;
 }
@@ -142,7 +144,7 @@ export class Supervisor {
   }
 
   #connect(job: Job): Started {
-    const { gateway, activeRuns } = this.#context;
+    const { gateway, layerCache, activeRuns } = this.#context;
     const reporter = new Reporter({
       activeRuns,
       send: (report) => gateway.report(job, report, this.#reporting.signal),
@@ -171,6 +173,7 @@ export class Supervisor {
       signal,
       emit,
       spool: this.#spool,
+      layerCache,
       limit: (ms, code, message) =>
         signal.aborted || this.#stageClock.set(ms, () => onLimit(new SallyportError(code, message))),
     });

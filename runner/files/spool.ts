@@ -15,6 +15,10 @@ export interface Spooled {
   open(this: void): Readable;
 }
 
+export interface SpooledFile extends Spooled {
+  path: string;
+}
+
 export class Spool {
   readonly #folder: string;
   #count = 0;
@@ -24,7 +28,7 @@ export class Spool {
   }
 
   /** Throws a `RangeError` as soon as the source passes `maxBytes`. */
-  async add(source: AsyncIterable<Buffer>, maxBytes: number): Promise<Spooled> {
+  async add(source: AsyncIterable<Buffer>, maxBytes: number): Promise<SpooledFile> {
     const path = join(this.#folder, String(this.#count++));
     const hash = createHash("sha256");
     let start = Buffer.alloc(0);
@@ -44,7 +48,7 @@ export class Spool {
       await rm(path, { force: true });
       throw error;
     }
-    return { size, sha256: hash.digest("hex"), start, open: () => createReadStream(path) };
+    return { path, size, sha256: hash.digest("hex"), start, open: () => createReadStream(path) };
   }
 
   async clear(): Promise<void> {

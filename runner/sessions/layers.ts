@@ -5,6 +5,7 @@ import { messageOf, SallyportError } from "#protocol/errors.ts";
 import type { SurveyRequest } from "#protocol/shim.ts";
 import type { Spool } from "../files/spool.ts";
 import type { Transfer } from "../files/transfers.ts";
+import type { LayerCache } from "./layer-cache.ts";
 import { type Memory, START_AFRESH } from "./memory.ts";
 import type { Snapshots } from "./snapshots.ts";
 
@@ -18,6 +19,8 @@ export interface LayerContext {
   transfer: Transfer;
   spool: Spool;
   snapshots: Snapshots;
+  /** Left out where no copy may be kept. */
+  cache?: LayerCache;
 }
 
 /** The folders that a session's layers hold. */
@@ -29,21 +32,26 @@ export interface SessionFolders {
 
 /**
  * The first layer is usually the largest, and goes into the container as it arrives. The others wait on disk meanwhile. A
- * download that breaks off is unpacked again from its start, over what it had left.
+ * layer whose copy or download breaks off is unpacked again from its start, over what it had left.
  */
 export async function restoreLayers(context: LayerContext, folders: SessionFolders, layers: string[]): Promise<void> {
-  const { transfer, spool, snapshots } = context;
+  const { transfer, spool, snapshots, cache } = context;
   const { gateway, job, signal } = transfer;
   const unpack = (layer: Readable): Promise<void> => snapshots.unpack([...folders.state, ...folders.workspace], layer);
   const download = <Value>(id: string, use: (body: Readable) => Promise<Value>): Promise<Value> =>
     gateway.download(job, `blobs/${id}`, use, signal);
+  const restore = async (id: string): Promise<void> => {
+    if (!(await cache?.read(job, id, unpack))) await download(id, unpack);
+  };
   const [first = "", ...rest] = layers;
-  const unpacked = download(first, unpack);
+  const unpacked = restore(first);
   // The cap may have been lowered since, so it is not applied to what was saved under the old one.
-  const fetched = rest.map((id) => download(id, (body) => spool.add(body, Infinity)));
+  const fetched = rest.map(async (id) =>
+    cache?.has(job, id) ? undefined : download(id, (body) => spool.add(body, Infinity)),
+  );
   try {
-    const [, ...later] = await Promise.all([unpacked, ...fetched]);
-    for (const layer of later) await unpack(layer.open());
+    const [, ...spooled] = await Promise.all([unpacked, ...fetched]);
+    for (const [index, id] of rest.entries()) await (spooled[index] ? unpack(spooled[index].open()) : restore(id));
   } catch (error) {
     await Promise.allSettled([unpacked, ...fetched]);
     signal.throwIfAborted();
@@ -51,13 +59,16 @@ export async function restoreLayers(context: LayerContext, folders: SessionFolde
   }
 }
 
-async function addLayer({ transfer, spool, snapshots }: LayerContext, onto: Stack, bytes: number): Promise<Stack> {
+async function addLayer(context: LayerContext, onto: Stack, bytes: number): Promise<Stack> {
+  const { transfer, spool, snapshots, cache } = context;
   const { gateway, job, signal } = transfer;
   let layers = onto.layers;
   if (bytes > 0) {
     const layer = await spool.add(await snapshots.pack(), job.limits.session_bytes - onto.bytes);
     const answer = await gateway.upload(job, "blobs/0", { ...layer, type: "application/zstd" }, signal);
-    layers = [...layers, z.object({ id: z.string() }).parse(answer).id];
+    const { id } = z.object({ id: z.string() }).parse(answer);
+    await cache?.keep(job, id, layer);
+    layers = [...layers, id];
     bytes = Math.max(bytes, layer.size);
   }
   snapshots.inStep = true;

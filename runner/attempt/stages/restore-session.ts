@@ -17,5 +17,6 @@ export async function restoreSession(
   if (container.hasServed) await snapshots.empty([PATHS.inputs, PATHS.artifacts]);
   if (holdsSession || !folders || memory.layers.length === 0) return;
   await container.vacate(folders.state);
-  await restoreLayers({ transfer: context, spool: context.spool, snapshots }, folders, memory.layers);
+  const { spool, layerCache: cache } = context;
+  await restoreLayers({ transfer: context, spool, snapshots, cache }, folders, memory.layers);
 }

@@ -40,8 +40,10 @@ async function storeLayer(
 ): Promise<Pick<Memory, "layers" | "bytes"> & { saved: "all" | "state" | "nothing" }> {
   const { job, spool, signal } = context;
   const stillHere = blueprint.repo ? " The work is still on this runner, for as long as it keeps the workspace." : "";
+  // A checkout's whole disk is kept instead. An exposed secret may be in a layer, where the runner cannot look for it.
+  const cache = blueprint.repo || blueprint.egress.exposedValues.length > 0 ? undefined : context.layerCache;
   try {
-    const result = await saveLayer({ transfer: context, spool, snapshots }, folders, before, stateOnly);
+    const result = await saveLayer({ transfer: context, spool, snapshots, cache }, folders, before, stateOnly);
     if (result.saved === (stateOnly ? "state" : "all")) return result;
     const lost = result.saved === "state" ? "this turn's changes to the workspace were" : "this turn was";
     const cap = `${job.limits.session_bytes} bytes (limits.session_bytes)`;

@@ -4,6 +4,7 @@ import { randomBytes } from "node:crypto";
 import { writeFile } from "node:fs/promises";
 import path from "node:path";
 import { zstdCompressSync } from "node:zlib";
+import { callRunner } from "#runner/control.ts";
 import { inTurn, longRounds, millisecondsFor, settled, shortRounds, type Side } from "../measure.ts";
 import { archiveOf, millisecondsToUntar, millisecondsToUntarInside } from "../peers/attached.ts";
 import { millisecondsIntoNode, withFloorWorker } from "../peers/floors.ts";
@@ -22,11 +23,12 @@ export const SESSION_CONFIG = `
   ]`;
 
 /** Fills a session's workspace with bytes that do not compress, in files of about 100 KiB. */
-export async function turnsWith(bench: Bench, agent: string, mebibytes: number): Promise<Side> {
+export async function turnsWith(bench: Bench, agent: string, mebibytes: number, name = ""): Promise<Side> {
   const files = mebibytes * FILES_A_MIB;
   let lastRun = "";
   const turn = async (script: string, expected: string): Promise<void> => {
-    const run = await bench.client.createRun({ agent, session: `${agent}-${mebibytes}`, message: script, wait: true });
+    const session = `${agent}-${mebibytes}${name}`;
+    const run = await bench.client.createRun({ agent, session, message: script, wait: true });
     assert.equal(run.text, expected, run.error?.message);
     lastRun = run.id;
   };
@@ -47,6 +49,15 @@ export async function turnsWith(bench: Bench, agent: string, mebibytes: number):
     return ms;
   };
   return { label: `a ${agent} session with ${mebibytes} MiB in ${files} files`, measure };
+}
+
+/** As on another runner than the one that saved the session. */
+function withoutCopies({ stateDir }: Bench, turns: Side): Side {
+  const measure = async (round: number): Promise<number> => {
+    await callRunner(stateDir, "workspaces.clear", {});
+    return turns.measure(round);
+  };
+  return { label: "the same, with every layer downloaded", measure };
 }
 
 async function measure(bench: Bench, floorUrl: string, floorFolder: string): Promise<Result[]> {
@@ -70,11 +81,10 @@ async function measure(bench: Bench, floorUrl: string, floorFolder: string): Pro
     millisecondsIntoNode(floorUrl, layer.length),
   );
   const [full, empty] = await sidesOf("restored");
-  const restored = await inTurn(longRounds(bench), "ms", full, sent, inside, floor, empty);
-  return [
-    { ...live, target: { atMost: 1.5 } },
-    { ...restored, target: { atMost: 3 } },
-  ];
+  const restored = await inTurn(longRounds(bench), "ms", full, sent, inside, empty);
+  const moved = withoutCopies(bench, await turnsWith(bench, "restored", MEBIBYTES, "-moved"));
+  const downloaded = await inTurn(longRounds(bench), "ms", moved, sent, floor);
+  return [{ ...live, target: { atMost: 1.5 } }, { ...restored, target: { atMost: 3 } }, downloaded];
 }
 
 export const session: Row = {

@@ -73,6 +73,7 @@ describe("saved sessions", () => {
     expect(added.map((file) => statSync(file).size < 1000)).toEqual([true]);
 
     writeFileSync(added[0], Buffer.alloc(statSync(added[0]).size, 1));
+    await stack.runner.workspaces.clear();
     expect((await say("ls")).error).toMatchObject({
       message: expect.stringContaining("restored"),
       hint: expect.stringContaining("!new"),
