@@ -16,7 +16,8 @@ import type { SpooledFile } from "../files/spool.ts";
 export const KEPT_UNUSED_MS = 3_600_000;
 /** Of `runner.cache_mb`. The copies are in the state folder, which may be on a smaller disk than the workspaces. */
 const SHARE_OF_CACHE = 1 / 20;
-const READ_BYTES = 1024 * 1024;
+/** Larger pieces wait long enough to leave the young generation, and only a full collection would then free them. */
+const READ_BYTES = 256 * 1024;
 
 type Owner = Pick<Job, "agent" | "session">;
 
