@@ -5,14 +5,21 @@ import { payerOf } from "../admission/budgets.ts";
 import { randomHex } from "../crypto.ts";
 import type { Database } from "../durable/database.ts";
 import type { Remote } from "../durable/rpc.ts";
-import { auditEntry, isAudited, type LedgerEntry, type RunDetails, type RunTexts } from "../ledger/entries.ts";
+import {
+  auditEntry,
+  isAudited,
+  type LedgerEntry,
+  type RunDetails,
+  type RunEntry,
+  type RunTexts,
+} from "../ledger/entries.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Run } from "../model/run.ts";
 import { clip, describeDestination } from "../text.ts";
 import { pendingApprovals, shownApproval } from "./approvals/store.ts";
 import { conversationIdOf } from "./ids.ts";
 import { keptUntil, waitOf } from "./runs/rules.ts";
-import { findRun, textOf } from "./runs/store.ts";
+import { findRun, findRunWithTexts, type StoredRun } from "./runs/store.ts";
 import { LISTED_TEXT_CHARS, repositoryOf, viewOf } from "./runs/view.ts";
 import type { ConversationStore } from "./schema.ts";
 
@@ -25,6 +32,8 @@ const SEARCHED_CHARS = 32_000;
 const GATHER_MS = 250;
 /** Nothing happens soon to a turn behind another, and a burst of them should cost the ledger one call. */
 const LINED_UP_MS = 5000;
+
+type FeedRow = Record<"key" | "record", string>;
 
 export function feed(store: ConversationStore, entry: LedgerEntry, delayMs = 0): void {
   store.db.run("INSERT OR REPLACE INTO ledger_feed VALUES (?, ?)", entry.id, JSON.stringify(entry));
@@ -44,11 +53,9 @@ export function feedRefusal(store: ConversationStore, identity: string, refusal:
   if (isAudited(refusal)) feedAudit(store, { identity, action: `refused.${refusal.code}`, detail: refusal.message });
 }
 
-function detailsOf(db: Database, run: Run): RunDetails & { texts: RunTexts } {
-  const message = textOf(db, run.id, "message");
-  const reply = run.phase === "ended" ? textOf(db, run.id, "reply") : "";
+function detailsOf({ run, message, reply }: StoredRun): RunDetails & { texts: RunTexts } {
   return {
-    texts: { message: clip(message, SEARCHED_CHARS), reply: clip(reply, SEARCHED_CHARS) },
+    texts: { message: clip(message, SEARCHED_CHARS), reply: run.phase === "ended" ? clip(reply, SEARCHED_CHARS) : "" },
     asked: clip(message, LISTED_TEXT_CHARS),
     source: run.turn.source,
     repo: repositoryOf(run),
@@ -58,8 +65,8 @@ function detailsOf(db: Database, run: Run): RunDetails & { texts: RunTexts } {
 /** What the ledger's back-fill needs of these runs. Those that are no longer kept are left out. */
 export function runDetails(db: Database, ids: string[]): (RunDetails & { id: string; conversation?: string })[] {
   return ids
-    .flatMap((id) => findRun(db, id) ?? [])
-    .map((run) => ({ id: run.id, conversation: conversationIdOf(run.turn), ...detailsOf(db, run) }));
+    .flatMap((id) => findRunWithTexts(db, id) ?? [])
+    .map((stored) => ({ id: stored.run.id, conversation: conversationIdOf(stored.run.turn), ...detailsOf(stored) }));
 }
 
 /**
@@ -78,9 +85,10 @@ export function feedRun(store: ConversationStore, run: Run): void {
   store.effects.recordBy("feed_ledger", "", store.now() + delayMs);
 }
 
-function entryOf(db: Database, run: Run): LedgerEntry {
+function entryOf(db: Database, stored: StoredRun): RunEntry & { texts: RunTexts } {
+  const { run } = stored;
   const pending = waitOf(run) ? pendingApprovals(db, run) : [];
-  const details = detailsOf(db, run);
+  const details = detailsOf(stored);
   return {
     kind: "run",
     id: run.id,
@@ -97,14 +105,21 @@ function entryOf(db: Database, run: Run): LedgerEntry {
   };
 }
 
-function currentEntry(db: Database, runId: string): LedgerEntry | undefined {
-  const run = findRun(db, runId);
-  return run && entryOf(db, run);
+/** The entry that a row of the feed stands for, and about how long it is. A run that is no longer kept has none. */
+function currentEntry(db: Database, { key, record }: FeedRow): { entry?: LedgerEntry; chars: number } {
+  if (record.startsWith("{")) return { entry: JSON.parse(record) as LedgerEntry, chars: record.length };
+  const stored = findRunWithTexts(db, key);
+  if (!stored) return { chars: 0 };
+  const entry = entryOf(db, stored);
+  const { texts, approvals } = entry;
+  return { entry, chars: stored.chars + texts.message.length + texts.reply.length + JSON.stringify(approvals).length };
 }
 
 /** Call before a run is deleted. If the ledger has yet to hear of its end, its spend must still be counted. */
 export function keepForLedger(store: ConversationStore, run: Run): void {
-  if (store.db.first("SELECT 1 FROM ledger_feed WHERE key = ?", run.id)) feed(store, entryOf(store.db, run));
+  const { db } = store;
+  const unsent = db.first("SELECT 1 FROM ledger_feed WHERE key = ?", run.id) ? findRunWithTexts(db, run.id) : undefined;
+  if (unsent) feed(store, entryOf(db, unsent));
 }
 
 /** Gives the time at which to go on, if the feed holds more. */
@@ -113,15 +128,15 @@ export async function feedLedger(
   ledger: Pick<Remote<Ledger>, "take">,
 ): Promise<number | undefined> {
   const { db } = store;
-  const waiting = db.all<{ key: string; record: string }>(`SELECT key, record FROM ledger_feed LIMIT ${BATCH_ENTRIES}`);
-  const sent: typeof waiting = [];
+  const waiting = db.all<FeedRow>(`SELECT key, record FROM ledger_feed LIMIT ${BATCH_ENTRIES}`);
+  const sent: FeedRow[] = [];
   const entries: LedgerEntry[] = [];
   let chars = 0;
   for (const row of waiting) {
-    const entry = row.record.startsWith("{") ? (JSON.parse(row.record) as LedgerEntry) : currentEntry(db, row.key);
+    const current = currentEntry(db, row);
     sent.push(row);
-    if (entry) entries.push(entry);
-    chars += JSON.stringify(entry ?? null).length;
+    if (current.entry) entries.push(current.entry);
+    chars += current.chars;
     if (chars >= BATCH_CHARS) break;
   }
   await ledger.take(entries);

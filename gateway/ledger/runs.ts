@@ -25,14 +25,14 @@ export interface RunQuery extends PageRequest {
   q?: string;
 }
 
-function countEnded(db: Database, { view, payer, repo }: RunEntry): void {
-  addSpend(db, view, payer, repo);
-  addToTotals(db, view);
-  const { id, agent, identity, status, error } = view;
-  if (status === "failed") log("warn", "a run failed", { run_id: id, agent, identity, error: error?.code });
+function countEnded(db: Database, entries: RunEntry[]): void {
+  addSpend(db, entries);
+  addToTotals(db, entries);
+  for (const { id, agent, identity, status, error } of entries.map(({ view }) => view))
+    if (status === "failed") log("warn", "a run failed", { run_id: id, agent, identity, error: error?.code });
 }
 
-function saveRun(db: Database, { texts, ...entry }: RunEntry): void {
+function saveRun(db: Database, { texts, ...entry }: RunEntry, doc: number | undefined): void {
   const { view, forgetAt } = entry;
   db.run(
     `INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET status = excluded.status,
@@ -44,7 +44,7 @@ function saveRun(db: Database, { texts, ...entry }: RunEntry): void {
     view.status,
     forgetAt ?? null,
     JSON.stringify(entry),
-    texts && forgetAt !== undefined ? addToIndex(db, view, texts) : null,
+    doc ?? null,
     texts?.message ?? null,
     texts?.reply ?? null,
   );
@@ -52,7 +52,8 @@ function saveRun(db: Database, { texts, ...entry }: RunEntry): void {
 
 /** Writes the runs' rows, and what search and the list of conversations keep of them. */
 export function saveRuns(db: Database, entries: RunEntry[]): void {
-  for (const entry of entries) saveRun(db, entry);
+  const docs = addToIndex(db, entries);
+  for (const entry of entries) saveRun(db, entry, docs.get(entry));
   trackConversations(db, entries);
 }
 
@@ -64,7 +65,10 @@ export function indexRuns(db: Database, entries: RunEntry[]): void {
   const news = entries.filter((entry) => !ended.has(placeOf(entry)));
   saveRuns(db, news);
   // A message that joined another run is counted with that one.
-  for (const entry of news) if (entry.forgetAt !== undefined && !entry.view.joined) countEnded(db, entry);
+  countEnded(
+    db,
+    news.filter(({ forgetAt, view }) => forgetAt !== undefined && !view.joined),
+  );
   for (const { admission, forgetAt } of entries) if (admission) trackAdmission(db, admission, forgetAt !== undefined);
 }
 

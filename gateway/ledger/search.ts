@@ -41,17 +41,32 @@ function placesAt(ms: number): [string, string] {
   return [time, `${time}~`];
 }
 
-/** Gives the run's number in the index, for its row's `doc`. */
-export function addToIndex(db: Database, view: RunView, { message, reply }: RunTexts): number {
-  const ms = Date.parse(view.created_at);
-  const query = "SELECT max(doc) AS doc FROM runs WHERE place BETWEEN ? AND ?";
-  const last = db.first<{ doc: number | null }>(query, ...placesAt(ms))?.doc;
-  const doc = last ? Math.min(last + 1, (ms + 1) * DOCS_PER_MS - 1) : ms * DOCS_PER_MS;
+function indexedTerms(view: RunView, { message, reply }: RunTexts): string {
   const readings = [FILTERED.map((field) => filterTerm(field, view[field])), ...termsOf(message), ...termsOf(reply)];
-  const terms = readings.map((reading) => reading.join(" ")).join(` ${MARK} `);
-  // workerd binds every number as a float, which FTS5 does not take for a rowid.
-  db.run("INSERT OR REPLACE INTO run_terms (rowid, terms) VALUES (CAST(? AS INTEGER), ?)", doc, terms);
-  return doc;
+  return readings.map((reading) => reading.join(" ")).join(` ${MARK} `);
+}
+
+/**
+ * Indexes those that have ended and have their texts, and gives each one's number, for its row's `doc`. They go in by
+ * rising number, since FTS5 writes a new segment whenever a number is lower than the one before.
+ */
+export function addToIndex(db: Database, entries: RunEntry[]): Map<RunEntry, number> {
+  const docs = new Map<RunEntry, number>();
+  const ended = entries.filter(({ forgetAt }) => forgetAt !== undefined);
+  const byMs = Map.groupBy(ended, ({ view }) => Date.parse(view.created_at));
+  for (const [ms, own] of [...byMs].sort(([a], [b]) => a - b)) {
+    const query = "SELECT max(doc) AS doc FROM runs WHERE place BETWEEN ? AND ?";
+    let doc = db.first<{ doc: number | null }>(query, ...placesAt(ms))?.doc ?? ms * DOCS_PER_MS - 1;
+    for (const entry of own) {
+      if (!entry.texts) continue;
+      doc = Math.min(doc + 1, (ms + 1) * DOCS_PER_MS - 1);
+      docs.set(entry, doc);
+      // workerd binds every number as a float, which FTS5 does not take for a rowid.
+      const insert = "INSERT OR REPLACE INTO run_terms (rowid, terms) VALUES (CAST(? AS INTEGER), ?)";
+      db.run(insert, doc, indexedTerms(entry.view, entry.texts));
+    }
+  }
+  return docs;
 }
 
 export function removeFromIndex(db: Database, doc: number): void {

@@ -3,40 +3,66 @@ import type { SpendRow, SpendSplit } from "#protocol/ledger.ts";
 import { inTokenScope, readsEverything, type Caller } from "#protocol/policy/caller.ts";
 import { lacksPrice, type RunStatus } from "#protocol/run.ts";
 import type { Database } from "../durable/database.ts";
-import type { Payer } from "../model/budget.ts";
 import type { RunView } from "../model/run.ts";
 import { DAY_MS } from "../time.ts";
+import type { RunEntry } from "./entries.ts";
 import { payerValues } from "./payer.ts";
 
 const KEPT_DAYS = 400;
+const DAY_CHARS = "2000-01-01".length;
 
-const ADD_USAGE = `runs = runs + 1, input_tokens = input_tokens + excluded.input_tokens,
+const ADD_USAGE = `runs = runs + excluded.runs, input_tokens = input_tokens + excluded.input_tokens,
   output_tokens = output_tokens + excluded.output_tokens, cost_usd = cost_usd + excluded.cost_usd,
   run_ms = run_ms + excluded.run_ms`;
 
 export function dayOf(at: number): string {
-  return new Date(at).toISOString().slice(0, 10);
+  return new Date(at).toISOString().slice(0, DAY_CHARS);
 }
 
-/** Call once for each run that has ended. */
-export function addSpend(db: Database, view: RunView, payer: Payer = view, repo = ""): void {
-  const { usage, started_at, ended_at } = view;
-  if (!started_at || !ended_at) return;
-  const endedAt = Date.parse(ended_at);
-  db.run(
-    `INSERT INTO spend VALUES (?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET ${ADD_USAGE},
-       estimated_usd = estimated_usd + excluded.estimated_usd, unpriced_runs = unpriced_runs + excluded.unpriced_runs`,
-    dayOf(endedAt),
+/** What the counters need of a run that has ended. Each run must be given once only. */
+export type Counted = Pick<RunEntry, "view" | "payer" | "repo">;
+
+/** The first amounts of both kinds of counter, in the order of their columns. */
+function amountsOf({ usage, started_at, ended_at }: RunView): number[] {
+  const ms = started_at && ended_at ? Date.parse(ended_at) - Date.parse(started_at) : 0;
+  return [1, usage?.input_tokens ?? 0, usage?.output_tokens ?? 0, usage?.cost_usd ?? 0, ms];
+}
+
+function columnSums(rows: number[][]): number[] {
+  return rows.reduce((sums, row) => sums.map((sum, column) => sum + (row[column] ?? 0)));
+}
+
+/** The runs of each counter, with its key, so that a batch writes a counter once. */
+function byCounter(runs: Counted[], keyOf: (run: Counted) => string[]): [key: string[], views: RunView[]][] {
+  const groups = Map.groupBy(runs, (run) => JSON.stringify(keyOf(run)));
+  return [...groups].map(([key, own]) => [JSON.parse(key) as string[], own.map(({ view }) => view)]);
+}
+
+export function addSpend(db: Database, runs: Counted[]): void {
+  const started = runs.filter(({ view }) => view.started_at && view.ended_at);
+  const keyOf = ({ view, payer = view, repo = "" }: Counted): string[] => [
+    view.ended_at?.slice(0, DAY_CHARS) ?? "",
     ...payerValues(payer),
     repo,
-    usage?.input_tokens ?? 0,
-    usage?.output_tokens ?? 0,
-    usage?.cost_usd ?? 0,
-    endedAt - Date.parse(started_at),
-    (usage?.estimated && usage.cost_usd) || 0,
-    Number(lacksPrice(usage)),
-  );
-  db.run("DELETE FROM spend WHERE day < ?", dayOf(endedAt - KEPT_DAYS * DAY_MS));
+  ];
+  const spendOf = (view: RunView): number[] => [
+    ...amountsOf(view),
+    (view.usage?.estimated && view.usage.cost_usd) || 0,
+    Number(lacksPrice(view.usage)),
+  ];
+  for (const [key, views] of byCounter(started, keyOf)) {
+    db.run(
+      `INSERT INTO spend VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET ${ADD_USAGE},
+         estimated_usd = estimated_usd + excluded.estimated_usd, unpriced_runs = unpriced_runs + excluded.unpriced_runs`,
+      ...key,
+      ...columnSums(views.map(spendOf)),
+    );
+    db.run("DELETE FROM spend WHERE day < ?", dayOf(lastEnd(views) - KEPT_DAYS * DAY_MS));
+  }
+}
+
+function lastEnd(views: RunView[]): number {
+  return Math.max(...views.map(({ ended_at }) => Date.parse(ended_at ?? "")));
 }
 
 const SPLIT_COLUMNS = { channel: ["channel"], chat: ["channel", "chat"], repo: ["repo"] };
@@ -73,18 +99,16 @@ export interface Totals {
   failedDeliveries: number;
 }
 
-/** Call once for each run that has ended. */
-export function addToTotals(db: Database, { agent, status, usage, started_at, ended_at }: RunView): void {
-  db.run(
-    `INSERT INTO totals VALUES (?, ?, 1, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET ${ADD_USAGE}, forget_at = excluded.forget_at`,
-    agent,
-    status,
-    usage?.input_tokens ?? 0,
-    usage?.output_tokens ?? 0,
-    usage?.cost_usd ?? 0,
-    started_at && ended_at ? Date.parse(ended_at) - Date.parse(started_at) : 0,
-    Date.parse(ended_at ?? "") + KEPT_DAYS * DAY_MS,
-  );
+export function addToTotals(db: Database, runs: Counted[]): void {
+  for (const [key, views] of byCounter(runs, ({ view }) => [view.agent, view.status])) {
+    db.run(
+      `INSERT INTO totals VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET ${ADD_USAGE},
+         forget_at = max(coalesce(forget_at, 0), excluded.forget_at)`,
+      ...key,
+      ...columnSums(views.map(amountsOf)),
+      lastEnd(views) + KEPT_DAYS * DAY_MS,
+    );
+  }
 }
 
 export function readTotals(db: Database): Totals {

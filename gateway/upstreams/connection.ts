@@ -24,9 +24,19 @@ function notSet(name: string): never {
   throw upstreamError(`${name} is not set on the gateway.`, name.startsWith("REGISTERED_KEY_") ? hint : undefined);
 }
 
+/** By the config's own object, since the answer takes several URL parses and every call needs it. */
+const onLoopback = new WeakMap<HttpAgent, boolean>();
+
+function isLocal(agent: HttpAgent): boolean {
+  const known = onLoopback.get(agent) ?? isOnLoopback(agent.endpoint);
+  onLoopback.set(agent, known);
+  return known;
+}
+
 /** The config refuses a private address that is spelled out. This refuses one that a name leads to. */
-async function dial({ SALLYPORT_PUBLIC_NETWORK: network }: Env, url: URL, init: RequestInit): Promise<Response> {
-  if (!network || isOnLoopback(url.href)) return fetchOutside(url, init);
+async function dial(env: Env, agent: HttpAgent, url: URL, init: RequestInit): Promise<Response> {
+  const network = env.SALLYPORT_PUBLIC_NETWORK;
+  if (!network || isLocal(agent)) return fetchOutside(url, init);
   try {
     return await fetchOutside(url, init, network);
   } catch (error) {
@@ -46,7 +56,7 @@ export function connectionTo(
     const url = urlBelow(agent.endpoint, path);
     if (!url) throw upstreamError(`${agent.id} named a path outside its endpoint.`);
     const key = agent.api_key_env && { authorization: `Bearer ${await keyOf(env, agent.api_key_env)}` };
-    return dial(env, url, { method, headers: { ...headers, ...key }, body, signal });
+    return dial(env, agent, url, { method, headers: { ...headers, ...key }, body, signal });
   };
   return {
     agent,

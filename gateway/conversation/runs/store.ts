@@ -131,6 +131,26 @@ export function textOf(db: Database, runId: string, role: TextRole): string {
   return db.first<{ text: string | null }>(query, runId, role)?.text ?? "";
 }
 
+export interface StoredRun {
+  run: Run;
+  /** The length of its record. */
+  chars: number;
+  message: string;
+  reply: string;
+}
+
+/** `findRun`, and `textOf` for its message and its reply, in one statement. */
+export function findRunWithTexts(db: Database, id: string): StoredRun | undefined {
+  const row = db.first<Record<"record" | "message" | "reply", string>>(RUN_WITH_TEXTS, id);
+  return (
+    row && { run: JSON.parse(row.record) as Run, chars: row.record.length, message: row.message, reply: row.reply }
+  );
+}
+
+const storedText = (role: TextRole): string =>
+  `coalesce((SELECT text FROM texts WHERE run_id = ?1 AND role = '${role}'), ${role}, '') AS ${role}`;
+const RUN_WITH_TEXTS = `SELECT record, ${storedText("message")}, ${storedText("reply")} FROM runs WHERE id = ?1`;
+
 /** A batch's id is its run's position and then 32 bits for its last event's number, so the table needs no index. */
 const FIRST_BATCH_ID = "(SELECT position << 32 FROM runs WHERE id = ?1)";
 const MAX_SEQ = 2 ** 32 - 1;

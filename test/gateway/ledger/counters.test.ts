@@ -23,7 +23,7 @@ function ledger(format = LEDGER_MIGRATIONS.length) {
 test("an agent's totals expire together, 400 days after its last run", () => {
   const { db } = ledger();
   const end = (agent: string, status: string, day: number) =>
-    addToTotals(db, { agent, status, ended_at: new Date(day * DAY_MS).toISOString() } as RunView);
+    addToTotals(db, [{ view: { agent, status, ended_at: new Date(day * DAY_MS).toISOString() } as RunView }]);
   const kept = () => readTotals(db).runs.map(({ agent, status }) => `${agent} ${status}`);
   end("gone", "succeeded", 0);
   end("used", "failed", 0);

@@ -28,7 +28,7 @@ test("a flood of refusals pushes out only the oldest refusals", () => {
 test("spend is kept for 400 days", () => {
   const db = ledger();
   for (const day of ["2025-01-01", "2025-01-02", "2026-02-06"]) {
-    addSpend(db, { identity: "ada", agent: "one", started_at: day, ended_at: day } as RunView);
+    addSpend(db, [{ view: { identity: "ada", agent: "one", started_at: day, ended_at: day } as RunView }]);
   }
   expect(db.all("SELECT day FROM spend")).toEqual([{ day: "2025-01-02" }, { day: "2026-02-06" }]);
 });
