@@ -78,5 +78,6 @@ export function addWorkspaces(program: Command): void {
     "workspaces clear --kind prepared",
   ])
     .addOption(kind())
+    .addHelpText("after", "The runner's copies of sessions' layers go too. They are not listed or counted.")
     .action(clear);
 }

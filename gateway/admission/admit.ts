@@ -86,7 +86,7 @@ export function admit(deployment: Pick<Deployment, "config" | "configVersion">, 
     configVersion,
     limits: config.limits,
     prices: config.prices,
-    // Turns that share the config's own object are sent to their conversation with one copy of it between them.
+    // The config's own object where it will do, so that a batch of turns serialises it once.
     agent: timeoutMs !== undefined && timeoutMs < agent.timeout_ms ? { ...agent, timeout_ms: timeoutMs } : agent,
     rule,
     selectionReason: parent ? `named by the agent ${parent.turn.agent.id}` : reason,

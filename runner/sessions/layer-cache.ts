@@ -16,7 +16,7 @@ import type { SpooledFile } from "../files/spool.ts";
 export const KEPT_UNUSED_MS = 3_600_000;
 /** Of `runner.cache_mb`. The copies are in the state folder, which may be on a smaller disk than the workspaces. */
 const SHARE_OF_CACHE = 1 / 20;
-/** Larger pieces wait long enough to leave the young generation, and only a full collection would then free them. */
+/** Larger pieces wait long enough to leave V8's young generation, and only a full collection would then free them. */
 const READ_BYTES = 256 * 1024;
 
 type Owner = Pick<Job, "agent" | "session">;
@@ -72,8 +72,13 @@ export class LayerCache {
     return this.#copies.has(keyOf(owner, layer));
   }
 
-  /** Gives whether there was a copy and `use` succeeded. A copy that it failed on is removed. */
-  async read(owner: Owner, layer: string, use: (copy: Readable) => Promise<void>): Promise<boolean> {
+  /** Gives whether there was a copy and `use` succeeded. A copy that it failed on is removed, unless the run was stopped. */
+  async read(
+    owner: Owner,
+    layer: string,
+    use: (copy: Readable) => Promise<void>,
+    stop?: AbortSignal,
+  ): Promise<boolean> {
     const key = keyOf(owner, layer);
     const copy = this.#copies.get(key);
     if (!copy) return false;
@@ -86,6 +91,7 @@ export class LayerCache {
       await use(createReadStream(copy.path, { highWaterMark: READ_BYTES }));
       return true;
     } catch (error) {
+      if (stop?.aborted) return false;
       this.#logger.debug(`A copy of a session's layer could not be used: ${messageOf(error)}`);
       await this.#remove(key);
       return false;

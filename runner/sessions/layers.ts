@@ -41,7 +41,7 @@ export async function restoreLayers(context: LayerContext, folders: SessionFolde
   const download = <Value>(id: string, use: (body: Readable) => Promise<Value>): Promise<Value> =>
     gateway.download(job, `blobs/${id}`, use, signal);
   const restore = async (id: string): Promise<void> => {
-    if (!(await cache?.read(job, id, unpack))) await download(id, unpack);
+    if (!(await cache?.read(job, id, unpack, signal))) await download(id, unpack);
   };
   const [first = "", ...rest] = layers;
   const unpacked = restore(first);

@@ -52,3 +52,14 @@ test("a copy leaves the disk once it has been unused for an hour", async () => {
   vi.useRealTimers();
   await expect.poll(files).toBe(0);
 });
+
+test("a copy that cannot be used is removed, but not for a run that was stopped", async () => {
+  const { cache, keep, held } = await newCache();
+  await keep("a");
+  const fail = async (copy: Readable) => {
+    copy.destroy();
+    throw new Error("the container has gone");
+  };
+  expect([await cache.read(OWNER, "a", fail, AbortSignal.abort()), held()]).toEqual([false, "a"]);
+  expect([await cache.read(OWNER, "a", fail), held()]).toEqual([false, ""]);
+});

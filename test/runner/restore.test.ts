@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { existsSync, readdirSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from "vitest";
 import { configOf, type Harness, shell, startHarness } from "./harness.ts";
@@ -75,11 +75,17 @@ test("another session or agent that names the same layers must ask the gateway f
 });
 
 const overwrite = (file: string) => writeFileSync(file, Buffer.alloc(statSync(file).size, 1));
+function changeByte(file: string) {
+  const bytes = readFileSync(file);
+  bytes[bytes.length >> 1] ^= 1;
+  writeFileSync(file, bytes);
+}
 const halve = (file: string) => truncateSync(file, statSync(file).size >> 1);
 
 test.each([
   ["gone", (file: string) => rmSync(file)],
   ["overwritten", overwrite],
+  ["wrong by one bit", changeByte],
   ["cut short", halve],
   ["emptied", (file: string) => truncateSync(file)],
 ])("a copy that is %s is downloaded instead, and the layers keep their order", async (_, damage) => {
@@ -92,7 +98,7 @@ test.each([
   }
 });
 
-test("no copy is kept of a session that was shown a secret", async () => {
+test("no copy is kept for an agent with an exposed secret", async () => {
   const { layers, again } = await twoLayers("trusted");
   expect([await again(), copies()]).toEqual([layers, []]);
 });

@@ -16,6 +16,8 @@ const TICK_MS = 10;
 /** Anything smaller costs less to save again than to wait for. */
 const WORTH_WAITING_BYTES = 256 * 1024;
 const CHUNK_BYTES = 256 * 1024;
+/** Tar checks only its headers, so without the checksum a damaged layer could unpack as wrong files. */
+const ZSTD_PARAMS = { [constants.ZSTD_c_compressionLevel]: 1, [constants.ZSTD_c_checksumFlag]: 1 };
 const UNKNOWN = "";
 
 /** Exactly `size` bytes, even of a file that something is still writing. Its signature then differs next time. */
@@ -64,7 +66,7 @@ async function fill(tar: Pack): Promise<void> {
 
 export async function pack(_request: null, channel: Channel): Promise<void> {
   const tar = packTar();
-  const zstd = createZstdCompress({ chunkSize: CHUNK_BYTES, params: { [constants.ZSTD_c_compressionLevel]: 1 } });
+  const zstd = createZstdCompress({ chunkSize: CHUNK_BYTES, params: ZSTD_PARAMS });
   channel.answer();
   // Each write to the compressor is a trip to another thread, and tar makes three for every small file.
   await Promise.all([
