@@ -84,7 +84,11 @@ async function measure(bench: Bench, floorUrl: string, floorFolder: string): Pro
   const restored = await inTurn(longRounds(bench), "ms", full, sent, inside, empty);
   const moved = withoutCopies(bench, await turnsWith(bench, "restored", MEBIBYTES, "-moved"));
   const downloaded = await inTurn(longRounds(bench), "ms", moved, sent, floor);
-  return [{ ...live, target: { atMost: 1.5 } }, { ...restored, target: { atMost: 3 } }, downloaded];
+  return [
+    { ...live, target: { atMost: 1.5 } },
+    { ...restored, target: { atMost: 3 } },
+    { ...downloaded, target: { atMost: 3 } },
+  ];
 }
 
 export const session: Row = {
