@@ -9,18 +9,17 @@ import type { RunEntry } from "./entries.ts";
 import { payerValues } from "./payer.ts";
 
 const KEPT_DAYS = 400;
-const DAY_CHARS = "2000-01-01".length;
 
 const ADD_USAGE = `runs = runs + excluded.runs, input_tokens = input_tokens + excluded.input_tokens,
   output_tokens = output_tokens + excluded.output_tokens, cost_usd = cost_usd + excluded.cost_usd,
   run_ms = run_ms + excluded.run_ms`;
 
 export function dayOf(at: number): string {
-  return new Date(at).toISOString().slice(0, DAY_CHARS);
+  return new Date(at).toISOString().slice(0, 10);
 }
 
 /** What the counters need of a run that has ended. Each run must be given once only. */
-export type Counted = Pick<RunEntry, "view" | "payer" | "repo">;
+type Counted = Pick<RunEntry, "view" | "payer" | "repo">;
 
 /** The first amounts of both kinds of counter, in the order of their columns. */
 function amountsOf({ usage, started_at, ended_at }: RunView): number[] {
@@ -41,7 +40,7 @@ function byCounter(runs: Counted[], keyOf: (run: Counted) => string[]): [key: st
 export function addSpend(db: Database, runs: Counted[]): void {
   const started = runs.filter(({ view }) => view.started_at && view.ended_at);
   const keyOf = ({ view, payer = view, repo = "" }: Counted): string[] => [
-    view.ended_at?.slice(0, DAY_CHARS) ?? "",
+    dayOf(Date.parse(view.ended_at ?? "")),
     ...payerValues(payer),
     repo,
   ];

@@ -11,6 +11,7 @@ import type { Logger } from "pino";
 import { messageOf } from "#protocol/errors.ts";
 import type { Job } from "#protocol/job.ts";
 import type { SpooledFile } from "../files/spool.ts";
+import { MIB } from "../sandbox/backend.ts";
 
 /** The runner does not hear that a session was deleted, so a copy goes once it has been unused for this long. */
 export const KEPT_UNUSED_MS = 3_600_000;
@@ -48,7 +49,7 @@ export class LayerCache {
   }
 
   async resize(cacheMb: number): Promise<void> {
-    this.#maxBytes = cacheMb * 1024 * 1024 * SHARE_OF_CACHE;
+    this.#maxBytes = cacheMb * MIB * SHARE_OF_CACHE;
     await this.#trim();
   }
 

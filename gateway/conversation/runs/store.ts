@@ -124,12 +124,21 @@ export function saveText(db: Database, runId: string, role: TextRole, text: stri
   if (text) db.run("INSERT OR REPLACE INTO texts VALUES (?, ?, ?)", runId, role, text);
 }
 
-/** A row in `texts` comes first, since a message may be saved again once it has been prepared. */
+/**
+ * SQL for a text of the run `?1`, from SQL for its role and for its place in the run's row. A row in `texts` comes first,
+ * since a message may be saved again once it has been prepared.
+ */
+function textSql(role: string, inRow: string): string {
+  return `coalesce((SELECT text FROM texts WHERE run_id = ?1 AND role = ${role}), ${inRow}, '')`;
+}
+
 export function textOf(db: Database, runId: string, role: TextRole): string {
   const inRow = role === "message" || role === "reply" ? `(SELECT ${role} FROM runs WHERE id = ?1)` : "NULL";
-  const query = `SELECT coalesce((SELECT text FROM texts WHERE run_id = ?1 AND role = ?2), ${inRow}) AS text`;
-  return db.first<{ text: string | null }>(query, runId, role)?.text ?? "";
+  return db.first<{ text: string }>(`SELECT ${textSql("?2", inRow)} AS text`, runId, role)?.text ?? "";
 }
+
+const RUN_WITH_TEXTS = `SELECT record, ${textSql("'message'", "message")} AS message, ${textSql("'reply'", "reply")} AS reply
+  FROM runs WHERE id = ?1`;
 
 export interface StoredRun {
   run: Run;
@@ -146,10 +155,6 @@ export function findRunWithTexts(db: Database, id: string): StoredRun | undefine
     row && { run: JSON.parse(row.record) as Run, chars: row.record.length, message: row.message, reply: row.reply }
   );
 }
-
-const storedText = (role: TextRole): string =>
-  `coalesce((SELECT text FROM texts WHERE run_id = ?1 AND role = '${role}'), ${role}, '') AS ${role}`;
-const RUN_WITH_TEXTS = `SELECT record, ${storedText("message")}, ${storedText("reply")} FROM runs WHERE id = ?1`;
 
 /** A batch's id is its run's position and then 32 bits for its last event's number, so the table needs no index. */
 const FIRST_BATCH_ID = "(SELECT position << 32 FROM runs WHERE id = ?1)";
