@@ -5,7 +5,7 @@ export function hex(bytes: ArrayBuffer | Uint8Array): string {
 }
 
 export function randomHex(bytes: number): string {
-  return hex(crypto.getRandomValues(new Uint8Array(bytes)));
+  return crypto.getRandomValues(new Uint8Array(bytes)).toHex();
 }
 
 export async function sha256Hex(text: string): Promise<string> {

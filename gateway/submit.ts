@@ -55,7 +55,7 @@ export function textAndFiles(parts: (string | RequestFile)[]): { text: string; f
   return { text: parts.filter((part) => typeof part === "string").join("\n"), files };
 }
 
-export async function admitRequest(entrance: Entrance, request: RunRequest): Promise<Admitted> {
+async function admitRequest(entrance: Entrance, request: RunRequest): Promise<Admitted> {
   const { deployment, caller, idempotencyKey } = entrance;
   const { session } = request;
   const aside = session === undefined;

@@ -3,7 +3,8 @@ import type { Delivery } from "#protocol/run.ts";
 const encoder = new TextEncoder();
 
 export function byteLength(text: string): number {
-  return encoder.encode(text).byteLength;
+  // Encoding makes a buffer, which costs more than reading a short text.
+  return /[^\0-\x7f]/.test(text) ? encoder.encode(text).byteLength : text.length;
 }
 
 /** At most `chars` UTF-16 units, with an ellipsis where text was left out. */

@@ -66,7 +66,7 @@ app.use(async (c, next) => {
 });
 
 app.get("/readyz", (c) => {
-  requireConfig(c.var.deployment);
+  requireConfig(c.get("deployment"));
   return c.json({ ok: true, version: VERSION, build: BUILD });
 });
 

@@ -26,7 +26,7 @@ async function findBearer(c: RequestContext, deployment: Deployment): Promise<Be
 }
 
 export async function bearerOf(c: RequestContext): Promise<Bearer> {
-  const bearer = await findBearer(c, c.var.deployment);
+  const bearer = await findBearer(c, c.get("deployment"));
   if (!bearer) throw new SallyportError("unauthorized", "The token is not valid.");
   return bearer;
 }
@@ -36,7 +36,7 @@ export const auditRefusals: MiddlewareHandler<App> = async (c, next) => {
   const { error } = c;
   if (error instanceof SallyportError && isAudited(error) && "caller" in c.var) {
     c.executionCtx.waitUntil(
-      audit(c, c.var.caller, `refused.${error.code}`, `${c.req.method} ${c.req.path}: ${error.message}`),
+      audit(c, c.get("caller"), `refused.${error.code}`, `${c.req.method} ${c.req.path}: ${error.message}`),
     );
   }
 };
@@ -60,21 +60,21 @@ export const authenticate: MiddlewareHandler<App> = async (c, next) => {
 export async function isStillAuthorised(c: RequestContext): Promise<boolean> {
   const deployment = await currentDeployment(c.env);
   // A sign-out changes no revision.
-  const unchanged = deployment.revision === c.var.deployment.revision && !c.req.header("cookie");
+  const unchanged = deployment.revision === c.get("deployment").revision && !c.req.header("cookie");
   if (unchanged) return true;
   const bearer = await findBearer(c, deployment);
-  return bearer?.kind === "caller" && (readsEverything(bearer.caller) || !readsEverything(c.var.caller));
+  return bearer?.kind === "caller" && (readsEverything(bearer.caller) || !readsEverything(c.get("caller")));
 }
 
 /** Guards an operators' route. Auditors may read it too, so a GET must change nothing and show no secret. */
 export const operatorOnly: MiddlewareHandler<App> = async (c, next) => {
-  if (!(isRead(c) && readsEverything(c.var.caller))) requireOperator(c.var.caller);
+  if (!(isRead(c) && readsEverything(c.get("caller")))) requireOperator(c.get("caller"));
   await next();
 };
 
 /** For what may hold a secret, which auditors must not read. */
 export const notForAuditors: MiddlewareHandler<App> = async (c, next) => {
-  requireOperator(c.var.caller);
+  requireOperator(c.get("caller"));
   await next();
 };
 
@@ -85,5 +85,5 @@ export function audit(c: RequestContext, who: Pick<Caller, "id">, action: string
 /** Follows an operator's change to the directory: their next request sees it, and the audit log has it. */
 export async function afterChange(c: RequestContext, action: string, detail: string): Promise<void> {
   await unlessUpgrading(refreshDeployment(c.env));
-  await audit(c, c.var.caller, action, detail);
+  await audit(c, c.get("caller"), action, detail);
 }

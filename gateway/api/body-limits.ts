@@ -7,7 +7,7 @@ import type { App } from "./router.ts";
 
 export function limitBody(bytesFor: (limits: Limits, path: string) => number): MiddlewareHandler<App> {
   return (c, next) => {
-    const maxSize = bytesFor(c.var.deployment.config.limits, c.req.path);
+    const maxSize = bytesFor(c.get("deployment").config.limits, c.req.path);
     const onError = (): never => {
       if (c.req.path === "/api/uploads") throw fileTooLarge(c.req.query("name") ?? "", maxSize);
       throw new SallyportError(

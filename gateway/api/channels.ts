@@ -36,7 +36,7 @@ async function waitFor<T>(find: () => Promise<T | undefined>): Promise<T | undef
 }
 
 function channelConfig(c: RequestContext, wanted: string): ChannelConfig {
-  const { channels } = c.var.deployment.config;
+  const { channels } = c.get("deployment").config;
   const config = channels.find(({ id }) => id === wanted.toLowerCase());
   if (config) return config;
   const known = channels.map(({ id }) => id).join(", ") || "none";

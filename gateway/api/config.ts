@@ -28,9 +28,13 @@ addRoute(configRoutes, "put", "/api/config", {
       const problem = upstream && loopProblem(upstream.endpoint, [c.req.url]);
       if (problem) throw new SallyportError("invalid_config", `The endpoint of ${id} ${problem}.`, "");
     }
-    const pushed = await directoryOf(c.env).pushConfig(c.req.valid("json"), c.var.caller.id, new URL(c.req.url).origin);
+    const pushed = await directoryOf(c.env).pushConfig(
+      c.req.valid("json"),
+      c.get("caller").id,
+      new URL(c.req.url).origin,
+    );
     await unlessUpgrading(refreshDeployment(c.env));
-    if (pushed.changed) await audit(c, c.var.caller, "config.pushed", `version ${pushed.version}`);
+    if (pushed.changed) await audit(c, c.get("caller"), "config.pushed", `version ${pushed.version}`);
     return c.json(pushed, 200);
   },
 });

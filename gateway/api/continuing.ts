@@ -7,7 +7,7 @@ import { submitRun } from "../submit.ts";
 import { entranceOf, originOf, type RequestContext } from "./router.ts";
 
 export function apiCallerOf(c: RequestContext): ApiCaller {
-  return { caller: c.var.caller, revision: c.var.deployment.revision, origin: originOf(c) };
+  return { caller: c.get("caller"), revision: c.get("deployment").revision, origin: originOf(c) };
 }
 
 /** `id` is the conversation's, or that of a run in it. Gives the message's own run. */

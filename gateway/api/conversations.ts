@@ -39,7 +39,7 @@ addRoute(conversationRoutes, "get", "/api/conversations", {
   },
   responses: { 200: json(conversationListSchema, "A page of conversations") },
   async handler(c) {
-    const { items, nextCursor } = await ledgerOf(c.env).conversations(c.var.caller, c.req.valid("query"));
+    const { items, nextCursor } = await ledgerOf(c.env).conversations(c.get("caller"), c.req.valid("query"));
     return c.json({ conversations: items, next_cursor: nextCursor }, 200);
   },
 });

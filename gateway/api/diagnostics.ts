@@ -51,7 +51,7 @@ addRoute(diagnosticRoutes, "get", "/api/agents", {
   responses: { 200: json(agentListSchema, "In config order") },
   async handler(c) {
     const { capability, skill, all } = c.req.valid("query");
-    const route = findRoute(c.var.deployment.config, c.var.caller);
+    const route = findRoute(c.get("deployment").config, c.get("caller"));
     const own = route?.agents ?? [];
     const agents = (await (all === "true" ? describeEvery(c, own) : describeAll(c, own))).filter(
       (agent) => (!capability || agent.capabilities.includes(capability)) && (!skill || agent.skills?.includes(skill)),
@@ -65,9 +65,9 @@ addRoute(diagnosticRoutes, "post", "/api/agents/{id}/dry-run", {
   request: { body: { ...jsonBody(runRequestSchema.partial()), required: false } },
   responses: { 200: json(dryRunSchema, "The agent that would run") },
   async handler(c) {
-    const { config } = c.var.deployment;
+    const { config } = c.get("deployment");
     const request = { ...c.req.valid("json"), agent: c.req.param("id") };
-    const { agent, reason, rule } = select(config, routeFor(config, c.var.caller), request);
+    const { agent, reason, rule } = select(config, routeFor(config, c.get("caller")), request);
     const described = await describeAgent(c.env, agent, await allRunners(c), originOf(c));
     const model = request.model ?? agent.model;
     return c.json({ agent: described, selection_reason: reason, routing_rule: rule, model }, 200);
@@ -78,7 +78,7 @@ addRoute(diagnosticRoutes, "get", "/api/diagnostics/health", {
   summary: "For a monitor: whether all of your agents are ready",
   responses: { 200: json(healthSchema, "All are ready"), 503: json(healthSchema, "Some are not") },
   async handler(c) {
-    const agents = await describeAll(c, findRoute(c.var.deployment.config, c.var.caller)?.agents ?? []);
+    const agents = await describeAll(c, findRoute(c.get("deployment").config, c.get("caller"))?.agents ?? []);
     const ok = agents.length > 0 && agents.every(({ state }) => state === "ready");
     return c.json({ ok, agents: Object.fromEntries(agents.map(({ id, state }) => [id, state])) }, ok ? 200 : 503);
   },

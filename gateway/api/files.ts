@@ -47,7 +47,7 @@ addRoute(fileRoutes, "post", "/api/uploads", {
 addRoute(fileRoutes, "get", "/api/uploads/limits", {
   summary: "Read the limits on a request's files",
   responses: { 200: json(fileLimitsSchema, "The limits in force") },
-  handler: (c) => c.json(fileLimitsSchema.parse(c.var.deployment.config.limits), 200),
+  handler: (c) => c.json(fileLimitsSchema.parse(c.get("deployment").config.limits), 200),
 });
 
 function stillKept<Found>(object: Found | undefined): Found {
@@ -67,7 +67,7 @@ function partOf(size: number, header: string): { offset: number; length: number 
 fileRoutes.get("/files/:id/:name", async (c) => {
   const { id, name } = c.req.param();
   const { expires = "", signature = "" } = c.req.query();
-  const key = await keyOfLink(c.var.deployment.signer, { id, name, expires, signature }, Date.now());
+  const key = await keyOfLink(c.get("deployment").signer, { id, name, expires, signature }, Date.now());
   const header = c.req.header("range");
   const bucket = new Bucket(c.env);
   const size = header ? stillKept(await bucket.sizeOf(key)) : 0;

@@ -44,7 +44,7 @@ export async function followRun(
   for (;;) {
     check = Promise.resolve(true);
     try {
-      const run = await conversationOf(c.env, runId).follow(c.var.caller, runId, seq, listener);
+      const run = await conversationOf(c.env, runId).follow(c.get("caller"), runId, seq, listener);
       await check;
       if (await isStillAuthorised(c)) return run;
       throw new SallyportError("unauthorized", "The token is no longer valid.");

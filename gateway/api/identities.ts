@@ -20,7 +20,7 @@ export const identityRoutes = router();
 addRoute(identityRoutes, "get", "/api/me", {
   summary: "Read who the token stands for",
   responses: { 200: json(meSchema, "The caller") },
-  handler: (c) => c.json({ ...callerOf(c.var.caller), name: c.var.caller.name }, 200),
+  handler: (c) => c.json({ ...callerOf(c.get("caller")), name: c.get("caller").name }, 200),
 });
 
 addRoute(identityRoutes, "get", "/api/identities", {
@@ -95,5 +95,5 @@ addRoute(identityRoutes, "post", "/api/pairings/{code}/accept", {
   middleware: operatorOnly,
   request: { body: jsonBody(pairingAnswerSchema) },
   responses: { 200: json(identityInfoSchema, "The sender's identity") },
-  handler: async (c) => c.json(await acceptPairing(c, c.var.caller, c.req.param("code"), c.req.valid("json")), 200),
+  handler: async (c) => c.json(await acceptPairing(c, c.get("caller"), c.req.param("code"), c.req.valid("json")), 200),
 });

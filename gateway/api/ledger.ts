@@ -20,7 +20,7 @@ const EXPORTED_AT_ONCE = 1000;
 export const ledgerRoutes = router();
 
 function withNames<Row extends { identity: string }>(c: RequestContext, rows: Row[]): (Row & { name?: string })[] {
-  const names = new Map(c.var.deployment.people.identities.map(({ id, name }) => [id, name]));
+  const names = new Map(c.get("deployment").people.identities.map(({ id, name }) => [id, name]));
   return rows.map((row) => ({ ...row, name: names.get(row.identity) }));
 }
 
@@ -32,7 +32,7 @@ addRoute(ledgerRoutes, "get", "/api/spend", {
   responses: { 200: json(spendListSchema, "Oldest day first") },
   async handler(c) {
     const { days, by } = c.req.valid("query");
-    return c.json({ spend: withNames(c, await ledgerOf(c.env).spend(c.var.caller, days, by)) }, 200);
+    return c.json({ spend: withNames(c, await ledgerOf(c.env).spend(c.get("caller"), days, by)) }, 200);
   },
 });
 
@@ -84,7 +84,7 @@ addRoute(ledgerRoutes, "post", "/api/deliveries/{id}/replay", {
   async handler(c) {
     const id = c.req.param("id");
     await conversationOf(c.env, id).replay(id);
-    await audit(c, c.var.caller, "delivery.replayed", id);
+    await audit(c, c.get("caller"), "delivery.replayed", id);
     return c.json({ ok: true as const }, 202);
   },
 });

@@ -21,7 +21,7 @@ addRoute(messageRoutes, "post", "/api/runs/{id}/messages", {
   async handler(c) {
     const { id } = c.req.param();
     const conversation = conversationOf(c.env, id);
-    const { request, ...addressee } = await conversation.addressee(c.var.caller, id);
+    const { request, ...addressee } = await conversation.addressee(c.get("caller"), id);
     const message = await submitRun({ ...entranceOf(c, "api"), ...addressee }, { ...request, ...c.req.valid("json") });
     const result: MessageResult = (await unlessUpgrading(conversation.joins(message.id, id)))
       ? { delivered: "steered", run_id: id, message_id: message.id }
@@ -36,6 +36,6 @@ addRoute(messageRoutes, "post", "/api/runs/{id}/questions/{code}", {
   responses: { 200: json(questionEventSchema, "The answered question") },
   async handler(c) {
     const { id, code } = c.req.param();
-    return c.json(await conversationOf(c.env, id).reply(c.var.caller, id, code, c.req.valid("json").answer), 200);
+    return c.json(await conversationOf(c.env, id).reply(c.get("caller"), id, code, c.req.valid("json").answer), 200);
   },
 });

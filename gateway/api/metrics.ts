@@ -88,7 +88,7 @@ addRoute(metricRoutes, "get", "/api/metrics", {
       return { pool, runners, ...backlog };
     };
     const [totals, pools] = await Promise.all([ledgerOf(c.env).totals(), Promise.all(poolNames(c).map(stateOf))]);
-    const agents = c.var.deployment.config.agents.map(({ id }) => id);
+    const agents = c.get("deployment").config.agents.map(({ id }) => id);
     const text = [...runFamilies(agents, totals), ...poolFamilies(pools)].join("");
     return c.text(text, 200, { "content-type": "text/plain; version=0.0.4; charset=utf-8" });
   },

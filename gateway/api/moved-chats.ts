@@ -13,7 +13,7 @@ async function noteMove(
   channel: string,
   { from, to }: NonNullable<Received["move"]>,
 ): Promise<void> {
-  const { routing, budgets } = c.var.deployment.config;
+  const { routing, budgets } = c.get("deployment").config;
   const isNamed = [...routing, ...budgets].some(({ chat }) => chat === from);
   if (!isNamed && !(await conversationOf(c.env, await chatKey({ channel, chat: from })).isInUse())) return;
   await directoryOf(c.env).moveChat({ channel, id: to, firstId: from });
@@ -26,7 +26,7 @@ export async function followMoves(c: RequestContext, channel: string, received: 
   if (received.move) await noteMove(c, channel, received.move);
   function renamed(message: InboundMessage): InboundMessage {
     const { address } = message;
-    const chat = firstIdOf(c.var.deployment.movedChats, { channel, chat: address.chat });
+    const chat = firstIdOf(c.get("deployment").movedChats, { channel, chat: address.chat });
     if (chat === undefined) return message;
     return { ...message, address: { ...address, chat, context: { ...address.context, moved_to: address.chat } } };
   }

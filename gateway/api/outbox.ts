@@ -82,7 +82,7 @@ addRoute(outboxRoutes, "post", "/api/outbox/{id}/retry", {
   async handler(c) {
     const { id } = c.req.valid("param");
     await conversationOf(c.env, id).remedy(id, "retry");
-    await audit(c, c.var.caller, "delivery.retried", id);
+    await audit(c, c.get("caller"), "delivery.retried", id);
     return c.json(await outcomeOf(c, id), 200);
   },
 });
@@ -95,7 +95,7 @@ addRoute(outboxRoutes, "post", "/api/outbox/{id}/replay", {
   async handler(c) {
     const { id } = c.req.valid("param");
     await conversationOf(c.env, id).remedy(id, c.req.valid("json").even_if_unknown ? "replay_unknown" : "replay");
-    await audit(c, c.var.caller, "delivery.replayed", id);
+    await audit(c, c.get("caller"), "delivery.replayed", id);
     return c.json(await outcomeOf(c, id), 200);
   },
 });
@@ -108,7 +108,7 @@ addRoute(outboxRoutes, "delete", "/api/outbox/{id}", {
   async handler(c) {
     const { id } = c.req.valid("param");
     await conversationOf(c.env, id).remedy(id, "dismiss");
-    await audit(c, c.var.caller, "delivery.dismissed", id);
+    await audit(c, c.get("caller"), "delivery.dismissed", id);
     return c.json({ ok: true as const }, 200);
   },
 });

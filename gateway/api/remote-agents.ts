@@ -37,7 +37,7 @@ addRoute(remoteAgentRoutes, "post", "/api/remote-agents", {
       ...settings,
       description: settings.description ?? card.description,
       skills: settings.skills.length > 0 ? settings.skills : card.skills,
-      registered_by: c.var.caller.id,
+      registered_by: c.get("caller").id,
       created_at: new Date().toISOString(),
     };
     const key = api_key === undefined ? undefined : { name: `REGISTERED_KEY_${randomHex(8)}`, value: api_key };

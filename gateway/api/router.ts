@@ -84,7 +84,7 @@ export function addRoute<
 }
 
 export function originOf(c: RequestContext): string {
-  return c.var.deployment.config.gateway.public_url ?? new URL(c.req.url).origin;
+  return c.get("deployment").config.gateway.public_url ?? new URL(c.req.url).origin;
 }
 
 /** For routes that are not part of the described API. */

@@ -29,11 +29,11 @@ export function attemptToken(c: RequestContext, job: StartedJob): Promise<string
   const { files, file_bytes, session_bytes } = job.limits;
   const session = job.session?.key;
   const claims: AttemptClaims = { run, attempt, session, filesExpireAt, files, file_bytes, session_bytes };
-  return c.var.deployment.signer.seal("attempt", claims);
+  return c.get("deployment").signer.seal("attempt", claims);
 }
 
 async function claimsOf(c: RequestContext): Promise<AttemptClaims> {
-  const claims = await c.var.deployment.signer.unseal<AttemptClaims>("attempt", bearerToken(c));
+  const claims = await c.get("deployment").signer.unseal<AttemptClaims>("attempt", bearerToken(c));
   if (!claims) throw new SallyportError("unauthorized", "That is not an attempt's token.");
   return claims;
 }

@@ -48,7 +48,7 @@ runnerLinkRoutes.post(
     const id = c.req.param("id");
     const started = await conversationOf(c.env, id).start(id, await readJson(c, startRequestSchema), token?.pool);
     const { filesExpireAt: _filesExpireAt, files, asked, ...job } = started;
-    const requester = asked && requesterOf(c.var.deployment, id, asked);
+    const requester = asked && requesterOf(c.get("deployment"), id, asked);
     return c.json({ ...job, requester, files: files.map(infoOf), token: await attemptToken(c, started) } satisfies Job);
   },
 );

@@ -8,7 +8,7 @@ import { audit, operatorOnly } from "./auth.ts";
 import { addRoute, json, router, type RequestContext } from "./router.ts";
 
 export function poolNames(c: RequestContext): string[] {
-  return [...new Set(["default", ...c.var.deployment.config.agents.map(({ pool }) => pool)])];
+  return [...new Set(["default", ...c.get("deployment").config.agents.map(({ pool }) => pool)])];
 }
 
 export async function allRunners(c: RequestContext): Promise<RunnerInfo[]> {
@@ -21,8 +21,9 @@ async function everyPoolName(c: RequestContext): Promise<string[]> {
 }
 
 async function describePool(c: RequestContext, name: string): Promise<PoolInfo> {
-  const agents = c.var.deployment.config.agents
-    .filter(({ pool, upstream }) => pool === name && (!upstream || upstream.via === "runner"))
+  const agents = c
+    .get("deployment")
+    .config.agents.filter(({ pool, upstream }) => pool === name && (!upstream || upstream.via === "runner"))
     .map(({ id }) => id);
   return { name, agents, ...(await poolOf(c.env, name).load()) };
 }
@@ -65,7 +66,7 @@ addRoute(runnerRoutes, "post", "/api/runners/{id}/drain", {
     const names = await everyPoolName(c);
     const told = await Promise.all(names.map((name) => poolOf(c.env, name).drain(c.req.param("id"))));
     if (!told.includes(true)) throw new SallyportError("not_found", "No runner with that id is connected.");
-    await audit(c, c.var.caller, "runner.drained", c.req.param("id"));
+    await audit(c, c.get("caller"), "runner.drained", c.req.param("id"));
     return c.json({ ok: true as const }, 202);
   },
 });

@@ -29,17 +29,17 @@ export function shownRun<View extends RunView>(
   c: RequestContext,
   view: View,
 ): Promise<Omit<View, "artifacts"> & ApiRun> {
-  return withLinks(view, c.var.deployment.signer, originOf(c));
+  return withLinks(view, c.get("deployment").signer, originOf(c));
 }
 
 const MAX_IDENTITIES_MATCHED = 100;
 
 /** The identity with this id, or else those that have `part`, which is in lower case, in their id or name. */
 function identitiesLike(c: RequestContext, part: string): string[] {
-  const known = [{ id: ADMIN.id, name: undefined }, ...c.var.deployment.people.identities];
+  const known = [{ id: ADMIN.id, name: undefined }, ...c.get("deployment").people.identities];
   if (known.some(({ id }) => id === part)) return [part];
   const like = known
-    .filter(({ id }) => readsEverything(c.var.caller) || id === c.var.caller.id)
+    .filter(({ id }) => readsEverything(c.get("caller")) || id === c.get("caller").id)
     .filter(({ id, name }) => id.includes(part) || name?.toLowerCase().includes(part));
   if (like.length <= MAX_IDENTITIES_MATCHED) return like.map(({ id }) => id);
   throw new SallyportError("invalid_request", `identity: ${like.length} people match that. Give more of the name.`);
@@ -73,7 +73,7 @@ addRoute(runRoutes, "get", "/api/runs", {
   async handler(c) {
     const asked = c.req.valid("query");
     const query = { ...asked, identitiesLike: asked.identity ? identitiesLike(c, asked.identity) : undefined };
-    const { items, nextCursor } = await ledgerOf(c.env).runs(c.var.caller, query);
+    const { items, nextCursor } = await ledgerOf(c.env).runs(c.get("caller"), query);
     return c.json({ runs: await Promise.all(items.map((view) => shownRun(c, view))), next_cursor: nextCursor }, 200);
   },
 });
@@ -83,7 +83,7 @@ addRoute(runRoutes, "get", "/api/runs/{id}", {
   responses: { 200: json(runSchema, "The run") },
   async handler(c) {
     const { id } = c.req.param();
-    return c.json(await shownRun(c, await conversationOf(c.env, id).read(c.var.caller, id)), 200);
+    return c.json(await shownRun(c, await conversationOf(c.env, id).read(c.get("caller"), id)), 200);
   },
 });
 
@@ -92,7 +92,7 @@ addRoute(runRoutes, "post", "/api/runs/{id}/cancel", {
   responses: { 200: json(runSchema, "The run, which ends once its runner has confirmed the stop") },
   async handler(c) {
     const { id } = c.req.param();
-    return c.json(await shownRun(c, await conversationOf(c.env, id).cancel(c.var.caller, id)), 200);
+    return c.json(await shownRun(c, await conversationOf(c.env, id).cancel(c.get("caller"), id)), 200);
   },
 });
 
@@ -110,7 +110,7 @@ addRoute(runRoutes, "get", "/api/runs/{id}/events", {
   async handler(c) {
     const { id } = c.req.param();
     const after = c.req.valid("header")["last-event-id"] ?? c.req.valid("query").after ?? 0;
-    await conversationOf(c.env, id).read(c.var.caller, id);
+    await conversationOf(c.env, id).read(c.get("caller"), id);
     return streamSSE(c, async (stream) => {
       await stream.write(": open\n\n");
       await followRun(c, id, after, async (events) => {
@@ -126,7 +126,7 @@ addRoute(runRoutes, "get", "/api/runs/{id}/request", {
   responses: { 200: json(askedSchema, "The request") },
   async handler(c) {
     const { id } = c.req.param();
-    const asked = await conversationOf(c.env, id).asked(c.var.caller, id);
+    const asked = await conversationOf(c.env, id).asked(c.get("caller"), id);
     return c.json({ ...asked, files: asked.files.map(infoOf) }, 200);
   },
 });
@@ -160,7 +160,7 @@ addRoute(runRoutes, "post", "/api/runs/{id}/rerun", {
 addRoute(runRoutes, "get", "/api/approvals", {
   summary: "List the approvals that wait in your runs, and those that you may answer",
   responses: { 200: json(approvalListSchema, "Oldest run first") },
-  handler: async (c) => c.json({ approvals: await ledgerOf(c.env).approvals(c.var.caller) }, 200),
+  handler: async (c) => c.json({ approvals: await ledgerOf(c.env).approvals(c.get("caller")) }, 200),
 });
 
 addRoute(runRoutes, "get", "/api/runs/{id}/approvals/{code}", {
@@ -168,7 +168,7 @@ addRoute(runRoutes, "get", "/api/runs/{id}/approvals/{code}", {
   responses: { 200: json(approvalStandingSchema, "The approval") },
   async handler(c) {
     const { id, code } = c.req.param();
-    return c.json(await conversationOf(c.env, id).approval(c.var.caller, id, code), 200);
+    return c.json(await conversationOf(c.env, id).approval(c.get("caller"), id, code), 200);
   },
 });
 
@@ -178,13 +178,13 @@ addRoute(runRoutes, "post", "/api/runs/{id}/approvals/{code}", {
   responses: { 200: json(approvalSchema, "The answered approval") },
   async handler(c) {
     const { id, code } = c.req.param();
-    return c.json(await conversationOf(c.env, id).answer(c.var.caller, id, code, c.req.valid("json")), 200);
+    return c.json(await conversationOf(c.env, id).answer(c.get("caller"), id, code, c.req.valid("json")), 200);
   },
 });
 
 /** The schema leaves the private part out. */
 function publicKey(c: RequestContext): ReceiptKey {
-  return receiptKeySchema.parse(c.var.deployment.keys.receipts);
+  return receiptKeySchema.parse(c.get("deployment").keys.receipts);
 }
 
 addRoute(runRoutes, "get", "/api/runs/{id}/receipt", {
@@ -192,10 +192,10 @@ addRoute(runRoutes, "get", "/api/runs/{id}/receipt", {
   responses: { 200: json(signedReceiptSchema, "The receipt") },
   async handler(c) {
     const { id } = c.req.param();
-    const receipt = await conversationOf(c.env, id).receipt(c.var.caller, id);
+    const receipt = await conversationOf(c.env, id).receipt(c.get("caller"), id);
     const signature = await new CompactSign(new TextEncoder().encode(JSON.stringify(receipt)))
       .setProtectedHeader({ alg: "EdDSA" })
-      .sign({ ...publicKey(c), d: c.var.deployment.keys.receipts.d });
+      .sign({ ...publicKey(c), d: c.get("deployment").keys.receipts.d });
     return c.json({ receipt, signature, key: publicKey(c) }, 200);
   },
 });

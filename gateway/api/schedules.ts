@@ -18,7 +18,7 @@ function owns(caller: Caller, schedule: Schedule): boolean {
 
 async function infoOf(c: RequestContext, state: ScheduleState): Promise<ScheduleInfo> {
   const { id, cron, timezone, identity, agent } = state.schedule;
-  const dueAt = c.var.deployment.people.identity(identity) && state.dueAt;
+  const dueAt = c.get("deployment").people.identity(identity) && state.dueAt;
   const run = await lastRun(c.env, state.lastRunId);
   return {
     id,
@@ -38,7 +38,7 @@ addRoute(scheduleRoutes, "get", "/api/schedules", {
   summary: "List your schedules, or all for an operator",
   responses: { 200: json(scheduleListSchema, "By id") },
   async handler(c) {
-    const states = (await directoryOf(c.env).schedules()).filter(({ schedule }) => owns(c.var.caller, schedule));
+    const states = (await directoryOf(c.env).schedules()).filter(({ schedule }) => owns(c.get("caller"), schedule));
     return c.json({ schedules: await Promise.all(states.map((state) => infoOf(c, state))) }, 200);
   },
 });
@@ -47,14 +47,15 @@ addRoute(scheduleRoutes, "post", "/api/schedules/{id}/run", {
   summary: "Start a schedule's run now, as its identity",
   responses: { 202: json(runSchema, "The stored run") },
   async handler(c) {
-    const { config, people } = c.var.deployment;
+    const { config, people } = c.get("deployment");
     const schedule = config.schedules.find(({ id }) => id === c.req.param("id").toLowerCase());
-    if (!schedule || !owns(c.var.caller, schedule)) throw new SallyportError("not_found", "There is no such schedule.");
+    if (!schedule || !owns(c.get("caller"), schedule))
+      throw new SallyportError("not_found", "There is no such schedule.");
     const caller = people.identity(schedule.identity);
     if (!caller) throw new SallyportError("forbidden", "This schedule's identity is disabled.");
     const view = await startScheduledRun({ ...entranceOf(c, "schedule"), caller }, schedule);
     await unlessUpgrading(directoryOf(c.env).noteScheduledRun(schedule.id, view.id));
-    await audit(c, c.var.caller, "schedule.run", schedule.id);
+    await audit(c, c.get("caller"), "schedule.run", schedule.id);
     return c.json(await shownRun(c, view), 202);
   },
 });

@@ -23,13 +23,13 @@ export async function tellChat(
   markdown: string,
 ): Promise<boolean> {
   const conversation = await chatKey(chat);
-  const author = { conversation, identity, origin: originOf(c), limits: c.var.deployment.config.limits };
+  const author = { conversation, identity, origin: originOf(c), limits: c.get("deployment").config.limits };
   return conversationOf(c.env, conversation).tell(author, chat, key, markdown);
 }
 
 /** Gives whether they are answered. */
 export async function meetStranger(c: RequestContext, chat: ChatDestination, sender: string): Promise<boolean> {
-  const { people, config } = c.var.deployment;
+  const { people, config } = c.get("deployment");
   // This line is how an operator learns the id to put in an alias.
   log("info", "ignored an unknown sender", { channel: chat.channel, sender });
   const invited = config.channels.find(({ id }) => id === chat.channel)?.pairing;

@@ -44,9 +44,9 @@ export const socketRoutes = router();
 
 socketRoutes.use("/sockets/:id/*", async (c, next) => {
   await requireRunner(c);
-  requireConfig(c.var.deployment);
+  requireConfig(c.get("deployment"));
   const id = c.req.param("id");
-  const config = c.var.deployment.config.channels.find((channel) => channel.id === id);
+  const config = c.get("deployment").config.channels.find((channel) => channel.id === id);
   const name = config && proofSecretName(config);
   if (!name) {
     const message = `The gateway's config has no channel ${id} that uses a socket.`;
@@ -73,7 +73,10 @@ socketRoutes.get("/sockets/:id/link", (c) => {
 socketRoutes.post("/sockets/:id/events", limitBody(bodyBytesFor), async (c) => {
   const id = c.req.param("id");
   try {
-    const received = await c.var.deployment.channels.get(id)?.receiveSocket?.(await c.req.text());
+    const received = await c
+      .get("deployment")
+      .channels.get(id)
+      ?.receiveSocket?.(await c.req.text());
     if (!received) throw new SallyportError("not_found", "This kind of channel has no socket.");
     return await takeReceived(c, id, received);
   } catch (error) {

@@ -14,7 +14,7 @@ import { afterChange, operatorOnly } from "./auth.ts";
 import { addRoute, json, jsonBody, router, type RequestContext } from "./router.ts";
 
 function agentId(c: RequestContext, name: string): string {
-  const agent = c.var.deployment.config.agents.find((candidate) => isCalled(candidate, name));
+  const agent = c.get("deployment").config.agents.find((candidate) => isCalled(candidate, name));
   if (!agent) throw new SallyportError("unknown_agent", `There is no agent ${name}.`);
   return agent.id;
 }
@@ -34,7 +34,7 @@ addRoute(tokenRoutes, "post", "/api/tokens", {
       id: `tok_${randomHex(6)}`,
       ...request,
       agents: agents?.map((name) => agentId(c, name)),
-      created_by: c.var.caller.id,
+      created_by: c.get("caller").id,
       created_at: new Date(now).toISOString(),
       expires_at: expires_in_ms === undefined ? undefined : new Date(now + expires_in_ms).toISOString(),
     };

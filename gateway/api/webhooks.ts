@@ -35,14 +35,14 @@ async function toRepository(
   isMessage: boolean,
 ): Promise<boolean> {
   const conversation = await repositoryKey(event.repo.url);
-  const { revision } = c.var.deployment;
+  const { revision } = c.get("deployment");
   return conversationOf(c.env, conversation).takePullEvent({ conversation, channel, event, revision, isMessage });
 }
 
 /** Gives whether the sender will hear from us. */
 async function takeMessage(c: RequestContext, channel: string, message: InboundMessage): Promise<boolean> {
   const chat = { channel, ...message.address };
-  const { caller, deployment } = await identifySender(c.env, c.var.deployment, channel, message.sender);
+  const { caller, deployment } = await identifySender(c.env, c.get("deployment"), channel, message.sender);
   c.set("deployment", deployment);
   if (!caller) return message.album?.addressed !== false && meetStranger(c, chat, message.sender.id);
   if (parseCommand(message.text)?.name === "!login") {
@@ -53,7 +53,7 @@ async function takeMessage(c: RequestContext, channel: string, message: InboundM
   if (paired) return tellChat(c, chat, caller.id, message.key, paired);
   if (message.remark && (await toRepository(c, channel, message.remark, true))) return true;
   const conversation = await chatKey(chat);
-  const { revision } = c.var.deployment;
+  const { revision } = c.get("deployment");
   await conversationOf(c.env, conversation).receive({
     conversation,
     channel,
@@ -79,7 +79,7 @@ export async function takeReceived(c: RequestContext, id: string, received: Rece
   // A key that names no conversation is refused: another program may send from the same account.
   for (const { key, reason } of deliveryFailures)
     await settle(() => conversationOf(c.env, key).bounce(id, key, reason));
-  if (c.var.deployment.config.agents.some((agent) => agent.max_follow_ups !== undefined))
+  if (c.get("deployment").config.agents.some((agent) => agent.max_follow_ups !== undefined))
     for (const event of pullEvents) await toRepository(c, id, event, false);
   let answered = false;
   for (const message of [...overheard, ...messages].sort((a, b) => order.indexOf(a.key) - order.indexOf(b.key))) {
@@ -92,7 +92,7 @@ export async function takeReceived(c: RequestContext, id: string, received: Rece
 export const webhookRoutes = router();
 
 webhookRoutes.all("/channels/:id/*", async (c) => {
-  const { deployment } = c.var;
+  const deployment = c.get("deployment");
   const id = c.req.param("id");
   const channel = deployment.channels.get(id);
   requireConfig(deployment);

@@ -9,8 +9,16 @@ import type { Turn } from "../model/turn.ts";
  */
 export const SHARDS_PER_IDENTITY = 16;
 
-async function keyOf(...audience: (string | number | undefined)[]): Promise<string> {
-  return (await sha256Hex(JSON.stringify(audience))).slice(0, 32);
+/** By audience. A digest costs more than the rest of finding a conversation, and each message needs its key. */
+const knownKeys = new Map<string, string>();
+const MAX_KNOWN_KEYS = 1000;
+
+async function keyOf(...parts: (string | number | undefined)[]): Promise<string> {
+  const audience = JSON.stringify(parts);
+  const key = knownKeys.get(audience) ?? (await sha256Hex(audience)).slice(0, 32);
+  if (knownKeys.size >= MAX_KNOWN_KEYS) knownKeys.clear();
+  knownKeys.set(audience, key);
+  return key;
 }
 
 export function chatKey({ channel, chat, thread }: ChatDestination): Promise<string> {
@@ -36,24 +44,31 @@ const currentShards = new Map<string, { shard: number; requests: number }>();
 const MAX_CURRENT_SHARDS = 10_000;
 
 /**
- * Requests with no key stay with one shard for a while, since its object is then awake. They move on when they may have
- * used a sixteenth of its share of `queuedRuns`, so that the shards still fill evenly. The first shard is random, so
- * that isolates spread out.
+ * Requests with no key stay with one shard for `stay` of them, since its object is then awake. The first shard is random,
+ * so that isolates spread out.
  */
-function nextShard(identity: string, queuedRuns: number): number {
+function nextShard(identity: string, stay: number): number {
   const { shard, requests } = currentShards.get(identity) ?? { shard: Number.parseInt(randomHex(1), 16), requests: 0 };
   if (currentShards.size >= MAX_CURRENT_SHARDS) currentShards.clear();
-  const stays = requests + 1 < queuedRuns / SHARDS_PER_IDENTITY / 16;
-  currentShards.set(identity, stays ? { shard, requests: requests + 1 } : { shard: shard + 1, requests: 0 });
+  currentShards.set(
+    identity,
+    requests + 1 < stay ? { shard, requests: requests + 1 } : { shard: shard + 1, requests: 0 },
+  );
   return shard;
 }
 
+/** Requests move on when they may have used a sixteenth of a shard's share of `queuedRuns`, so the shards fill evenly. */
 export async function shardKey(identity: string, dedupeKey: string | undefined, queuedRuns: number): Promise<string> {
   const shard =
     dedupeKey === undefined
-      ? nextShard(identity, queuedRuns)
+      ? nextShard(identity, queuedRuns / SHARDS_PER_IDENTITY / 16)
       : Number.parseInt((await sha256Hex(dedupeKey)).slice(0, 4), 16);
   return keyOf("shard", identity, shard % SHARDS_PER_IDENTITY);
+}
+
+/** For a run that is stored only once it has ended. It takes no room in the queue, so a whole batch may share one commit. */
+export function recordingShardKey(identity: string): Promise<string> {
+  return keyOf("shard", identity, nextShard(identity, 1000) % SHARDS_PER_IDENTITY);
 }
 
 export function newId(kind: "run" | "ses" | "dlv", conversation: string): string {

@@ -9,6 +9,8 @@ const UNSPACED = String.raw`[ー\p{sc=Han}\p{sc=Hira}\p{sc=Kana}\p{sc=Hang}\p{sc
 const WORD = new RegExp(String.raw`${UNSPACED}|[\p{L}\p{N}](?:(?!${UNSPACED})[\p{L}\p{N}\p{M}]){0,255}`, "gu");
 /** Where `parseHTTPHeader` falls into `parse`, `HTTP` and `Header`. */
 const HUMP = /(?<=[\p{Ll}\p{N}])(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})/u;
+/** Most words have no accent to take off and no hump to split at, and those steps are slow. */
+const PLAIN = /^[A-Z]?[a-z0-9]*$/;
 
 const SNIPPET_CHARS = 200;
 const CHARS_BEFORE_MATCH = 40;
@@ -32,9 +34,12 @@ function readingsOf(text: string): Word[][] {
   const whole: Word[] = [];
   const parts: Word[] = [];
   for (const { 0: word, index } of text.matchAll(WORD)) {
-    whole.push({ term: termOf(word), start: index, end: index + word.length });
+    const isPlain = PLAIN.test(word);
+    const found = { term: isPlain ? word.toLowerCase() : termOf(word), start: index, end: index + word.length };
+    whole.push(found);
     let start = index;
-    for (const part of word.split(HUMP)) parts.push({ term: termOf(part), start, end: (start += part.length) });
+    if (isPlain) parts.push(found);
+    else for (const part of word.split(HUMP)) parts.push({ term: termOf(part), start, end: (start += part.length) });
   }
   const readings = parts.length > whole.length ? [whole, parts] : [whole];
   // Nothing is left of an accent that stands alone, or of Thai punctuation.

@@ -316,7 +316,7 @@ export class Conversation extends DurableObject<Env> implements RunOwner, Peer, 
   /** A Worker of any build may call this. Its runs are stored as they come, so it says which format they are in. */
   recordAnswered(runs: AnsweredRun[], format: number): Settled<void> {
     if (format !== CONVERSATION_MIGRATIONS.length) throw new MixedBuilds();
-    return settle(() => this.#store.transact(() => runs.forEach((run) => recordAnswered(this.#store, run))));
+    return settle(() => this.#store.transact(() => recordAnswered(this.#store, runs)));
   }
 
   /** Called on a repository's object, as is `takePullEvent`. */

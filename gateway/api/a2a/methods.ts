@@ -125,7 +125,7 @@ async function sendEvents(
 ): Promise<void> {
   const ids = idsOf(task);
   const working: ApiRun = { ...task, status: "running" };
-  const live = new LiveReply(agent, c.var.deployment.config.limits);
+  const live = new LiveReply(agent, c.get("deployment").config.limits);
   let append = false;
   const sendReply = async (text: string, lastChunk: boolean): Promise<void> => {
     await send("artifactUpdate", { ...ids, artifact: replyArtifact(dialect, text), append, lastChunk });

@@ -7,8 +7,8 @@ import { JSON_HEADERS, perform } from "./methods.ts";
 import { callSchema, failure, RpcError, type Call } from "./rpc.ts";
 
 function agentOf(c: RequestContext): GatewayAgent {
-  const { config } = c.var.deployment;
-  return allowedAgent(config, routeFor(config, c.var.caller), c.req.param("agent") ?? "");
+  const { config } = c.get("deployment");
+  return allowedAgent(config, routeFor(config, c.get("caller")), c.req.param("agent") ?? "");
 }
 
 function versionOf(c: RequestContext): string {

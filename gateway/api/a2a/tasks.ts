@@ -54,7 +54,7 @@ function read({ text, data, file, raw, filename, mediaType }: z.infer<typeof par
 const CANCEL_WAIT_MS = 10_000;
 
 export async function findTask(c: RequestContext, agent: GatewayAgent, id: string): Promise<ApiRun> {
-  const view = await conversationOf(c.env, id).read({ ...c.var.caller, role: "member", agents: [agent.id] }, id);
+  const view = await conversationOf(c.env, id).read({ ...c.get("caller"), role: "member", agents: [agent.id] }, id);
   return shownRun(c, view);
 }
 
@@ -77,6 +77,6 @@ export async function startTask(c: RequestContext, agent: GatewayAgent, sent: Se
 /** Waits a while for the runner to confirm, since clients expect to be given a cancelled task. */
 export async function cancelTask(c: RequestContext, task: ApiRun): Promise<ApiRun> {
   if (hasEnded(task.status)) return task;
-  const asked = await conversationOf(c.env, task.id).cancel(c.var.caller, task.id);
+  const asked = await conversationOf(c.env, task.id).cancel(c.get("caller"), task.id);
   return shownRun(c, (await Promise.race([waitForEnd(c, task.id), scheduler.wait(CANCEL_WAIT_MS)])) ?? asked);
 }

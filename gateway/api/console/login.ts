@@ -100,8 +100,8 @@ export async function loginFromChat(
 ): Promise<void> {
   const tell = (markdown: string): Promise<boolean> =>
     tellChat(c, { channel: channelId, ...message.address }, caller.id, message.key, markdown);
-  const channel = c.var.deployment.channels.get(channelId);
-  if (!channel || !loginChannels(c.var.deployment).some(({ id }) => id === channelId)) {
+  const channel = c.get("deployment").channels.get(channelId);
+  if (!channel || !loginChannels(c.get("deployment")).some(({ id }) => id === channelId)) {
     await tell(hasDirectMessages(channel) ? TURNED_OFF : NO_DIRECT_MESSAGES);
     return;
   }

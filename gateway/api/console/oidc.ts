@@ -30,7 +30,7 @@ export function providerName({ name, issuer }: OidcConfig): string {
 }
 
 function providerOf(c: RequestContext): { config: OidcConfig; secret: string } {
-  const config = c.var.deployment.config.oidc;
+  const config = c.get("deployment").config.oidc;
   if (!config) throw new SallyportError("not_found", "This gateway has no single sign-on.");
   const secret = secretsOf(c.env)(config.client_secret_env)?.trim();
   if (secret) return { config, secret };
@@ -42,7 +42,7 @@ function providerOf(c: RequestContext): { config: OidcConfig; secret: string } {
 function redirectUriOf(c: RequestContext): string {
   const { origin } = new URL(originOf(c));
   const used = c.req.header("origin") ?? origin;
-  if (used !== origin && c.var.deployment.config.gateway.public_url) {
+  if (used !== origin && c.get("deployment").config.gateway.public_url) {
     throw new SallyportError("conflict", "Single sign-on does not work at this address.", `Open ${origin} instead.`);
   }
   return used + CALLBACK_PATH;
@@ -50,7 +50,7 @@ function redirectUriOf(c: RequestContext): string {
 
 async function attemptFor(c: RequestContext, browserKey: string, expiresAt: string, random: string): Promise<Attempt> {
   const derive = (use: string): Promise<string> =>
-    c.var.deployment.signer.sign("oidc", JSON.stringify([use, browserKey, expiresAt, random]));
+    c.get("deployment").signer.sign("oidc", JSON.stringify([use, browserKey, expiresAt, random]));
   return {
     redirectUri: redirectUriOf(c),
     state: `${expiresAt}.${random}.${await derive("state")}`,
@@ -111,7 +111,7 @@ export async function finishOidc(c: RequestContext, browserKey: string, query: s
 
 /** For `doctor`. Whether the provider takes the client's secret shows only when somebody signs in. */
 export async function checkOidc(c: RequestContext): Promise<Check[]> {
-  const config = c.var.deployment.config.oidc;
+  const config = c.get("deployment").config.oidc;
   if (!config) return [];
   const subject = "single sign-on";
   const found = await settle(() => discover(config));

@@ -65,7 +65,7 @@ async function holderFor(c: RequestContext, request: SignInRequest): Promise<Hol
 }
 
 function callerFor(c: RequestContext, holder: Holder): Caller {
-  const bearer = bearerFor(c.var.deployment, holder);
+  const bearer = bearerFor(c.get("deployment"), holder);
   if (bearer?.kind === "caller") return bearer.caller;
   if (typeof holder !== "string") {
     throw new SallyportError("forbidden", `${holder.identity} may no longer sign in this way.`, "Ask an operator.");
@@ -89,7 +89,7 @@ addRoute(consoleRoutes, "post", "/api/console/links", {
   async handler(c) {
     const token = bearerToken(c);
     // Or else a sign-in could renew itself for ever.
-    if (!(await c.var.deployment.people.bearer(token))) {
+    if (!(await c.get("deployment").people.bearer(token))) {
       throw new SallyportError("forbidden", "A link is made with a token, not from the console.");
     }
     const secret = randomHex(20);
@@ -105,8 +105,8 @@ addRoute(consoleRoutes, "get", "/console/sign-in", {
   security: [],
   responses: { 200: json(signInMethodsSchema, "What the sign-in page offers") },
   handler(c) {
-    const { oidc } = c.var.deployment.config;
-    const chats = [...new Set(loginChannels(c.var.deployment).map(({ kind }) => kind))];
+    const { oidc } = c.get("deployment").config;
+    const chats = [...new Set(loginChannels(c.get("deployment")).map(({ kind }) => kind))];
     return c.json({ provider: oidc && providerName(oidc), chats }, 200);
   },
 });

@@ -61,7 +61,7 @@ function lifetimeOf({ config }: Deployment, holder: Holder): number {
 export async function startSignIn(c: RequestContext, holder: Holder): Promise<string> {
   const [cookie, csrfToken] = [randomHex(32), randomHex(32)];
   const hash = await hashOf(cookie, csrfToken);
-  const lifetimeMs = lifetimeOf(c.var.deployment, holder);
+  const lifetimeMs = lifetimeOf(c.get("deployment"), holder);
   const pass = { kind: "sign_in" as const, hash, expiresAt: Date.now() + lifetimeMs };
   if (typeof holder === "string") await directoryOf(c.env).storePass({ ...pass, tokenHash: holder });
   else await directoryOf(c.env).storePersonPass({ ...pass, person: holder });
@@ -80,7 +80,7 @@ export async function signedInWith(c: RequestContext, csrfToken: string): Promis
   const cookie = getCookie(c, cookieName(c));
   if (!cookie) return undefined;
   const hash = await hashOf(cookie, csrfToken);
-  const { revision } = c.var.deployment;
+  const { revision } = c.get("deployment");
   if (Date.now() - recent.since >= CACHE_MS || revision > recent.revision)
     recent = { since: Date.now(), revision, holders: new Map() };
   const { holders } = recent;

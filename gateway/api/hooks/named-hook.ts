@@ -51,8 +51,8 @@ const MAX_SESSION_CHARS = 256;
 const UNDATED_SIGNATURE_MS = 10 * 365 * DAY_MS;
 
 function hookOf(c: RequestContext): Hook {
-  requireConfig(c.var.deployment);
-  const { config } = c.var.deployment;
+  requireConfig(c.get("deployment"));
+  const { config } = c.get("deployment");
   const hook = config.hooks.find(({ id }) => id === c.req.param("name")?.toLowerCase());
   if (!hook) throw new SallyportError("not_found", "There is no such hook.");
   return hook;
@@ -72,7 +72,7 @@ function isWanted(c: RequestContext, hook: Hook, payload: unknown): boolean {
 }
 
 async function entranceFor(c: RequestContext, hook: Hook, body: string): Promise<Entrance> {
-  const caller = c.var.deployment.people.identity(hook.identity);
+  const caller = c.get("deployment").people.identity(hook.identity);
   c.set("caller", caller ?? { id: hook.identity, role: "member", groups: [] });
   if (!caller) throw new SallyportError("forbidden", "This hook's identity is disabled.");
   const source = `hook:${hook.id}`;

@@ -92,9 +92,9 @@ async function runFor(
 async function settled(c: RequestContext, runId: string): Promise<boolean> {
   // A hook has no token for `waitForEnd` to check again.
   const conversation = conversationOf(c.env, runId);
-  const { status } = await conversation.follow(c.var.caller, runId, Infinity, () => Promise.resolve(true));
+  const { status } = await conversation.follow(c.get("caller"), runId, Infinity, () => Promise.resolve(true));
   for (let checks = 0; checks < WRITE_BACK_CHECKS; checks++) {
-    const { deliveries } = await conversation.receipt(c.var.caller, runId);
+    const { deliveries } = await conversation.receipt(c.get("caller"), runId);
     const state = deliveries.at(-1)?.state;
     if (state !== "pending") return status === "succeeded" && state === "sent";
     await scheduler.wait(WRITE_BACK_CHECK_MS);

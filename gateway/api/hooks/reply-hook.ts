@@ -14,7 +14,7 @@ import { readJson, type RequestContext } from "../router.ts";
 /** A run's own token, or the standing `reply_token_env` of these agents. */
 async function credentialOf(c: RequestContext): Promise<{ run?: string; agents: string[] }> {
   const token = bearerToken(c);
-  const { signer, config } = c.var.deployment;
+  const { signer, config } = c.get("deployment");
   const claims = await signer.unseal<{ run: string }>("callback", token);
   if (claims) return { run: claims.run, agents: [] };
   const agents: string[] = [];

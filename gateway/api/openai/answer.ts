@@ -40,9 +40,9 @@ export interface Target {
 }
 
 export function targetOf(c: RequestContext, name: string | undefined): Target {
-  requireConfig(c.var.deployment);
-  const { config } = c.var.deployment;
-  const route = routeFor(config, c.var.caller);
+  requireConfig(c.get("deployment"));
+  const { config } = c.get("deployment");
+  const route = routeFor(config, c.get("caller"));
   const [agent, ...model] = (name ?? "").split("/");
   return {
     agent: agent ? allowedAgent(config, route, agent) : route.defaultAgent,
@@ -66,7 +66,7 @@ function succeeded(run: ApiRun): ApiRun {
 const HTTP_MESSAGE_BYTES = 24 * 1024;
 
 function roomForOpening(c: RequestContext, { upstream }: GatewayAgent, message: string): number {
-  const limit = c.var.deployment.config.limits.message_bytes;
+  const limit = c.get("deployment").config.limits.message_bytes;
   if (!upstream || upstream.kind === "openai-compat") return limit;
   return Math.min(limit, HTTP_MESSAGE_BYTES - byteLength(message));
 }
@@ -86,7 +86,7 @@ export async function startAnswer(
     model: model ? `${agent.id}/${model}` : agent.id,
     created: Math.floor(Date.parse(created_at) / 1000),
     async finish(onPiece) {
-      const live = new LiveReply(agent, c.var.deployment.config.limits);
+      const live = new LiveReply(agent, c.get("deployment").config.limits);
       const view = await (onPiece
         ? followRun(c, id, 0, async (events) => {
             for (const piece of events.flatMap((event) => live.take(event) ?? [])) await onPiece(piece);
@@ -100,7 +100,7 @@ export async function startAnswer(
     },
     async abandon() {
       // A caller who sent a key can come back for the answer.
-      if (entrance.idempotencyKey === undefined) await conversationOf(c.env, id).cancel(c.var.caller, id);
+      if (entrance.idempotencyKey === undefined) await conversationOf(c.env, id).cancel(c.get("caller"), id);
     },
   };
 }

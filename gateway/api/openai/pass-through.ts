@@ -7,18 +7,18 @@ import type { GatewayAgent } from "#protocol/config/agent.ts";
 import { messageOf, SallyportError } from "#protocol/errors.ts";
 import type { AgentEvent } from "#protocol/events.ts";
 import { findRoute, isCalled } from "#protocol/policy/routing.ts";
+import { admit } from "../../admission/admit.ts";
 import { passBudgets } from "../../admission/budgets.ts";
-import { newId } from "../../conversation/ids.ts";
+import { newId, recordingShardKey } from "../../conversation/ids.ts";
 import type { AnsweredRun } from "../../conversation/inbox/submit.ts";
 import { ledgerOf } from "../../ledger/stub.ts";
-import { admitRequest } from "../../submit.ts";
 import { clipBytes } from "../../text.ts";
 import { duration } from "../../time.ts";
 import { connectionTo } from "../../upstreams/connection.ts";
 import { isStream, readCompletion, type Piece } from "../../upstreams/openai-compat/completion.ts";
 import { expectOk, upstreamError } from "../../upstreams/responses.ts";
 import type { Write } from "../kept-open.ts";
-import { entranceOf, type RequestContext } from "../router.ts";
+import { originOf, type RequestContext } from "../router.ts";
 import { sessionOf, targetOf, type Answer, type Finished, type Target } from "./answer.ts";
 import { busyRefusal, failureOf, invalid, isBusy } from "./errors.ts";
 import { recordAfterwards } from "./recording.ts";
@@ -42,7 +42,7 @@ const REDIRECTING_FIELDS = ["models", "fallbacks", "api_base", "base_url", "api_
 
 /** The target, if it is an `openai-compat` agent. Whatever is wrong with the name is left for the ordinary path to say. */
 export function modelAgentOf(c: RequestContext, model: string | undefined): Target | undefined {
-  const route = findRoute(c.var.deployment.config, c.var.caller);
+  const route = findRoute(c.get("deployment").config, c.get("caller"));
   const [name] = (model ?? "").split("/");
   const agent = name ? route?.agents.find((each) => isCalled(each, name)) : route?.defaultAgent;
   return agent?.kind === "openai-compat" ? targetOf(c, model) : undefined;
@@ -75,8 +75,10 @@ export function passesThrough(c: RequestContext, agent: GatewayAgent, { tools, f
 }
 
 interface Call extends Answer {
-  /** The model's response, as soon as it has a status. Nothing, if the call fails before that. */
-  head: Promise<Response | undefined>;
+  /** The model's response, as soon as it has a status. */
+  sent: Promise<Response>;
+  /** That response, once it has come, if it says "not now". */
+  busy(): Response | undefined;
 }
 
 async function begin(
@@ -88,17 +90,26 @@ async function begin(
   const { agent } = target;
   const fields = modelFieldsOf(request);
   const last = request.messages.at(-1)?.content ?? "";
+  const [deployment, caller] = [c.get("deployment"), c.get("caller")];
   const message = clipBytes(
     typeof last === "string" ? last : JSON.stringify(last),
-    c.var.deployment.config.limits.message_bytes,
+    deployment.config.limits.message_bytes,
   );
-  // A key would let a repeated request pass the budgets for nothing.
-  const entrance = { ...entranceOf(c, "openai"), idempotencyKey: undefined };
-  const { turn, allowances } = await admitRequest(entrance, { agent: agent.id, model: target.model, message });
+  const { turn, allowances } = admit(deployment, {
+    caller,
+    conversation: await recordingShardKey(caller.id),
+    source: "openai",
+    origin: originOf(c),
+    aside: true,
+    agent: agent.id,
+    model: target.model,
+    message,
+  });
+  // The budgets count by the run's own id: an idempotency key would let a repeated request pass them for nothing.
   const id = newId("run", turn.conversation);
   const pass = await passBudgets(ledgerOf(c.env), turn, allowances, id, agent.timeout_ms);
-  const run = { id, turn, pass, message, startedAt: Date.now() };
-  c.header("x-sallyport-run-id", run.id);
+  const startedAt = Date.now();
+  c.header("x-sallyport-run-id", id);
   const stop = new AbortController();
   const events: AgentEvent[] = [];
   const keepToolCall = (event: AgentEvent): void => {
@@ -116,9 +127,11 @@ async function begin(
     return connectionTo(c.env, agent.upstream, stop.signal).fetch("/chat/completions", { body });
   }
   const sent = send();
+  let head: Response | undefined;
 
   async function call(): Promise<Finished> {
-    const response = await expectOk(await sent);
+    head = await sent;
+    const response = await expectOk(head);
     if (isStream(response) !== Boolean(request.stream)) throw upstreamError("The upstream did not honour `stream`.");
     return readCompletion(response, keepToolCall, onPiece);
   }
@@ -140,14 +153,10 @@ async function begin(
       stop.abort();
     }
     clearTimeout(timer);
-    await recordAfterwards(c, {
-      ...run,
-      ...outcome,
-      text: clipBytes(outcome.text, turn.limits.reply_bytes),
-      events,
-      endedAt: Date.now(),
-    });
-    if (outcome.error) throw SallyportError.from(outcome.error);
+    const { usage, error } = outcome;
+    const text = clipBytes(outcome.text, turn.limits.reply_bytes);
+    await recordAfterwards(c, { id, turn, pass, message, startedAt, text, usage, error, events, endedAt: Date.now() });
+    if (error) throw SallyportError.from(error);
     return outcome;
   }
 
@@ -156,27 +165,39 @@ async function begin(
   const finished = finish();
   // A client that hangs up would otherwise take the call with it, and no budget would hear of it.
   c.executionCtx.waitUntil(finished.catch(() => undefined));
-  const created = Math.floor(run.startedAt / 1000);
-  return { id: run.id, model: "", created, finish: () => finished, abandon, head: sent.catch(() => undefined) };
+  const created = Math.floor(startedAt / 1000);
+  const busy = (): Response | undefined => (head && isBusy(head) ? head : undefined);
+  return { id, model: "", created, finish: () => finished, abandon, sent, busy };
 }
 
 export async function passThrough(c: RequestContext, target: Target, request: AnyChat): Promise<Response> {
   const model = target.model ? `${target.agent.id}/${target.model}` : target.agent.id;
+  if (request.stream) return passStream(c, target, request, model);
+  let completion = {};
+  const call = await begin(c, target, request, (piece) => void (completion = { ...piece, model }));
+  return respondPlain(
+    c,
+    call,
+    () => completion,
+    (error) => {
+      const busy = call.busy();
+      return busy && busyRefusal(error, busy, c);
+    },
+  );
+}
+
+async function passStream(c: RequestContext, target: Target, request: AnyChat, model: string): Promise<Response> {
   const stream = Promise.withResolvers<Write>();
   const send = async (data: object): Promise<void> => (await stream.promise)(`data: ${JSON.stringify(data)}\n\n`);
   // Usage is always asked for, as budgets need it. A client that did not ask may trip over a chunk with no choices.
   const isWanted = ({ choices }: Piece): boolean => Boolean(choices?.length || request.stream_options?.include_usage);
-  let completion = {};
-  const call = await begin(c, target, request, (piece) => {
-    if (!request.stream) return void (completion = { ...piece, model });
-    return isWanted(piece) ? send({ ...piece, model }) : undefined;
-  });
-
-  const waitMs = request.stream ? STREAM_HEADER_WAIT_MS : c.var.deployment.config.limits.header_wait_ms;
-  const waitsUntil = Date.now() + waitMs;
-  const head = await within(waitMs, call.head);
-  if (head && isBusy(head)) return busyRefusal(await call.finish().catch((error: unknown) => error), head, c);
-  if (!request.stream) return respondPlain(c, call, () => completion, Math.max(0, waitsUntil - Date.now()));
+  const call = await begin(c, target, request, (piece) => (isWanted(piece) ? send({ ...piece, model }) : undefined));
+  await within(
+    STREAM_HEADER_WAIT_MS,
+    call.sent.catch(() => undefined),
+  );
+  const busy = call.busy();
+  if (busy) return busyRefusal(await call.finish().catch((error: unknown) => error), busy, c);
   return respondStreamed(c, call, async (write) => {
     stream.resolve(write);
     await call.finish().catch((error: unknown) => send({ error: failureOf(error, c) }));

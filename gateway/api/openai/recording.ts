@@ -10,7 +10,10 @@ import type { RequestContext } from "../router.ts";
 const GATHER_MS = 500;
 /** More runs than this within GATHER_MS is load. */
 const FEW = 5;
+/** A batch may go to one conversation whole, and a call to an object holds 32 MiB. */
 const MAX_WAITING_CHARS = 4_000_000;
+/** A recorded tool call has only its id and its name. */
+const MAX_EVENT_CHARS = 500;
 
 // Only plain values are shared between requests: a promise belongs to the request that made it.
 let batch = { runs: [] as AnsweredRun[], chars: 0, openedAt: 0 };
@@ -38,7 +41,7 @@ export async function recordAfterwards(c: RequestContext, run: AnsweredRun): Pro
   if (now - lately.since > GATHER_MS) lately = { count: 0, since: now };
   // A run under a budget is never kept waiting, since it holds a place there until it is recorded.
   if ((++lately.count <= FEW && batch.runs.length === 0) || run.pass) return hand(c.env, [run]);
-  batch.chars += run.message.length + run.text.length;
+  batch.chars += run.message.length + run.text.length + run.events.length * MAX_EVENT_CHARS;
   if (batch.runs.push(run) === 1) {
     batch.openedAt = now;
     c.executionCtx.waitUntil(scheduler.wait(GATHER_MS).then(() => flush(c.env)));

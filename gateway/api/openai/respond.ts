@@ -11,33 +11,40 @@ import { failureOf } from "./errors.ts";
 const FAILED_RUN_STATUS = 400;
 
 /** What the promise gives, or nothing if that takes longer. */
-export async function within<Value>(ms: number, promise: Promise<Value>): Promise<Value | undefined> {
-  let timer: ReturnType<typeof setTimeout> | null = null;
-  const late = new Promise<undefined>((resolve) => (timer = setTimeout(() => resolve(undefined), ms)));
-  return Promise.race([promise, late]).finally(() => clearTimeout(timer));
+export function within<Value>(ms: number, promise: Promise<Value>): Promise<Value | undefined> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => resolve(undefined), ms);
+    void promise.then(resolve, reject).then(() => clearTimeout(timer));
+  });
 }
 
 /**
  * The headers wait for a while, so that most failures get a status. Then they go out as a 200, followed by white space,
- * which JSON allows. A failure after that is a body with `error` and no answer in it.
+ * which JSON allows. A failure after that is a body with `error` and no answer in it. `refusalOf` may give another
+ * response for an early failure.
  */
 export async function respondPlain(
   c: RequestContext,
   answer: Answer,
   bodyOf: (finished: Finished) => object,
-  waitMs = c.var.deployment.config.limits.header_wait_ms,
+  refusalOf?: (error: unknown) => Response | undefined,
 ): Promise<Response> {
-  const body = answer.finish().then(
-    (finished) => ({ failed: false, json: bodyOf(finished) }),
-    (error: unknown) => ({ failed: true, json: { error: failureOf(error, c) } }),
+  const ending = answer.finish().then(
+    (finished) => ({ body: bodyOf(finished) }),
+    (error: unknown) => ({ error }),
   );
-  const early = await within(waitMs, body);
+  const early = await within(c.get("deployment").config.limits.header_wait_ms, ending);
+  if (early && "body" in early) return c.json(early.body);
   if (early)
-    return early.failed ? c.json(early.json, FAILED_RUN_STATUS, { "x-should-retry": "false" }) : c.json(early.json);
+    return (
+      refusalOf?.(early.error) ??
+      c.json({ error: failureOf(early.error, c) }, FAILED_RUN_STATUS, { "x-should-retry": "false" })
+    );
   const headers = { "content-type": "application/json", "cache-control": "no-transform" };
   return keptOpen(c, headers, { filler: "\n", onLeave: () => answer.abandon() }, async (write) => {
     await write("\n");
-    await write(JSON.stringify((await body).json));
+    const late = await ending;
+    await write(JSON.stringify("body" in late ? late.body : { error: failureOf(late.error, c) }));
   });
 }
 

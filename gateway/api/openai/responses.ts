@@ -53,7 +53,7 @@ async function readItem(c: RequestContext, item: Item): Promise<Message[]> {
 /** A few at a time, and no more text than the request could have held itself. */
 async function readItems(c: RequestContext, input: Item[]): Promise<Message[]> {
   if (input.filter(isReference).length > MAX_REFERENCES) throw invalid(`input has over ${MAX_REFERENCES} references.`);
-  const limit = c.var.deployment.config.limits.request_bytes;
+  const limit = c.get("deployment").config.limits.request_bytes;
   const messages: Message[] = [];
   let referenced = 0;
   for (let at = 0; at < input.length; at += READ_AT_ONCE) {
@@ -104,12 +104,12 @@ export async function readResponse(c: RequestContext, id: string): Promise<Respo
   if (c.req.query("stream") === "true")
     throw invalid("A response cannot be streamed again.", "Follow its run at `GET /api/runs/{id}/events`.");
   const runId = runIdOf(id);
-  const view = await conversationOf(c.env, runId).read(c.var.caller, runId);
+  const view = await conversationOf(c.env, runId).read(c.get("caller"), runId);
   return c.json(storedResponse(await shownRun(c, view)));
 }
 
 async function referencedMessage(c: RequestContext, itemId: string): Promise<Message> {
-  const { text } = await conversationOf(c.env, itemId).read(c.var.caller, runIdOf(itemId));
+  const { text } = await conversationOf(c.env, itemId).read(c.get("caller"), runIdOf(itemId));
   return { role: "assistant", text, files: [] };
 }
 
@@ -120,7 +120,7 @@ interface Continuation {
 }
 
 async function continuation(c: RequestContext, responseId: string): Promise<Continuation> {
-  const { run, message } = await conversationOf(c.env, responseId).exchange(c.var.caller, runIdOf(responseId));
+  const { run, message } = await conversationOf(c.env, responseId).exchange(c.get("caller"), runIdOf(responseId));
   const [start, end] = spanSchema.parse(run.metadata?.history_span);
   const history = message.slice(start, end) + quoted("user", message.slice(end)) + quoted("assistant", run.text);
   return { session: run.session, history };

@@ -22,7 +22,7 @@ function memberOf({ config, people }: Deployment, group: string, name: string): 
 
 /** Lets one token, such as a chat UI's, act for a group's members, who keep their own routing, sessions and budgets. */
 const actForMember: MiddlewareHandler<App> = (c, next) => {
-  const { deployment, caller } = c.var;
+  const [deployment, caller] = [c.get("deployment"), c.get("caller")];
   const grant = deployment.config.identities.find(({ id }) => id === caller.id)?.acts_for;
   // A header that a client sends unasked counts only where the config names it.
   const name = (grant?.header && c.req.header(grant.header)) ?? c.req.header(USER_HEADER);
@@ -43,7 +43,7 @@ const actForMember: MiddlewareHandler<App> = (c, next) => {
 
 /** Answers browsers for the pages in `gateway.cors_origins`. They send a token like any client: no cookie is let through. */
 export const allowListedOrigins: MiddlewareHandler<App> = (c, next) => {
-  const listed = c.var.deployment.config.gateway.cors_origins;
+  const listed = c.get("deployment").config.gateway.cors_origins;
   if (!listed?.length) return next();
   const exposeHeaders = ["x-sallyport-run-id", WARNING_HEADER, "x-should-retry", "retry-after", "retry-after-ms"];
   const origin = listed.includes("*") ? "*" : listed;
@@ -51,7 +51,7 @@ export const allowListedOrigins: MiddlewareHandler<App> = (c, next) => {
 };
 
 function agentsOf(c: RequestContext): GatewayAgent[] {
-  return findRoute(c.var.deployment.config, c.var.caller)?.agents ?? [];
+  return findRoute(c.get("deployment").config, c.get("caller"))?.agents ?? [];
 }
 
 function asModel({ id, description }: GatewayAgent): object {

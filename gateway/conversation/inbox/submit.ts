@@ -120,11 +120,15 @@ export interface AnsweredRun
   endedAt: number;
 }
 
-/** Stores such a run, so that it is listed, read and billed like any other. */
-export function recordAnswered(store: ConversationStore, answered: AnsweredRun): void {
-  if (findRun(store.db, answered.id)) return;
-  const draft = draftRun(answered, answered.id, answered.startedAt);
-  storeNewRun(store, step(draft, { ...answered, type: "answered" }, answered.endedAt), answered.message);
+/** Stores such runs, so that they are listed, read and billed like any other. */
+export function recordAnswered(store: ConversationStore, batch: AnsweredRun[]): void {
+  // A batch is stored whole or not at all, so its first run shows whether this call is a repeat.
+  if (findRun(store.db, batch[0]?.id ?? "")) return;
+  for (const answered of batch) {
+    const { id, message, startedAt, endedAt, pass, events, text, usage, error } = answered;
+    const input: RunInput = { type: "answered", pass, events, text, usage, error };
+    storeNewRun(store, step(draftRun(answered, id, startedAt), input, endedAt), message);
+  }
 }
 
 export function findKey(store: ConversationStore, key: string): Seen | undefined {

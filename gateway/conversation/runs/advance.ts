@@ -83,6 +83,7 @@ export function advance(store: ConversationStore, before: Run, input: RunInput):
     store.changes.announce(run.id);
   }
   storeEffects(store, run, effects);
+  if (run.phase === "ended" && replyIn(effects) !== undefined) letNextIn(store, run);
   return run;
 }
 
@@ -159,7 +160,7 @@ function lineUp(store: ConversationStore, run: Run): void {
   if (ahead) acknowledge(store, run, ahead, isJoining(store.db, ahead, run));
 }
 
-/** Puts the reply in the outbox for each destination, and lets the next turn in. */
+/** Puts the reply in the outbox for each destination. */
 function answer(store: ConversationStore, run: EndedRun, text: string): void {
   withdrawRepoQuestion(store, run);
   for (const [slot, to] of destinationsOf(run).entries()) {
@@ -173,6 +174,10 @@ function answer(store: ConversationStore, run: EndedRun, text: string): void {
     // A mention needs some text to open, which an answer of files alone lacks.
     post(store, authorOf(run), { to, role: "answer", slot, files, mention }, markdown || (mention ? "Done." : ""));
   }
+}
+
+/** Starts what has waited for a run that has now answered. */
+function letNextIn(store: ConversationStore, run: EndedRun): void {
   if (run.turn.aside) return releaseMissed(store, run);
   // If this run was a message that never became ready, those behind it may steer now.
   const next = steer(store, nextInLine(store.db));

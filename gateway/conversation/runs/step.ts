@@ -174,8 +174,17 @@ function followMove(run: Run, { now, effects }: Change): void {
 
 /** The run without what belongs to its phase alone. */
 function baseOf(run: Exclude<Run, EndedRun>): RunBase {
-  const ofPhase = ["phase", "todo", "deadline", "work", "toldNoRunner", "attempt", "waiting"];
-  return Object.fromEntries(Object.entries(run).filter(([field]) => !ofPhase.includes(field))) as RunBase;
+  const {
+    phase: _phase,
+    todo: _todo,
+    deadline: _deadline,
+    work: _work,
+    toldNoRunner: _told,
+    attempt: _attempt,
+    waiting: _waiting,
+    ...base
+  } = run as Run & Record<string, unknown>;
+  return base;
 }
 
 function withPass<Phase extends Run>(run: Phase, pass: BudgetPass | undefined, change: Change): Phase {

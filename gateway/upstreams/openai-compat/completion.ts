@@ -32,17 +32,10 @@ export function isStream(response: Response): boolean {
   return response.headers.get("content-type")?.includes("text/event-stream") ?? false;
 }
 
-async function* piecesOf(response: Response): AsyncGenerator<Piece | "complete", void, void> {
-  if (!isStream(response)) {
-    const whole = await readAnswer(response, pieceSchema);
-    if (!whole.error && !whole.choices?.length) throw upstreamError("The upstream's answer is not a chat completion.");
-    yield whole;
-    return yield "complete";
-  }
-  for await (const { event = "message", data } of readEvents(response)) {
-    if (data === "[DONE]") return yield "complete";
-    if (event === "message" || event === "error") yield parseAnswer(data, pieceSchema);
-  }
+async function wholeAnswer(response: Response): Promise<Piece> {
+  const whole = await readAnswer(response, pieceSchema);
+  if (!whole.error && !whole.choices?.length) throw upstreamError("The upstream's answer is not a chat completion.");
+  return whole;
 }
 
 /** An error in the stream fails it, and so does an end without a reason: neither may look like a short answer. */
@@ -54,9 +47,7 @@ export async function readCompletion(
   let text = "";
   let usage: Usage | undefined;
   let complete = false;
-  for await (const piece of piecesOf(response)) {
-    complete ||= piece === "complete";
-    if (piece === "complete") break;
+  async function take(piece: Piece): Promise<void> {
     if (piece.error) throw upstreamError(piece.error);
     const choice = piece.choices?.find(({ index }) => !index);
     if (choice?.finish_reason === "error") throw upstreamError("The upstream ended its answer with an error.");
@@ -74,6 +65,14 @@ export async function readCompletion(
       emit({ type: "status", message: "The model stopped at its length limit.", notice: true });
     if (piece.usage)
       usage = { input_tokens: piece.usage.prompt_tokens, output_tokens: piece.usage.completion_tokens, cost_usd: null };
+  }
+  if (!isStream(response)) {
+    await take(await wholeAnswer(response));
+    return { text, usage };
+  }
+  for await (const { event = "message", data } of readEvents(response)) {
+    if (data === "[DONE]") return { text, usage };
+    if (event === "message" || event === "error") await take(parseAnswer(data, pieceSchema));
   }
   if (!complete) throw upstreamError("The upstream's answer broke off.");
   return { text, usage };

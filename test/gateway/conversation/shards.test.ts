@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { shardKey, SHARDS_PER_IDENTITY } from "#gateway/conversation/ids.ts";
+import { recordingShardKey, shardKey, SHARDS_PER_IDENTITY } from "#gateway/conversation/ids.ts";
 import "../simulation/network.ts";
 
 test("a key leads to the object that it always has", async () => {
@@ -18,3 +18,11 @@ test.each([16, 300, 1600, 16_000])(
     expect(new Set(keys.slice(0, Math.ceil(limit / 400))).size, "the first few share one").toBe(1);
   },
 );
+
+test("runs that are only recorded use the same shards, each for a thousand runs", async () => {
+  const [recorded, queued] = [[], []];
+  for (let n = 0; n < 1000 * SHARDS_PER_IDENTITY; n++) recorded.push(await recordingShardKey("grace"));
+  for (let n = 0; n < SHARDS_PER_IDENTITY; n++) queued.push(await shardKey("grace", undefined, 16));
+  expect(new Set(recorded.slice(0, 1000)).size).toBe(1);
+  expect(new Set(recorded)).toEqual(new Set(queued));
+});
