@@ -4,7 +4,7 @@
  */
 import { randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
-import { link, mkdir, rm, stat } from "node:fs/promises";
+import { link, mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import type { Logger } from "pino";
@@ -87,8 +87,6 @@ export class LayerCache {
     this.#copies.delete(key);
     this.#copies.set(key, { ...copy, expiry: this.#expiryOf(key) });
     try {
-      // A layer that is cut short can still unpack without an error.
-      if ((await stat(copy.path)).size !== copy.size) throw new Error("its size has changed");
       await use(createReadStream(copy.path, { highWaterMark: READ_BYTES }));
       return true;
     } catch (error) {

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import path from "node:path";
+import { zstdCompressSync, zstdDecompressSync } from "node:zlib";
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from "vitest";
 import { configOf, type Harness, shell, startHarness } from "./harness.ts";
 
@@ -60,6 +61,25 @@ test("a session whose download breaks off, wherever it does, is restored whole",
   const second = await gateway.run("keeper", { message: SUMS, session: { key: "s", saved: first.session } });
   expect([second.error, second.text, gateway.faults.cutsAfter]).toEqual([undefined, first.text, []]);
   expect(second.session!.blobs, "and nothing counts as changed").toEqual(first.session!.blobs);
+});
+
+test("a stored layer that is cut short fails the run, even where the cut falls between two files", async () => {
+  const { gateway, runner } = harness;
+  // The zeros look like an archive's end, and the long name gets a header of its own.
+  const message = `head -c 2048 /dev/zero >a; head -c 2048 /dev/zero >${"b".repeat(200)}`;
+  const { session } = await gateway.run("keeper", { message, session: { key: "cut" } });
+  await runner.workspaces.clear();
+  const [id] = session!.blobs!;
+  const whole = gateway.blobs.get(id)!;
+  const tar = zstdDecompressSync(whole);
+  const atEachBlock = Array.from({ length: tar.length / 512 }, (_, n) => zstdCompressSync(tar.subarray(0, n * 512)));
+  const restore = (layer: Buffer) => {
+    gateway.blobs.set(id, layer);
+    return gateway.run("keeper", { message: "ls | grep -c '^[ab]'", session: { key: "cut", saved: session } });
+  };
+  for (const layer of [whole.subarray(0, 0), whole.subarray(0, 20), ...atEachBlock])
+    expect((await restore(layer)).error?.message).toContain("could not be restored");
+  expect((await restore(whole)).text).toBe("2");
 });
 
 test("the runner that saved a session downloads none of it, and only its owner can read the copies", async () => {

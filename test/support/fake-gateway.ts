@@ -164,6 +164,7 @@ export async function startFakeGateway() {
     url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
     token,
     received,
+    blobs,
     faults,
     send,
     offer,

@@ -26,6 +26,9 @@ import { bytesOf, isUnder, pathOf, saved, signatureOf } from "./survey.ts";
 type Entry = Extract extends AsyncIterable<infer Item> ? Item : never;
 
 const CHUNK_BYTES = 1024 * 1024;
+const HEADER_BYTES = 512;
+/** A tar archive ends with two blocks of zeros, after its last entry. */
+const END_MARK = Buffer.alloc(1024);
 
 function remove(path: string): void {
   const stats = lstatSync(bytesOf(path), { throwIfNoEntry: false });
@@ -80,8 +83,15 @@ export async function unpack(request: { roots: string[] }, channel: Channel): Pr
     .on("error", (error) => tar.destroy(error))
     .pipe(zstd)
     .pipe(tar);
+  // Neither zstd nor tar fails if the input stops between two entries, so the archive's end is checked here.
+  let [bytes, entriesEnd, tail] = [0, 0, Buffer.alloc(0)];
+  zstd.on("data", (piece: Buffer) => {
+    bytes += piece.length;
+    tail = Buffer.concat([tail, piece.subarray(-END_MARK.length)]).subarray(-END_MARK.length);
+  });
   try {
     for await (const entry of tar) {
+      entriesEnd = entry.offset + HEADER_BYTES + (entry.header.size ?? 0);
       // A path of over 100 bytes is stored in two parts, and loses its first slash.
       if (entry.header.name !== REMOVED) entry.header.name = entry.header.name.replace(/^\/?/, "/");
       const { name } = entry.header;
@@ -93,5 +103,6 @@ export async function unpack(request: { roots: string[] }, channel: Channel): Pr
   } finally {
     input.unpipe(zstd).resume();
   }
+  if (bytes < entriesEnd + END_MARK.length || !tail.equals(END_MARK)) throw new Error("The layer is cut short.");
   channel.answer().end();
 }
