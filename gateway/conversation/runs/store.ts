@@ -91,12 +91,13 @@ function countUnfinished(db: Database): number {
   return db.first<{ count: number }>("SELECT count(*) AS count FROM runs WHERE lane IS NOT NULL")?.count ?? 0;
 }
 
+const oldestIn = (lane: string): string =>
+  `coalesce((SELECT position FROM runs WHERE lane = '${lane}' ORDER BY position LIMIT 1), seq + 1)`;
+const UNFINISHED_SPAN = `SELECT seq + 1 - min(${oldestIn("turns")}, ${oldestIn("aside")}) AS span FROM sqlite_sequence WHERE name = 'runs'`;
+
 /** Counting reads a row for each, so it is left out while the oldest of them is among the last `count` runs. */
 export function hasFewerUnfinished(db: Database, count: number): boolean {
-  const oldestIn = (lane: string): string =>
-    `coalesce((SELECT position FROM runs WHERE lane = '${lane}' ORDER BY position LIMIT 1), seq + 1)`;
-  const query = `SELECT seq + 1 - min(${oldestIn("turns")}, ${oldestIn("aside")}) AS span FROM sqlite_sequence WHERE name = 'runs'`;
-  const span = db.first<{ span: number }>(query)?.span ?? 0;
+  const span = db.first<{ span: number }>(UNFINISHED_SPAN)?.span ?? 0;
   return span < count || countUnfinished(db) < count;
 }
 
