@@ -66,9 +66,12 @@ export async function shardKey(identity: string, dedupeKey: string | undefined, 
   return keyOf("shard", identity, shard % SHARDS_PER_IDENTITY);
 }
 
-/** For a run that is stored only once it has ended. It takes no room in the queue, so a whole batch may share one commit. */
+/** A run that is stored only once it has ended takes no room in a queue, so many can go to one shard, in one commit. */
+const RECORDED_PER_STAY = 1000;
+
+/** For such a run. A queued run of the same identity may move the shard on sooner. */
 export function recordingShardKey(identity: string): Promise<string> {
-  return keyOf("shard", identity, nextShard(identity, 1000) % SHARDS_PER_IDENTITY);
+  return keyOf("shard", identity, nextShard(identity, RECORDED_PER_STAY) % SHARDS_PER_IDENTITY);
 }
 
 export function newId(kind: "run" | "ses" | "dlv", conversation: string): string {

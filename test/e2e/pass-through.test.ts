@@ -21,6 +21,7 @@ beforeAll(async () => {
   model.onMessage("Weather?", { toolCalls: [{ id: "call_1", name: "weather", arguments: '{"city":"Oslo"}' }] });
   model.onMessage("Hello", { content: "Hi there", usage: { prompt_tokens: 5, completion_tokens: 2 } });
   const config = `
+    limits = { header_wait_ms = 2000 }
     agents = [
       { id = "direct", kind = "openai-compat", endpoint = "${model.url}", model = "small" },
       { id = "lan", kind = "openai-compat", endpoint = "${model.url}", model = "small", via = "runner" },
@@ -142,6 +143,15 @@ test("a plain call is recorded with its usage though its client has hung up", as
   const unheard = async () =>
     (await stack.client.listRuns({ agent: "raw" })).runs.find(({ text }) => text === "Unheard");
   await expect.poll(unheard).toMatchObject({ usage: { input_tokens: 9 } });
+});
+
+test("a model's 429 keeps its status though its words come after the headers' wait", async () => {
+  service.handle = ({ response }) => {
+    response.writeHead(429, { "retry-after": "7" }).write('{"error":');
+    setTimeout(() => response.end('{"message":"Slow down"}}'), 2500);
+  };
+  const error = await openai.chat.completions.create({ model: "raw", messages: user("x") }).catch((e) => e);
+  expect(error).toMatchObject({ status: 429, message: expect.stringContaining("Slow down") });
 });
 
 test("under load, every request is still recorded", async () => {

@@ -15,6 +15,8 @@ test("no way of cutting text cuts a character in two", async () => {
 
 test("a text's length in bytes is that of its UTF-8, with or without ASCII", async () => {
   const texts = fc.string({ unit: fc.constantFrom("a", "\0", "\x7f", "\x80", "é", "字", "😀", "\ud800") });
-  const property = fc.property(texts, (text) => byteLength(text) === Buffer.byteLength(text));
+  const property = fc.property(texts, (text) => {
+    expect(byteLength(text)).toBe(Buffer.byteLength(text));
+  });
   await fc.assert(property, { seed: 1 });
 });

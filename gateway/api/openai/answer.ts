@@ -31,6 +31,8 @@ export interface Answer {
   finish(onPiece?: (piece: Piece) => Promise<void>): Promise<Finished>;
   /** The client has gone. */
   abandon(): Promise<void>;
+  /** For a call that is passed through: the model's response, once it has come, if it says "not now". */
+  busy?(): Response | undefined;
 }
 
 export interface Target {

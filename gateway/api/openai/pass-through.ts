@@ -75,10 +75,8 @@ export function passesThrough(c: RequestContext, agent: GatewayAgent, { tools, f
 }
 
 interface Call extends Answer {
-  /** The model's response, as soon as it has a status. */
-  sent: Promise<Response>;
-  /** That response, once it has come, if it says "not now". */
-  busy(): Response | undefined;
+  /** The model's response, as soon as it has a status. Nothing, if the call fails before that. */
+  head(): Promise<Response | undefined>;
 }
 
 async function begin(
@@ -105,8 +103,8 @@ async function begin(
     model: target.model,
     message,
   });
-  // The budgets count by the run's own id: an idempotency key would let a repeated request pass them for nothing.
   const id = newId("run", turn.conversation);
+  // The budgets count by the run's id, never by an idempotency key, so that a repeat is counted too.
   const pass = await passBudgets(ledgerOf(c.env), turn, allowances, id, agent.timeout_ms);
   const startedAt = Date.now();
   c.header("x-sallyport-run-id", id);
@@ -167,7 +165,7 @@ async function begin(
   c.executionCtx.waitUntil(finished.catch(() => undefined));
   const created = Math.floor(startedAt / 1000);
   const busy = (): Response | undefined => (head && isBusy(head) ? head : undefined);
-  return { id, model: "", created, finish: () => finished, abandon, sent, busy };
+  return { id, model: "", created, finish: () => finished, abandon, busy, head: () => sent.catch(() => undefined) };
 }
 
 export async function passThrough(c: RequestContext, target: Target, request: AnyChat): Promise<Response> {
@@ -175,15 +173,7 @@ export async function passThrough(c: RequestContext, target: Target, request: An
   if (request.stream) return passStream(c, target, request, model);
   let completion = {};
   const call = await begin(c, target, request, (piece) => void (completion = { ...piece, model }));
-  return respondPlain(
-    c,
-    call,
-    () => completion,
-    (error) => {
-      const busy = call.busy();
-      return busy && busyRefusal(error, busy, c);
-    },
-  );
+  return respondPlain(c, call, () => completion);
 }
 
 async function passStream(c: RequestContext, target: Target, request: AnyChat, model: string): Promise<Response> {
@@ -192,12 +182,8 @@ async function passStream(c: RequestContext, target: Target, request: AnyChat, m
   // Usage is always asked for, as budgets need it. A client that did not ask may trip over a chunk with no choices.
   const isWanted = ({ choices }: Piece): boolean => Boolean(choices?.length || request.stream_options?.include_usage);
   const call = await begin(c, target, request, (piece) => (isWanted(piece) ? send({ ...piece, model }) : undefined));
-  await within(
-    STREAM_HEADER_WAIT_MS,
-    call.sent.catch(() => undefined),
-  );
-  const busy = call.busy();
-  if (busy) return busyRefusal(await call.finish().catch((error: unknown) => error), busy, c);
+  const head = await within(STREAM_HEADER_WAIT_MS, call.head());
+  if (head && isBusy(head)) return busyRefusal(await call.finish().catch((error: unknown) => error), head, c);
   return respondStreamed(c, call, async (write) => {
     stream.resolve(write);
     await call.finish().catch((error: unknown) => send({ error: failureOf(error, c) }));

@@ -10,7 +10,7 @@ import type { RequestContext } from "../router.ts";
 const GATHER_MS = 500;
 /** More runs than this within GATHER_MS is load. */
 const FEW = 5;
-/** A batch may go to one conversation whole, and a call to an object holds 32 MiB. */
+/** At two bytes each, a batch that goes whole to one conversation stays well within the 32 MiB that a call holds. */
 const MAX_WAITING_CHARS = 4_000_000;
 /** A recorded tool call has only its id and its name. */
 const MAX_EVENT_CHARS = 500;

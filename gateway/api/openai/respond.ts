@@ -5,7 +5,7 @@
 import { EVENT_STREAM_HEADERS, keptOpen, type Write } from "../kept-open.ts";
 import type { RequestContext } from "../router.ts";
 import type { Answer, Finished } from "./answer.ts";
-import { failureOf } from "./errors.ts";
+import { busyRefusal, failureOf } from "./errors.ts";
 
 /** The only status that none of the common clients retries. */
 const FAILED_RUN_STATUS = 400;
@@ -20,26 +20,24 @@ export function within<Value>(ms: number, promise: Promise<Value>): Promise<Valu
 
 /**
  * The headers wait for a while, so that most failures get a status. Then they go out as a 200, followed by white space,
- * which JSON allows. A failure after that is a body with `error` and no answer in it. `refusalOf` may give another
- * response for an early failure.
+ * which JSON allows. A failure after that is a body with `error` and no answer in it.
  */
 export async function respondPlain(
   c: RequestContext,
   answer: Answer,
   bodyOf: (finished: Finished) => object,
-  refusalOf?: (error: unknown) => Response | undefined,
 ): Promise<Response> {
   const ending = answer.finish().then(
     (finished) => ({ body: bodyOf(finished) }),
     (error: unknown) => ({ error }),
   );
-  const early = await within(c.get("deployment").config.limits.header_wait_ms, ending);
+  const waitMs = c.get("deployment").config.limits.header_wait_ms;
+  // A model that has said "not now" gets its own status, however slowly the rest of its answer comes.
+  const early = (await within(waitMs, ending)) ?? (answer.busy?.() && (await ending));
   if (early && "body" in early) return c.json(early.body);
-  if (early)
-    return (
-      refusalOf?.(early.error) ??
-      c.json({ error: failureOf(early.error, c) }, FAILED_RUN_STATUS, { "x-should-retry": "false" })
-    );
+  const busy = answer.busy?.();
+  if (early && busy) return busyRefusal(early.error, busy, c);
+  if (early) return c.json({ error: failureOf(early.error, c) }, FAILED_RUN_STATUS, { "x-should-retry": "false" });
   const headers = { "content-type": "application/json", "cache-control": "no-transform" };
   return keptOpen(c, headers, { filler: "\n", onLeave: () => answer.abandon() }, async (write) => {
     await write("\n");
