@@ -74,8 +74,9 @@ export function recordingShardKey(identity: string): Promise<string> {
   return keyOf("shard", identity, nextShard(identity, RECORDED_PER_STAY) % SHARDS_PER_IDENTITY);
 }
 
+/** A UUID ends in twelve random digits, and is made several times faster than a buffer of random bytes. */
 export function newId(kind: "run" | "ses" | "dlv", conversation: string): string {
-  return `${kind}_${conversation}${randomHex(6)}`;
+  return `${kind}_${conversation}${crypto.randomUUID().slice(-12)}`;
 }
 
 /** The id that the API shows. Requests with no session only share an object, and a delegated run is part of its parent. */

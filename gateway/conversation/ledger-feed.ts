@@ -2,7 +2,6 @@
 import type { SallyportError } from "#protocol/errors.ts";
 import type { AuditRecord } from "#protocol/ledger.ts";
 import { payerOf } from "../admission/budgets.ts";
-import { randomHex } from "../crypto.ts";
 import type { Database } from "../durable/database.ts";
 import type { Remote } from "../durable/rpc.ts";
 import {
@@ -77,7 +76,8 @@ export function feedRun(store: ConversationStore, run: Run): void {
   store.db.run(
     `INSERT INTO ledger_feed VALUES (?, ?) ON CONFLICT DO UPDATE SET record = excluded.record WHERE ? OR record LIKE '{%'`,
     run.id,
-    randomHex(4),
+    // No secret, and the secure source is many times slower.
+    String(Math.random()),
     Number(store.effects.isUnderWay("feed_ledger", "")),
   );
   const isAwaited = run.phase === "ended" || waitOf(run) !== undefined;

@@ -33,8 +33,18 @@ function isLocal(agent: HttpAgent): boolean {
   return known;
 }
 
+/** By the config's own object too, the last path that was called and its URL. A model is always called at the same one. */
+const lastUrls = new WeakMap<HttpAgent, { path: string; href: string | undefined }>();
+
+function urlOf(agent: HttpAgent, path: string): string {
+  if (lastUrls.get(agent)?.path !== path) lastUrls.set(agent, { path, href: urlBelow(agent.endpoint, path)?.href });
+  const href = lastUrls.get(agent)?.href;
+  if (!href) throw upstreamError(`${agent.id} named a path outside its endpoint.`);
+  return href;
+}
+
 /** The config refuses a private address that is spelled out. This refuses one that a name leads to. */
-async function dial(env: Env, agent: HttpAgent, url: URL, init: RequestInit): Promise<Response> {
+async function dial(env: Env, agent: HttpAgent, url: string, init: RequestInit): Promise<Response> {
   const network = env.SALLYPORT_PUBLIC_NETWORK;
   if (!network || isLocal(agent)) return fetchOutside(url, init);
   try {
@@ -42,7 +52,7 @@ async function dial(env: Env, agent: HttpAgent, url: URL, init: RequestInit): Pr
   } catch (error) {
     if (!messageOf(error).endsWith("is not allowed")) throw error;
     const fix = 'Set via = "runner".';
-    throw upstreamError(`${url.hostname} leads to a private address, which only a runner may reach.`, fix);
+    throw upstreamError(`${new URL(url).hostname} leads to a private address, which only a runner may reach.`, fix);
   }
 }
 
@@ -53,8 +63,7 @@ export function connectionTo(
   relay = relayFromWorker(env, agent.pool),
 ): Connection<HttpAgent> {
   const direct: Relay = async ({ method, path, headers }, body, signal) => {
-    const url = urlBelow(agent.endpoint, path);
-    if (!url) throw upstreamError(`${agent.id} named a path outside its endpoint.`);
+    const url = urlOf(agent, path);
     const key = agent.api_key_env && { authorization: `Bearer ${await keyOf(env, agent.api_key_env)}` };
     return dial(env, agent, url, { method, headers: { ...headers, ...key }, body, signal });
   };
