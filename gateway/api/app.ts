@@ -62,14 +62,16 @@ app.get("/healthz", (c) => c.json({ ok: true, version: VERSION, build: BUILD }))
 
 app.use(async (c, next) => {
   c.set("deployment", await currentDeployment(c.env));
-  // Before the token is asked for, since a browser's preflight carries none.
-  return c.req.path.startsWith("/v1/") ? allowListedOrigins(c, next) : next();
+  await next();
 });
 
 app.get("/readyz", (c) => {
   requireConfig(c.get("deployment"));
   return c.json({ ok: true, version: VERSION, build: BUILD });
 });
+
+// A browser's preflight carries no token.
+app.use("/v1/*", allowListedOrigins);
 
 // Whole prefixes are guarded, so that a new route is closed from the start.
 for (const prefix of ["/api/*", "/v1/*", "/a2a/*"]) app.use(prefix, authenticate, limitBody(bodyBytesFor));

@@ -8,8 +8,6 @@ import type { App } from "./router.ts";
 export function limitBody(bytesFor: (limits: Limits, path: string) => number): MiddlewareHandler<App> {
   return (c, next) => {
     const maxSize = bytesFor(c.get("deployment").config.limits, c.req.path);
-    // Nearly every body states its length. The library would open its stream even so, which is slow.
-    if (Number(c.req.header("content-length")) <= maxSize && !c.req.header("transfer-encoding")) return next();
     const onError = (): never => {
       if (c.req.path === "/api/uploads") throw fileTooLarge(c.req.query("name") ?? "", maxSize);
       throw new SallyportError(
