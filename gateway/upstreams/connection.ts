@@ -24,29 +24,31 @@ function notSet(name: string): never {
   throw upstreamError(`${name} is not set on the gateway.`, name.startsWith("REGISTERED_KEY_") ? hint : undefined);
 }
 
-/** By the config's own object, since the answer takes several URL parses and every call needs it. */
-const onLoopback = new WeakMap<HttpAgent, boolean>();
-
-function isLocal(agent: HttpAgent): boolean {
-  const known = onLoopback.get(agent) ?? isOnLoopback(agent.endpoint);
-  onLoopback.set(agent, known);
-  return known;
+/** Where a path below an agent's endpoint leads. */
+interface Address {
+  path: string;
+  url: string;
+  isOnLoopback: boolean;
 }
 
-/** By the config's own object too, the last path that was called and its URL. A model is always called at the same one. */
-const lastUrls = new WeakMap<HttpAgent, { path: string; href: string | undefined }>();
+/** Each agent's last one. Finding it takes several URL parses, and a model is always called at the same path. */
+const lastAddresses = new WeakMap<HttpAgent, Address>();
 
-function urlOf(agent: HttpAgent, path: string): string {
-  if (lastUrls.get(agent)?.path !== path) lastUrls.set(agent, { path, href: urlBelow(agent.endpoint, path)?.href });
-  const href = lastUrls.get(agent)?.href;
-  if (!href) throw upstreamError(`${agent.id} named a path outside its endpoint.`);
-  return href;
+function addressOf(agent: HttpAgent, path: string): Address {
+  const last = lastAddresses.get(agent);
+  if (last?.path === path) return last;
+  const url = urlBelow(agent.endpoint, path)?.href;
+  if (!url) throw upstreamError(`${agent.id} named a path outside its endpoint.`);
+  const address = { path, url, isOnLoopback: isOnLoopback(agent.endpoint) };
+  lastAddresses.set(agent, address);
+  return address;
 }
 
 /** The config refuses a private address that is spelled out. This refuses one that a name leads to. */
-async function dial(env: Env, agent: HttpAgent, url: string, init: RequestInit): Promise<Response> {
+async function dial(env: Env, address: Address, init: RequestInit): Promise<Response> {
+  const { url } = address;
   const network = env.SALLYPORT_PUBLIC_NETWORK;
-  if (!network || isLocal(agent)) return fetchOutside(url, init);
+  if (!network || address.isOnLoopback) return fetchOutside(url, init);
   try {
     return await fetchOutside(url, init, network);
   } catch (error) {
@@ -63,9 +65,9 @@ export function connectionTo(
   relay = relayFromWorker(env, agent.pool),
 ): Connection<HttpAgent> {
   const direct: Relay = async ({ method, path, headers }, body, signal) => {
-    const url = urlOf(agent, path);
+    const address = addressOf(agent, path);
     const key = agent.api_key_env && { authorization: `Bearer ${await keyOf(env, agent.api_key_env)}` };
-    return dial(env, agent, url, { method, headers: { ...headers, ...key }, body, signal });
+    return dial(env, address, { method, headers: { ...headers, ...key }, body, signal });
   };
   return {
     agent,

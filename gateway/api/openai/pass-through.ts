@@ -24,12 +24,14 @@ import { busyRefusal, failureOf, invalid, isBusy } from "./errors.ts";
 import { recordAfterwards } from "./recording.ts";
 import { respondPlain, respondStreamed, within } from "./respond.ts";
 
-export const anyChatSchema = z.looseObject({
-  model: z.string().max(512).optional(),
-  messages: z.array(z.looseObject({ role: z.string(), content: z.unknown().optional() })).min(1),
-  stream: z.boolean().nullish(),
-  stream_options: z.looseObject({ include_usage: z.boolean().nullish() }).nullish(),
-});
+export const anyChatSchema = z.compile(
+  z.looseObject({
+    model: z.string().max(512).optional(),
+    messages: z.array(z.looseObject({ role: z.string(), content: z.unknown().optional() })).min(1),
+    stream: z.boolean().nullish(),
+    stream_options: z.looseObject({ include_usage: z.boolean().nullish() }).nullish(),
+  }),
+);
 type AnyChat = z.output<typeof anyChatSchema>;
 
 const MAX_RECORDED_CALLS = 100;
@@ -74,9 +76,9 @@ export function passesThrough(c: RequestContext, agent: GatewayAgent, { tools, f
   return false;
 }
 
-interface Call extends Answer {
-  /** The model's response, as soon as it has a status. Nothing, if the call fails before that. */
-  head(): Promise<Response | undefined>;
+interface Call extends Required<Answer> {
+  /** Settles once the model's response has a status, or the call has failed before that. */
+  responded: Promise<unknown>;
 }
 
 async function begin(
@@ -124,12 +126,14 @@ async function begin(
     });
     return connectionTo(c.env, agent.upstream, stop.signal).fetch("/chat/completions", { body });
   }
-  const sent = send();
-  let head: Response | undefined;
+  let busy: Response | undefined;
+  const responded = send().then((response) => {
+    if (isBusy(response)) busy = response;
+    return response;
+  });
 
   async function call(): Promise<Finished> {
-    head = await sent;
-    const response = await expectOk(head);
+    const response = await expectOk(await responded);
     if (isStream(response) !== Boolean(request.stream)) throw upstreamError("The upstream did not honour `stream`.");
     return readCompletion(response, keepToolCall, onPiece);
   }
@@ -164,8 +168,7 @@ async function begin(
   // A client that hangs up would otherwise take the call with it, and no budget would hear of it.
   c.executionCtx.waitUntil(finished.catch(() => undefined));
   const created = Math.floor(startedAt / 1000);
-  const busy = (): Response | undefined => (head && isBusy(head) ? head : undefined);
-  return { id, model: "", created, finish: () => finished, abandon, busy, head: () => sent.catch(() => undefined) };
+  return { id, model: "", created, finish: () => finished, abandon, busy: () => busy, responded };
 }
 
 export async function passThrough(c: RequestContext, target: Target, request: AnyChat): Promise<Response> {
@@ -182,8 +185,9 @@ async function passStream(c: RequestContext, target: Target, request: AnyChat, m
   // Usage is always asked for, as budgets need it. A client that did not ask may trip over a chunk with no choices.
   const isWanted = ({ choices }: Piece): boolean => Boolean(choices?.length || request.stream_options?.include_usage);
   const call = await begin(c, target, request, (piece) => (isWanted(piece) ? send({ ...piece, model }) : undefined));
-  const head = await within(STREAM_HEADER_WAIT_MS, call.head());
-  if (head && isBusy(head)) return busyRefusal(await call.finish().catch((error: unknown) => error), head, c);
+  await within(STREAM_HEADER_WAIT_MS, Promise.allSettled([call.responded]));
+  const busy = call.busy();
+  if (busy) return busyRefusal(await call.finish().catch((error: unknown) => error), busy, c);
   return respondStreamed(c, call, async (write) => {
     stream.resolve(write);
     await call.finish().catch((error: unknown) => send({ error: failureOf(error, c) }));

@@ -16,15 +16,17 @@ const contentSchema = z
   })
   .nullish();
 
-const pieceSchema = z.looseObject({
-  choices: z
-    .array(
-      z.looseObject({ index: z.int().nullish(), delta: contentSchema, message: contentSchema, finish_reason: words }),
-    )
-    .nullish(),
-  usage: z.looseObject({ prompt_tokens: z.int().default(0), completion_tokens: z.int().default(0) }).nullish(),
-  error: errorTextSchema.nullish(),
-});
+const pieceSchema = z.compile(
+  z.looseObject({
+    choices: z
+      .array(
+        z.looseObject({ index: z.int().nullish(), delta: contentSchema, message: contentSchema, finish_reason: words }),
+      )
+      .nullish(),
+    usage: z.looseObject({ prompt_tokens: z.int().default(0), completion_tokens: z.int().default(0) }).nullish(),
+    error: errorTextSchema.nullish(),
+  }),
+);
 /** A chunk of a stream, or the whole of an answer that is not streamed. */
 export type Piece = z.output<typeof pieceSchema>;
 
