@@ -77,6 +77,7 @@ const scriptWith = (stored: StoredRuns | undefined): string => `
     chat(key, text) {
       this.store(key, text, 5000);
     }
+    hop() {}
     newChat(key, text, botApi) {
       this.store(key, text, 250);
       this.ctx.waitUntil(this.queueAndTell(botApi));
@@ -118,7 +119,7 @@ const scriptWith = (stored: StoredRuns | undefined): string => `
       const body = await request.text();
       if (pathname === "/pass") return Response.json(await (await fetch(to, { method: "POST", body })).json());
       const method = pathname.slice(1);
-      if (method !== "chat" && method !== "newChat") return new Response(await env.INBOX.getByName("chat")[method](body));
+      if (!["chat", "newChat", "hop"].includes(method)) return new Response(await env.INBOX.getByName("chat")[method](body));
       const { update_id, message } = JSON.parse(body);
       await env.INBOX.getByName(String(message.chat.id))[method](String(update_id), message.text, to);
       return new Response();
@@ -127,7 +128,7 @@ const scriptWith = (stored: StoredRuns | undefined): string => `
 
 /**
  * Its `/pass?to=MODEL` hands a completion on. Given `stored`, its `/chat` writes a message's rows and later lists it in the
- * ledger, and `/newChat?to=BOT_API` also queues it and sends a notice.
+ * ledger, and `/newChat?to=BOT_API` also queues it and sends a notice. `/hop` only hands a message to its chat's object.
  */
 export function withFloorWorker<Value>(
   use: (url: string, folder: string) => Promise<Value>,

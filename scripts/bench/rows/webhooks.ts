@@ -52,11 +52,21 @@ export function withIdleGateway<Value>(
   );
 }
 
+/** As when Telegram sends an update again. Each chat stores the first, and knows the rest by their key. */
+function repeatsTo({ url }: Bench): Side {
+  const body = (count: number): object => update(0, 10 * CONNECTIONS + (count % CONNECTIONS), "the same message");
+  const load = { url: url + WEBHOOK_PATH, headers: WEBHOOK_HEADERS, body };
+  return underLoad("repeats, which are verified and routed but not stored", load);
+}
+
 async function inSameChats(bench: Bench, bareUrl: string, floorUrl: string): Promise<Result> {
   const sameChats = updatesTo(bareUrl, (count) => count % CONNECTIONS);
   const bare = underLoad("a bare Worker that inserts one row", sameChats);
   const floor = floorOf(floorUrl, CONNECTIONS);
-  const result = await inTurn(longRounds(bench), "a second", webhooksOf(bench, CONNECTIONS), bare, floor);
+  // Both the floor and a repeat include the hop, so it is taken out when their times are added up.
+  const hop = underLoad("a bare hop to the chat's object", inChats(`${floorUrl}hop`, CONNECTIONS));
+  const ours = webhooksOf(bench, CONNECTIONS);
+  const result = await inTurn(longRounds(bench), "a second", ours, bare, floor, repeatsTo(bench), hop);
   return { ...result, target: { atLeast: 0.7 } };
 }
 
