@@ -69,7 +69,7 @@ function preflight(path: string, origin: string) {
   return fetch(t.gateway.url + path, { method: "OPTIONS", headers });
 }
 
-test("only a listed page may call from a browser, under /v1 alone, and it can read refusals and streams", async () => {
+test("only a listed page may call from a browser, under /v1 alone, and it can read refusals, answers and streams", async () => {
   const allowed = (response: Response) => response.headers.get("access-control-allow-origin");
   const { status, headers } = await preflight("/v1/chat/completions", ORIGIN);
   expect([status, Object.fromEntries(headers)]).toMatchObject([
@@ -82,9 +82,12 @@ test("only a listed page may call from a browser, under /v1 alone, and it can re
 
   const refused = await fetch(`${t.baseURL}/models`, { headers: { origin: ORIGIN } });
   expect([refused.status, allowed(refused)]).toEqual([401, ORIGIN]);
-  const { response } = await t.ada.responses
-    .create({ model: "one", input: "hi", stream: true }, { headers: { origin: ORIGIN } })
-    .withResponse();
-  expect(allowed(response)).toBe(ORIGIN);
-  expect(await response.text()).toContain("response.completed");
+  for (const stream of [false, true]) {
+    const response = await t.ada.responses
+      .create({ model: "one", input: "hi", stream }, { headers: { origin: ORIGIN } })
+      .asResponse();
+    expect(allowed(response)).toBe(ORIGIN);
+    expect(await response.text()).toContain('"status":"completed"');
+    expect(response.headers.get("x-sallyport-run-id")).toBe(t.runner.jobs.at(-1)!.run_id);
+  }
 });
