@@ -37,10 +37,12 @@ export async function withBareWorker<Value>(
   script = SCRIPT,
 ): Promise<Value> {
   const folder = await mkdtemp(path.join(tmpdir(), "sallyport-bench-"));
+  const manifest = readManifest();
   const options = convertV4MiniflareOptions({
     modules: true,
     script,
-    compatibilityDate: readManifest().compatibility_date,
+    compatibilityDate: manifest.compatibility_date,
+    compatibilityFlags: manifest.compatibility_flags,
     durableObjects: { INBOX: { className: "Inbox", useSQLite: true } },
     r2Buckets: ["FILES"],
     serviceBindings: { DISK: { disk: { path: folder } } },

@@ -63,7 +63,7 @@ async function inSameChats(bench: Bench, bareUrl: string, floorUrl: string): Pro
   const sameChats = updatesTo(bareUrl, (count) => count % CONNECTIONS);
   const bare = underLoad("a bare Worker that inserts one row", sameChats);
   const floor = floorOf(floorUrl, CONNECTIONS);
-  // Both the floor and a repeat include the hop, so it is taken out when their times are added up.
+  // Both the floor and a repeat include the hop, so the time of the two together is 1/floor + 1/repeats - 1/hop.
   const hop = underLoad("a bare hop to the chat's object", inChats(`${floorUrl}hop`, CONNECTIONS));
   const ours = webhooksOf(bench, CONNECTIONS);
   const result = await inTurn(longRounds(bench), "a second", ours, bare, floor, repeatsTo(bench), hop);
