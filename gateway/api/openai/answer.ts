@@ -14,10 +14,7 @@ import { LiveReply, type Piece } from "../live-reply.ts";
 import { entranceOf, type RequestContext } from "../router.ts";
 import { shownRun } from "../runs.ts";
 import { invalid } from "./errors.ts";
-import { withFormat, type Format } from "./format.ts";
 import { openingOf, type Prompt } from "./prompt.ts";
-
-export const RUN_ID_HEADER = "x-sallyport-run-id";
 
 export interface Finished {
   text: string;
@@ -30,8 +27,6 @@ export interface Answer {
   model: string;
   /** In seconds. */
   created: number;
-  /** For the response, whether the run succeeds or not. */
-  headers?: Record<string, string>;
   /** Throws if the run fails. The pieces of kind `reply` add up to the text. */
   finish(onPiece?: (piece: Piece) => Promise<void>): Promise<Finished>;
   /** The client has gone. */
@@ -78,25 +73,20 @@ function roomForOpening(c: RequestContext, { upstream }: GatewayAgent, message: 
   return Math.min(limit, HTTP_MESSAGE_BYTES - byteLength(message));
 }
 
-interface Question extends Pick<RunRequest, "message" | "files" | "session" | "metadata">, Pick<Prompt, "assumed"> {
-  format: Format;
-}
-
 export async function startAnswer(
   c: RequestContext,
   { agent, model }: Target,
-  { assumed, format, ...request }: Question,
+  { assumed, ...request }: Pick<RunRequest, "message" | "files" | "session" | "metadata"> & Pick<Prompt, "assumed">,
   modelFields?: Record<string, unknown>,
 ): Promise<Answer> {
-  const { message, warning } = withFormat(agent, request.message, format);
-  const opening = openingOf(assumed, roomForOpening(c, agent, message));
+  const opening = openingOf(assumed, roomForOpening(c, agent, request.message));
   const entrance = { ...entranceOf(c, "openai"), modelFields, opening };
-  const { id, created_at } = await submitRun(entrance, { ...request, message, agent: agent.id, model });
+  const { id, created_at } = await submitRun(entrance, { ...request, agent: agent.id, model });
+  c.header("x-sallyport-run-id", id);
   return {
     id,
     model: model ? `${agent.id}/${model}` : agent.id,
     created: Math.floor(Date.parse(created_at) / 1000),
-    headers: { [RUN_ID_HEADER]: id, ...warning },
     async finish(onPiece) {
       const live = new LiveReply(agent, c.get("deployment").config.limits);
       const view = await (onPiece

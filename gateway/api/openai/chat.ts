@@ -5,7 +5,7 @@ import { readJson, type RequestContext } from "../router.ts";
 import { sessionOf, startAnswer, targetOf, type Answer } from "./answer.ts";
 import { choreAnswer } from "./chores.ts";
 import { failureOf } from "./errors.ts";
-import { formatSchema } from "./format.ts";
+import { formatSchema, withFormat } from "./format.ts";
 import { messageSchema, readMessage } from "./messages.ts";
 import { anyChatSchema, keptFieldsOf, modelAgentOf, passesThrough, passThrough } from "./pass-through.ts";
 import { promptOf } from "./prompt.ts";
@@ -65,8 +65,8 @@ async function begin(
   const session = sessionOf(c, target.agent);
   const { message, files, assumed } = promptOf(messages, session !== undefined);
   // A plain model is sent the format itself.
-  const format = modelFields ? undefined : request.response_format;
-  return startAnswer(c, target, { message, format, files, session, assumed }, modelFields);
+  const asked = modelFields ? message : withFormat(c, target.agent, message, request.response_format);
+  return startAnswer(c, target, { message: asked, files, session, assumed }, modelFields);
 }
 
 export async function chatCompletion(c: RequestContext): Promise<Response> {

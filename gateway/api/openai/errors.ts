@@ -45,16 +45,8 @@ export function isBusy(upstream: Response): boolean {
   return BUSY_STATUSES.has(upstream.status);
 }
 
-export function busyRefusal(
-  error: unknown,
-  upstream: Response,
-  c: RequestContext,
-  own?: Record<string, string>,
-): Response {
+export function busyRefusal(error: unknown, upstream: Response, c: RequestContext): Response {
   const status = upstream.status === 429 ? 429 : 503;
   for (const name of ["retry-after", "retry-after-ms"]) c.header(name, upstream.headers.get(name) ?? undefined);
-  return c.json({ error: { ...failureOf(error, c), type: typeOf(status) } }, status, {
-    ...own,
-    "x-should-retry": "true",
-  });
+  return c.json({ error: { ...failureOf(error, c), type: typeOf(status) } }, status, { "x-should-retry": "true" });
 }

@@ -3,6 +3,7 @@ import { z } from "zod";
 import type { GatewayAgent } from "#protocol/config/agent.ts";
 import { isCodingKind } from "#protocol/config/kinds.ts";
 import { isAgentCommand } from "../../conversation/sessions/sessions.ts";
+import type { RequestContext } from "../router.ts";
 
 export const WARNING_HEADER = "x-sallyport-warning";
 
@@ -17,22 +18,19 @@ export const formatSchema = z
   .optional()
   .catch(undefined);
 
-export type Format = z.output<typeof formatSchema>;
-
-/**
- * Gives the message with the format added in words, and a header that tells the caller what became of it. A plain
- * command's input stays as it is.
- */
+/** Gives the message with the format added in words, and tells the caller what became of it. A plain command's input stays as it is. */
 export function withFormat(
+  c: RequestContext,
   agent: GatewayAgent,
   message: string,
-  format: Format,
-): { message: string; warning?: Record<string, string> } {
-  if (!format) return { message };
+  format: z.output<typeof formatSchema>,
+): string {
+  if (!format) return message;
   const readsWords = (isCodingKind(agent.kind) || agent.upstream !== undefined) && !isAgentCommand(message);
   const fate = readsWords ? "was put to the agent in words, and is not enforced" : "was ignored";
-  const warning = { [WARNING_HEADER]: `The response format ${fate}.` };
+  c.header(WARNING_HEADER, `The response format ${fate}.`);
   const schema = format.schema ? ` It must fit this JSON Schema: ${JSON.stringify(format.schema)}` : "";
-  const wish = `[Reply with JSON alone, with no other words and no code fence.${schema}]`;
-  return { message: readsWords ? `${message}\n\n${wish}` : message, warning };
+  return readsWords
+    ? `${message}\n\n[Reply with JSON alone, with no other words and no code fence.${schema}]`
+    : message;
 }

@@ -19,7 +19,7 @@ import { isStream, readCompletion, type Piece } from "../../upstreams/openai-com
 import { expectOk, upstreamError } from "../../upstreams/responses.ts";
 import type { Write } from "../kept-open.ts";
 import { originOf, type RequestContext } from "../router.ts";
-import { RUN_ID_HEADER, sessionOf, targetOf, type Answer, type Finished, type Target } from "./answer.ts";
+import { sessionOf, targetOf, type Answer, type Finished, type Target } from "./answer.ts";
 import { busyRefusal, failureOf, invalid, isBusy } from "./errors.ts";
 import { recordAfterwards } from "./recording.ts";
 import { respondPlain, respondStreamed, within } from "./respond.ts";
@@ -109,6 +109,7 @@ async function begin(
   // The budgets count by the run's id, never by an idempotency key, so that a repeat is counted too.
   const pass = await passBudgets(ledgerOf(c.env), turn, allowances, id, agent.timeout_ms);
   const startedAt = Date.now();
+  c.header("x-sallyport-run-id", id);
   const stop = new AbortController();
   const events: AgentEvent[] = [];
   const keepToolCall = (event: AgentEvent): void => {
@@ -167,8 +168,7 @@ async function begin(
   // A client that hangs up would otherwise take the call with it, and no budget would hear of it.
   c.executionCtx.waitUntil(finished.catch(() => undefined));
   const created = Math.floor(startedAt / 1000);
-  const headers = { [RUN_ID_HEADER]: id };
-  return { id, model: "", created, headers, finish: () => finished, abandon, busy: () => busy, responded };
+  return { id, model: "", created, finish: () => finished, abandon, busy: () => busy, responded };
 }
 
 export async function passThrough(c: RequestContext, target: Target, request: AnyChat): Promise<Response> {
@@ -187,7 +187,7 @@ async function passStream(c: RequestContext, target: Target, request: AnyChat, m
   const call = await begin(c, target, request, (piece) => (isWanted(piece) ? send({ ...piece, model }) : undefined));
   await within(STREAM_HEADER_WAIT_MS, Promise.allSettled([call.responded]));
   const busy = call.busy();
-  if (busy) return busyRefusal(await call.finish().catch((error: unknown) => error), busy, c, call.headers);
+  if (busy) return busyRefusal(await call.finish().catch((error: unknown) => error), busy, c);
   return respondStreamed(c, call, async (write) => {
     stream.resolve(write);
     await call.finish().catch((error: unknown) => send({ error: failureOf(error, c) }));

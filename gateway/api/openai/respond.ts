@@ -34,15 +34,11 @@ export async function respondPlain(
   const waitMs = c.get("deployment").config.limits.header_wait_ms;
   // A model that has said "not now" gets its own status, however slowly the rest of its answer comes.
   const early = (await within(waitMs, ending)) ?? (answer.busy?.() && (await ending));
-  if (early && "body" in early) return Response.json(early.body, { headers: answer.headers });
+  if (early && "body" in early) return c.json(early.body);
   const busy = answer.busy?.();
-  if (early && busy) return busyRefusal(early.error, busy, c, answer.headers);
-  if (early)
-    return c.json({ error: failureOf(early.error, c) }, FAILED_RUN_STATUS, {
-      ...answer.headers,
-      "x-should-retry": "false",
-    });
-  const headers = { ...answer.headers, "content-type": "application/json", "cache-control": "no-transform" };
+  if (early && busy) return busyRefusal(early.error, busy, c);
+  if (early) return c.json({ error: failureOf(early.error, c) }, FAILED_RUN_STATUS, { "x-should-retry": "false" });
+  const headers = { "content-type": "application/json", "cache-control": "no-transform" };
   return keptOpen(c, headers, { filler: "\n", onLeave: () => answer.abandon() }, async (write) => {
     await write("\n");
     const late = await ending;
@@ -57,5 +53,5 @@ export function respondStreamed(
   emptyFrame = "",
 ): Response {
   const liveness = { filler: `: keep-alive\n\n${emptyFrame}`, onLeave: () => answer.abandon() };
-  return keptOpen(c, { ...answer.headers, ...EVENT_STREAM_HEADERS }, liveness, produce);
+  return keptOpen(c, EVENT_STREAM_HEADERS, liveness, produce);
 }

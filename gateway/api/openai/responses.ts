@@ -8,7 +8,7 @@ import { shownRun } from "../runs.ts";
 import { sessionOf, startAnswer, targetOf, type Answer } from "./answer.ts";
 import { choreAnswer } from "./chores.ts";
 import { invalid } from "./errors.ts";
-import { formatSchema } from "./format.ts";
+import { formatSchema, withFormat } from "./format.ts";
 import { messageSchema, readMessage, type Message } from "./messages.ts";
 import { promptOf, quoted } from "./prompt.ts";
 import { respondPlain } from "./respond.ts";
@@ -82,7 +82,8 @@ async function begin(c: RequestContext, request: ResponseRequest): Promise<Answe
   const carried = inSession && session === earlier?.session ? "" : earlier?.history;
   const { message, files, history, assumed } = promptOf(messages, inSession, carried);
   const metadata = { ...request.metadata, history_span: history };
-  return startAnswer(c, target, { message, format: request.text?.format, files, session, assumed, metadata });
+  const asked = withFormat(c, target.agent, message, request.text?.format);
+  return startAnswer(c, target, { message: asked, files, session, assumed, metadata });
 }
 
 export async function createResponse(c: RequestContext): Promise<Response> {
