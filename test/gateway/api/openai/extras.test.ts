@@ -87,7 +87,7 @@ test("only a listed page may call from a browser, under /v1 alone, and it can re
       .create({ model: "one", input: "hi", stream }, { headers: { origin: ORIGIN } })
       .asResponse();
     expect(allowed(response)).toBe(ORIGIN);
-    expect(await response.text()).toContain('"status":"completed"');
+    expect(await response.text()).toContain(stream ? "response.completed" : '"status":"completed"');
     expect(response.headers.get("x-sallyport-run-id")).toBe(t.runner.jobs.at(-1)!.run_id);
   }
 });
