@@ -22,8 +22,12 @@ function updatesTo(url: string, chatOf: (count: number) => number): Load {
 }
 
 /** Each number of chats has its own range of ids. */
+function chatAmong(chats: number, count: number): number {
+  return 10 * chats + (count % chats);
+}
+
 function inChats(url: string, chats: number): Load {
-  return updatesTo(url, (count) => 10 * chats + (count % chats));
+  return updatesTo(url, (count) => chatAmong(chats, count));
 }
 
 /** All but a chat's first message wait behind that one. */
@@ -54,7 +58,7 @@ export function withIdleGateway<Value>(
 
 /** As when Telegram sends an update again. Each chat stores the first, and knows the rest by their key. */
 function repeatsTo({ url }: Bench): Side {
-  const body = (count: number): object => update(0, 10 * CONNECTIONS + (count % CONNECTIONS), "the same message");
+  const body = (count: number): object => update(0, chatAmong(CONNECTIONS, count), "the same message");
   const load = { url: url + WEBHOOK_PATH, headers: WEBHOOK_HEADERS, body };
   return underLoad("repeats, which are verified and routed but not stored", load);
 }
