@@ -78,8 +78,6 @@ export interface ShimCalls {
   survey(request: SurveyRequest): Survey;
   /** Takes what is there now for saved, as it is in a new container on a session's own disk. */
   adopt(request: SurveyRequest): null;
-  /** Loads the code of `pack` and `unpack`, which would otherwise hold up the first of them. */
-  expectLayers(request: null): null;
 }
 
 export interface ShimChannels {

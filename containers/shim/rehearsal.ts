@@ -5,12 +5,13 @@
 import { once } from "node:events";
 import { rm } from "node:fs/promises";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
-import { text } from "node:stream/consumers";
+import { buffer } from "node:stream/consumers";
 import { type Channel, Multiplexer } from "#multiplexer/multiplexer.ts";
 import { PATHS, type ShimCalls, type ShimChannels, type ShimRequest } from "#protocol/shim.ts";
 import { SHELL } from "./pipes.ts";
 import { forgetProcesses } from "./processes.ts";
 import { serve } from "./serve.ts";
+import { saved } from "./snapshots/survey.ts";
 
 const FOLDER = `${PATHS.shim}/rehearsal`;
 
@@ -21,12 +22,15 @@ function multiplexerOn(socket: Socket, onOpen?: (channel: Channel, purpose: stri
 }
 
 async function playJob(runner: Multiplexer): Promise<void> {
-  const ask = (request: ShimRequest, input: string): Promise<string> =>
-    text(runner.open(JSON.stringify(request)).end(input));
-  const call = <Name extends keyof ShimCalls>(name: Name, ...[request]: Parameters<ShimCalls[Name]>): Promise<string> =>
+  const ask = (request: ShimRequest, input: string | Buffer): Promise<Buffer> =>
+    buffer(runner.open(JSON.stringify(request)).end(input));
+  const call = <Name extends keyof ShimCalls>(name: Name, ...[request]: Parameters<ShimCalls[Name]>): Promise<Buffer> =>
     ask({ call: name }, JSON.stringify(request));
-  const channel = <Name extends keyof ShimChannels>(name: Name, request: ShimChannels[Name]): Promise<string> =>
-    ask({ channel: name, request }, "input\n");
+  const channel = <Name extends keyof ShimChannels>(
+    name: Name,
+    request: ShimChannels[Name],
+    input: string | Buffer = "input\n",
+  ): Promise<Buffer> => ask({ channel: name, request }, input);
 
   await call("listen", { ports: [] });
   await channel("write", { path: `${FOLDER}/file`, mode: 0o644 });
@@ -37,6 +41,10 @@ async function playJob(runner: Multiplexer): Promise<void> {
   await Promise.all([spawned, ...streams, call("wait", { id })]);
   await call("list", { path: FOLDER, limit: 1 });
   await channel("read", { path: `${FOLDER}/file` });
+
+  const roots = [FOLDER];
+  await call("survey", { roots, guide: { path: "", original: "" }, afresh: true });
+  await channel("unpack", { roots }, await channel("pack", null));
 }
 
 /** A snapshot can hold no open handle, so this leaves none. */
@@ -46,6 +54,7 @@ export async function rehearse(): Promise<void> {
   const socket = connect((server.address() as AddressInfo).port, "127.0.0.1");
   await playJob(multiplexerOn(socket));
   forgetProcesses();
+  saved.clear();
   await rm(FOLDER, { recursive: true });
   socket.end();
   server.close();

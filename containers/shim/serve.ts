@@ -5,7 +5,9 @@ import type { ShimCalls, ShimChannels, ShimRequest } from "#protocol/shim.ts";
 import { empty, link, list, read, write } from "./files.ts";
 import { accept, listen } from "./listeners.ts";
 import { gate, killAll, signal, spawn, stderr, stdio, wait } from "./processes.ts";
+import { pack } from "./snapshots/pack.ts";
 import { adopt, survey } from "./snapshots/survey.ts";
+import { unpack } from "./snapshots/unpack.ts";
 
 type Call<Name extends keyof ShimCalls> = (
   ...request: Parameters<ShimCalls[Name]>
@@ -24,7 +26,6 @@ const calls: { [Name in keyof ShimCalls]: Call<Name> } = {
   empty,
   survey,
   adopt,
-  expectLayers: () => import("./snapshots/unpack.ts").then(() => null),
 };
 const channels: { [Name in keyof ShimChannels]: Carry<Name> } = {
   stdio,
@@ -33,9 +34,8 @@ const channels: { [Name in keyof ShimChannels]: Carry<Name> } = {
   read,
   write,
   accept,
-  // Loaded when first needed, so that the shim of an agent with no sessions holds neither tar nor zlib.
-  pack: async (request, channel) => (await import("./snapshots/pack.ts")).pack(request, channel),
-  unpack: async (request, channel) => (await import("./snapshots/unpack.ts")).unpack(request, channel),
+  pack,
+  unpack,
 };
 
 export async function serve(channel: Channel, purpose: string): Promise<void> {

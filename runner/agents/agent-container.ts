@@ -107,7 +107,6 @@ export class AgentContainer {
       placeTeamSkills(this.sandbox, this.blueprint),
     ]);
     const hasSessions = sessionFolders(this.blueprint) !== undefined;
-    if (hasSessions) this.snapshots.expectLayers();
     // Restoring a session or preparing its workspace may end every process, so one is held only where neither happens.
     if (launch.startEarly ? !resumes : this.blueprint.adapter.canBeHeld && !hasSessions) await this.#startEarly(launch);
   }

@@ -15,11 +15,6 @@ export class Snapshots {
     this.#shim = shim;
   }
 
-  /** Does in a warm container what would hold up its first layer. A failure will show then. */
-  expectLayers(): void {
-    this.#shim.call("expectLayers", null, z.null()).catch(() => {});
-  }
-
   survey(request: SurveyRequest): Promise<Survey> {
     if (request.afresh) this.inStep = false;
     return this.#shim.call("survey", request, surveySchema);
