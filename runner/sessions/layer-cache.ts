@@ -87,7 +87,8 @@ export class LayerCache {
     this.#copies.delete(key);
     this.#copies.set(key, { ...copy, expiry: this.#expiryOf(key) });
     try {
-      await use(createReadStream(copy.path, { highWaterMark: READ_BYTES }));
+      // A buffer of the full size for each of many small layers would bring on a full collection too.
+      await use(createReadStream(copy.path, { highWaterMark: Math.min(copy.size, READ_BYTES), end: copy.size - 1 }));
       return true;
     } catch (error) {
       if (stop?.aborted) return false;
