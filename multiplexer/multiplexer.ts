@@ -31,9 +31,10 @@ const FRAME_COST = 1024;
 const LEAST_CREDIT = WINDOW_BYTES / 4;
 /**
  * Passing bytes live outside V8's heap, and V8 lets tens of MiB of them die before it looks, and then looks at the whole
- * heap. So where the process has `gc`, the young generation is collected after every so many.
+ * heap. So where the process has `gc`, the young generation is collected after every so many. Bytes that outlast two such
+ * collections leave that generation, so this is more than any queue on their way holds, such as HTTP/2's 2 MiB window.
  */
-const COLLECT_EVERY_BYTES = 2 * 1024 * 1024;
+const COLLECT_EVERY_BYTES = 3 * 1024 * 1024;
 
 /** A stream's first write, if it is shorter than this, counts as done at once, so that a request's end leaves with it. */
 const SHORT_BYTES = 16 * 1024;
