@@ -34,7 +34,9 @@ export async function startWorkerProcess(request: HostRequest, onLog: LogListene
   }
   const child = fork(path.join(PACKAGE_ROOT, "dist/cli/host.js"), {
     detached: true,
-    execArgv: [],
+    // Large uploads pass through this process. As for a runner (cli/main.ts), a small young generation and room for the
+    // heap to grow let V8 free their bytes without full collections.
+    execArgv: ["--max-semi-space-size=1", "--heap-growing-percent=100"],
     env: Object.fromEntries(INHERITED_VARIABLES.map((name) => [name, process.env[name]])),
     stdio: ["ignore", "ignore", "inherit", "ipc"],
   });
