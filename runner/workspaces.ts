@@ -37,6 +37,8 @@ export interface WorkspaceList {
   workspaces: WorkspaceInfo[];
   used_mb: number;
   cache_mb: number;
+  /** Copies of sessions' layers, which are in the state folder and no part of `used_mb`. */
+  layers_mb: number;
 }
 
 export interface Prepared {
@@ -74,7 +76,8 @@ export class Workspaces {
   /** Most recently used first. */
   async list(filter: WorkspaceFilter = {}): Promise<WorkspaceList> {
     const workspaces = (await this.#matching(filter)).map(infoOf).reverse();
-    return { workspaces, used_mb: this.#cache.usedMb, cache_mb: this.#cache.limitMb };
+    const layers_mb = this.#layerCache?.usedMb ?? 0;
+    return { workspaces, used_mb: this.#cache.usedMb, cache_mb: this.#cache.limitMb, layers_mb };
   }
 
   /** What the gateway is told, for its console. */

@@ -37,6 +37,7 @@ async function list(options: Options): Promise<void> {
     const heads = ["kind", "repository", "agent", "holds", "size", "copies", "used"];
     printTable(heads, listed.workspaces.map(row), "This runner has no such workspace.");
     note(`The cache holds ${listed.used_mb} MB of ${listed.cache_mb} MB (runner.cache_mb).`);
+    if (listed.layers_mb) note(`Copies of sessions' layers take another ${listed.layers_mb} MB in the state folder.`);
   });
 }
 
@@ -78,6 +79,6 @@ export function addWorkspaces(program: Command): void {
     "workspaces clear --kind prepared",
   ])
     .addOption(kind())
-    .addHelpText("after", "The runner's copies of sessions' layers go too. They are not listed or counted.")
+    .addHelpText("after", "The runner's copies of sessions' layers go too, and are not counted here.")
     .action(clear);
 }

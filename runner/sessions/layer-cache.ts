@@ -48,6 +48,10 @@ export class LayerCache {
     this.#logger = logger;
   }
 
+  get usedMb(): number {
+    return Math.ceil(this.#bytes / MIB);
+  }
+
   async resize(cacheMb: number): Promise<void> {
     this.#maxBytes = cacheMb * MIB * SHARE_OF_CACHE;
     await this.#trim();

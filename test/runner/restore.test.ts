@@ -133,6 +133,15 @@ test("clearing workspaces removes the copies that the filter covers", async () =
   expect([await kept.again(), await cleared.again()]).toEqual([[], cleared.layers]);
 });
 
+test("the list of workspaces says how much the copies take", async () => {
+  const { workspaces } = harness.runner;
+  expect((await workspaces.list()).layers_mb).toBe(0);
+  await twoLayers();
+  const bytes = copies().reduce((sum, file) => sum + statSync(file).size, 0);
+  expect(bytes).toBeGreaterThan(2 ** 20);
+  expect(await workspaces.list()).toMatchObject({ used_mb: 0, layers_mb: Math.ceil(bytes / 2 ** 20) });
+});
+
 test("no copy outlasts its runner, or a reload that leaves no room", async () => {
   const own = await startHarness(configOf(AGENTS), OPTIONS);
   onTestFinished(own.stop);
