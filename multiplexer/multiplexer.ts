@@ -32,7 +32,7 @@ const LEAST_CREDIT = WINDOW_BYTES / 4;
 /**
  * Passing bytes live outside V8's heap, and V8 lets tens of MiB of them die before it looks, and then looks at the whole
  * heap. So where the process has `gc`, the young generation is collected after every so many. Bytes that outlast two such
- * collections leave that generation, so this is more than any queue on their way holds, such as HTTP/2's 2 MiB window.
+ * collections leave that generation, so this is more than one transfer keeps queued: at most an HTTP/2 stream's window.
  */
 const COLLECT_EVERY_BYTES = 3 * 1024 * 1024;
 

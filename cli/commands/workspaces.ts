@@ -79,6 +79,6 @@ export function addWorkspaces(program: Command): void {
     "workspaces clear --kind prepared",
   ])
     .addOption(kind())
-    .addHelpText("after", "The runner's copies of sessions' layers go too, and are not counted here.")
+    .addHelpText("after", "The runner's copies of sessions' layers go too, but are not in the total that it prints.")
     .action(clear);
 }

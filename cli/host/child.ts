@@ -3,6 +3,7 @@
  * would reach workerd too: a draining runner still needs its gateway. It ends when its parent does, however that ends.
  */
 import path from "node:path";
+import { setFlagsFromString } from "node:v8";
 import { convertV4MiniflareOptions, Miniflare, type MiniflareOptions } from "miniflare";
 import { serveLargeFiles } from "./large-files.ts";
 import { LOOPBACK, type HostReport, type HostRequest } from "./messages.ts";
@@ -49,6 +50,9 @@ async function host(request: HostRequest): Promise<void> {
   report({ type: "ready", port: Number(url.port) });
 }
 
+// An upload's bytes count towards the heap's limit, and with less room they would cause one full collection after another.
+// Set here, since a V8 that lacks this flag would refuse to start with it on the command line.
+setFlagsFromString("--heap-growing-percent=100");
 // On exit, Miniflare stops workerd.
 process.on("disconnect", () => process.exit());
 process.once("message", (request: HostRequest) => {

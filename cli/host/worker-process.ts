@@ -34,9 +34,8 @@ export async function startWorkerProcess(request: HostRequest, onLog: LogListene
   }
   const child = fork(path.join(PACKAGE_ROOT, "dist/cli/host.js"), {
     detached: true,
-    // Large uploads pass through this process. As for a runner (cli/main.ts), a small young generation and room for the
-    // heap to grow let V8 free their bytes without full collections.
-    execArgv: ["--max-semi-space-size=1", "--heap-growing-percent=100"],
+    // Large uploads pass through this process. A small young generation fills often, which frees their bytes as they go.
+    execArgv: ["--max-semi-space-size=1"],
     env: Object.fromEntries(INHERITED_VARIABLES.map((name) => [name, process.env[name]])),
     stdio: ["ignore", "ignore", "inherit", "ipc"],
   });

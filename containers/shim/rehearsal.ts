@@ -11,7 +11,7 @@ import { PATHS, type ShimCalls, type ShimChannels, type ShimRequest } from "#pro
 import { SHELL } from "./pipes.ts";
 import { forgetProcesses } from "./processes.ts";
 import { serve } from "./serve.ts";
-import { saved } from "./snapshots/survey.ts";
+import { forgetLayers } from "./snapshots/survey.ts";
 
 const FOLDER = `${PATHS.shim}/rehearsal`;
 
@@ -54,7 +54,7 @@ export async function rehearse(): Promise<void> {
   const socket = connect((server.address() as AddressInfo).port, "127.0.0.1");
   await playJob(multiplexerOn(socket));
   forgetProcesses();
-  saved.clear();
+  forgetLayers();
   await rm(FOLDER, { recursive: true });
   socket.end();
   server.close();

@@ -91,7 +91,7 @@ export class LayerCache {
     this.#copies.delete(key);
     this.#copies.set(key, { ...copy, expiry: this.#expiryOf(key) });
     try {
-      // A buffer of the full size for each of many small layers would bring on a full collection too.
+      // Most layers are small. Each takes one buffer of its own size, and no further read to find its end.
       await use(createReadStream(copy.path, { highWaterMark: Math.min(copy.size, READ_BYTES), end: copy.size - 1 }));
       return true;
     } catch (error) {

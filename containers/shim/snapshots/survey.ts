@@ -14,6 +14,12 @@ export const saved = new Map<string, string>();
 /** What the last survey found, for the layer that follows it. */
 export const pending = { changed: [] as string[], removed: [] as string[] };
 
+/** After the shim's rehearsal, whose files belong to no session. */
+export function forgetLayers(): void {
+  saved.clear();
+  pending.changed = [];
+}
+
 export function signatureOf(stats: Stats): string {
   return stats.isDirectory() ? `${stats.mode}` : `${stats.mode} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}`;
 }

@@ -6,7 +6,10 @@ import type { Readable } from "node:stream";
 import { ready } from "../outbound.ts";
 import { Http2Message } from "./message.ts";
 
-/** What a server may send on one stream that the agent has not yet read. It also bounds the bytes in a round trip. */
+/**
+ * What a server may send on one stream that the agent has not yet read. It also bounds the bytes in a round trip. Keep it
+ * below `COLLECT_EVERY_BYTES` in multiplexer/multiplexer.ts, or a long download makes the runner grow.
+ */
 const WINDOW_BYTES = 2 * 1024 * 1024;
 const MAX_STREAMS = 100;
 const MAX_SESSION_MEGABYTES = 64;
