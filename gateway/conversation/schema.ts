@@ -37,37 +37,6 @@ export type EffectKind =
  */
 export type ConversationStore = Store<EffectKind>;
 
-/**
- * The newest format, in which a new conversation is made. Every new thread makes one while its first message waits, and
- * the migrations would be slower: SQLite reads the whole schema again after each `ALTER TABLE`.
- */
-export const CONVERSATION_TABLES = `${EFFECTS_TABLE_V1}
-  CREATE TABLE dedupe (key TEXT PRIMARY KEY, run_id TEXT, fingerprint TEXT, expires_at INTEGER NOT NULL) WITHOUT ROWID;
-  CREATE TABLE albums (id TEXT PRIMARY KEY, identity TEXT NOT NULL, record TEXT NOT NULL) WITHOUT ROWID;
-
-  CREATE TABLE runs (
-    position INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, lane TEXT, record TEXT NOT NULL,
-    message TEXT, reply TEXT
-  );
-  CREATE INDEX unfinished_runs ON runs (lane, position) WHERE lane IS NOT NULL;
-  CREATE TABLE texts (run_id TEXT, role TEXT, text TEXT NOT NULL, PRIMARY KEY (run_id, role));
-  CREATE TABLE events (run_id TEXT, last_seq INTEGER, record TEXT NOT NULL, PRIMARY KEY (run_id, last_seq));
-  CREATE TABLE event_batches (id INTEGER PRIMARY KEY, record TEXT NOT NULL);
-  CREATE TABLE progress_notes (run_id TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
-  CREATE TABLE upstream_calls (run_id TEXT PRIMARY KEY, attempt INTEGER NOT NULL, record TEXT NOT NULL) WITHOUT ROWID;
-
-  CREATE TABLE sessions (key TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
-  CREATE TABLE choices (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
-  CREATE TABLE approvals (run_id TEXT, code TEXT, record TEXT NOT NULL, PRIMARY KEY (run_id, code)) WITHOUT ROWID;
-  CREATE TABLE followed_pulls (number INTEGER PRIMARY KEY, record TEXT NOT NULL);
-  CREATE TABLE pull_events (id INTEGER PRIMARY KEY, topic TEXT, due_at INTEGER NOT NULL, record TEXT NOT NULL);
-
-  CREATE TABLE outbox (id INTEGER PRIMARY KEY, lane TEXT NOT NULL, record TEXT NOT NULL, markdown TEXT NOT NULL);
-  CREATE TABLE failed_deliveries (id TEXT PRIMARY KEY, record TEXT NOT NULL, markdown TEXT NOT NULL);
-  CREATE TABLE sent_parts (id TEXT PRIMARY KEY, record TEXT NOT NULL);
-  CREATE TABLE ledger_feed (key TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;`;
-
-/** A new entry needs the same change in `CONVERSATION_TABLES`. A test compares the two. */
 export const CONVERSATION_MIGRATIONS = [
   `${EFFECTS_TABLE_V1}
    CREATE TABLE dedupe (key TEXT PRIMARY KEY, run_id TEXT, fingerprint TEXT, expires_at INTEGER NOT NULL) WITHOUT ROWID;

@@ -15,7 +15,7 @@ export interface Database {
 
 /**
  * What a `Database` is made of. Nothing else may write to its tables, or cached answers would go stale. After `deleteAll()`,
- * nothing is read until the tables have been made again, which drops their answers.
+ * nothing is read until the migrations have made the tables again, which drops their answers.
  */
 export type Connection = Pick<Database, "all" | "run" | "transaction">;
 

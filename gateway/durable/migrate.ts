@@ -9,11 +9,8 @@ export function schemaVersion(db: Database): number {
 /** SQL, or a function for what SQL cannot do. */
 export type Migration = string | ((db: Database) => void);
 
-/**
- * `migrations[n]` takes format n to format n + 1. A released entry is never edited. If `newestTables` is given, a new
- * database is made with that SQL alone, which must give the same result as all the migrations.
- */
-export function migrate(db: Database, migrations: readonly Migration[], newestTables?: string): void {
+/** `migrations[n]` takes format n to format n + 1. A released entry is never edited. */
+export function migrate(db: Database, migrations: readonly Migration[]): void {
   const found = schemaVersion(db);
   if (found > migrations.length) {
     throw new SallyportError(
@@ -24,7 +21,7 @@ export function migrate(db: Database, migrations: readonly Migration[], newestTa
   if (found === migrations.length) return;
   db.transaction(() => {
     if (found === 0) db.run("CREATE TABLE schema_version (version INTEGER); INSERT INTO schema_version VALUES (0)");
-    for (const migration of found === 0 && newestTables ? [newestTables] : migrations.slice(found)) {
+    for (const migration of migrations.slice(found)) {
       if (typeof migration === "string") db.run(migration);
       else migration(db);
     }

@@ -14,28 +14,19 @@ export class Store<Kind extends string> {
   readonly changes = new Changes();
   readonly #clock: Clock;
   readonly #migrations: readonly Migration[];
-  readonly #newestTables: string | undefined;
   #open = false;
 
-  constructor(
-    db: Database,
-    clock: Clock,
-    migrations: readonly Migration[],
-    handlers: Record<Kind, EffectHandler>,
-    newestTables?: string,
-  ) {
+  constructor(db: Database, clock: Clock, migrations: readonly Migration[], handlers: Record<Kind, EffectHandler>) {
     this.db = db;
     this.effects = new Effects(db, clock, handlers);
     this.#clock = clock;
     this.#migrations = migrations;
-    this.#newestTables = newestTables;
   }
 
   static of<Kind extends string>(
     storage: DurableObjectStorage,
     migrations: readonly Migration[],
     handlers: Record<Kind, EffectHandler>,
-    newestTables?: string,
   ): Store<Kind> {
     const clock: Clock = {
       now: () => Date.now(),
@@ -45,7 +36,7 @@ export class Store<Kind extends string> {
         return () => clearTimeout(timer);
       },
     };
-    return new Store(databaseOf(storage), clock, migrations, handlers, newestTables);
+    return new Store(databaseOf(storage), clock, migrations, handlers);
   }
 
   now(): number {
@@ -59,7 +50,7 @@ export class Store<Kind extends string> {
 
   /** Migrating here, and not in a constructor, lets a refusal of newer state reach the caller as a message. */
   open(): this {
-    if (!this.#open) migrate(this.db, this.#migrations, this.#newestTables);
+    if (!this.#open) migrate(this.db, this.#migrations);
     this.#open = true;
     return this;
   }

@@ -51,7 +51,7 @@ import { isJoining, runTaking } from "../conversation/runs/joining.ts";
 import { staysWithin } from "../conversation/runs/rules.ts";
 import { findRun, noSuchRun, ownRun, readableRun, textOf } from "../conversation/runs/store.ts";
 import { follow, receiptOf, viewOf, type Listener } from "../conversation/runs/view.ts";
-import { CONVERSATION_MIGRATIONS, CONVERSATION_TABLES, type ConversationStore } from "../conversation/schema.ts";
+import { CONVERSATION_MIGRATIONS, type ConversationStore } from "../conversation/schema.ts";
 import { currentDeployment } from "../directory/deployment.ts";
 import { MixedBuilds } from "../durable/builds.ts";
 import { settle, type Settled } from "../durable/rpc.ts";
@@ -83,7 +83,6 @@ export class Conversation extends DurableObject<Env> implements RunOwner, Peer, 
       () => this.#host,
       () => currentDeployment(this.env),
     ),
-    CONVERSATION_TABLES,
   );
   readonly #host: UpstreamHost = {
     store: this.#store,

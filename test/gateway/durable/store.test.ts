@@ -16,15 +16,6 @@ describe("migrations", () => {
     expect(db.all("SELECT * FROM notes")).toEqual([{ text: "kept", author: "nobody" }]);
   });
 
-  test("give way to the newest tables in a new database alone", () => {
-    const NEWEST = "CREATE TABLE notes (text TEXT, author TEXT DEFAULT 'nobody')";
-    const [old, fresh] = [memoryDatabase(), memoryDatabase()];
-    migrate(old, [FIRST]);
-    for (const db of [old, fresh]) migrate(db, [FIRST, SECOND], NEWEST);
-    expect([schemaVersion(old), old.all("SELECT * FROM notes")]).toEqual([2, [{ text: "kept", author: "nobody" }]]);
-    expect([schemaVersion(fresh), fresh.all("SELECT text, author FROM notes")]).toEqual([2, []]);
-  });
-
   test("leave the old format whole if one fails", () => {
     const db = memoryDatabase();
     migrate(db, [FIRST]);
