@@ -11,7 +11,7 @@ const NEEDS_NOTHING = [
   "test/gateway/conversation/{cancel-grace,continuing,expiry,format-2,format-3,format-4,ledger-feed,shards,outbox-policy,pacer}.test.ts",
   "test/gateway/channels/slack-manifest.test.ts",
   "test/gateway/durable/*.test.ts",
-  "test/runner/{dockerfile,download,engine-info,imports,lying-shim,reporter,text,warm-pool}.test.ts",
+  "test/runner/{dockerfile,download,engine-info,imports,lying-shim,reporter,saved-layers,text,warm-pool}.test.ts",
   "test/runner/adapters/{approval,fuzz,policy,unasked}.test.ts",
   "test/runner/egress/{brokers,client-hello,gate,guide,masker,proxy,secrets,spend,usage}.test.ts",
   "test/runner/egress/{grpc,http2,websocket}.test.ts",

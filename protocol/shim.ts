@@ -55,6 +55,8 @@ export interface SurveyRequest {
 export interface Survey {
   total: number;
   changed: number;
+  /** `changed`, with the rest of what the top layer holds. Absent if this container did not pack or unpack that layer. */
+  merged?: number;
 }
 
 export interface ShimCalls {
@@ -91,8 +93,8 @@ export interface ShimChannels {
   write: { path: string; mode: number };
   /** Answered when the port has a connection, whose bytes it then carries. */
   accept: { port: number };
-  /** Out: one layer of a snapshot, with what the last `survey` found. */
-  pack: null;
+  /** Out: one layer of a snapshot, with what the last `survey` found. With `merge`, it can replace the top layer. */
+  pack: { merge: boolean };
   /** In: one layer, of which only what lies under `roots` is taken. Answered once it is in place. */
   unpack: { roots: string[] };
 }

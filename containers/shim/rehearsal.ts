@@ -11,7 +11,7 @@ import { PATHS, type ShimCalls, type ShimChannels, type ShimRequest } from "#pro
 import { SHELL } from "./pipes.ts";
 import { forgetProcesses } from "./processes.ts";
 import { serve } from "./serve.ts";
-import { forgetLayers } from "./snapshots/survey.ts";
+import { forgetLayers } from "./snapshots/saved.ts";
 
 const FOLDER = `${PATHS.shim}/rehearsal`;
 
@@ -44,7 +44,7 @@ async function playJob(runner: Multiplexer): Promise<void> {
 
   const roots = [FOLDER];
   await call("survey", { roots, guide: { path: "", original: "" }, afresh: true });
-  await channel("unpack", { roots }, await channel("pack", null));
+  await channel("unpack", { roots }, await channel("pack", { merge: false }));
 }
 
 /** A snapshot can hold no open handle, so this leaves none. */
@@ -54,6 +54,7 @@ export async function rehearse(): Promise<void> {
   const socket = connect((server.address() as AddressInfo).port, "127.0.0.1");
   await playJob(multiplexerOn(socket));
   forgetProcesses();
+  // Its files belong to no session.
   forgetLayers();
   await rm(FOLDER, { recursive: true });
   socket.end();

@@ -2,7 +2,7 @@
 import type { Readable } from "node:stream";
 import { z } from "zod";
 import { messageOf, SallyportError } from "#protocol/errors.ts";
-import type { SurveyRequest } from "#protocol/shim.ts";
+import type { Survey, SurveyRequest } from "#protocol/shim.ts";
 import type { Spool } from "../files/spool.ts";
 import type { Transfer } from "../files/transfers.ts";
 import type { LayerCache } from "./layer-cache.ts";
@@ -12,8 +12,10 @@ import type { Snapshots } from "./snapshots.ts";
 /** Past this many, the next layer holds everything and replaces them. */
 const FOLD_AT_LAYERS = 48;
 const MAX_LAYERS = 64;
+/** Saving this much again costs less than restoring one more layer would. */
+const CHEAP_BYTES = 64 * 1024;
 
-export type Stack = Pick<Memory, "layers" | "bytes">;
+export type Stack = Pick<Memory, "layers" | "bytes" | "topBytes">;
 
 export interface LayerContext {
   transfer: Transfer;
@@ -59,20 +61,33 @@ export async function restoreLayers(context: LayerContext, folders: SessionFolde
   }
 }
 
-async function addLayer(context: LayerContext, onto: Stack, bytes: number): Promise<Stack> {
+async function addLayer(context: LayerContext, onto: Stack, bytes: number, merge = false): Promise<Stack> {
   const { transfer, spool, snapshots, cache } = context;
   const { gateway, job, signal } = transfer;
-  let layers = onto.layers;
-  if (bytes > 0) {
-    const layer = await spool.add(await snapshots.pack(), job.limits.session_bytes - onto.bytes);
+  let stack = onto;
+  // A merged layer is empty if the turn took back all that the top one held.
+  if (bytes > 0 || merge) {
+    const layer = await spool.add(await snapshots.pack(merge), job.limits.session_bytes - onto.bytes);
     const answer = await gateway.upload(job, "blobs/0", { ...layer, type: "application/zstd" }, signal);
     const { id } = z.object({ id: z.string() }).parse(answer);
     await cache?.keep(job, id, layer);
-    layers = [...layers, id];
-    bytes = Math.max(bytes, layer.size);
+    const topBytes = Math.max(bytes, layer.size);
+    stack = { layers: [...onto.layers, id], bytes: onto.bytes + topBytes, topBytes };
   }
   snapshots.inStep = true;
-  return { layers, bytes: onto.bytes + bytes };
+  return stack;
+}
+
+/**
+ * The next layer takes the top one's place if that at most doubles it, or adds only a little. Otherwise small turns would
+ * pile up, and so would the copies of a file that every turn rewrites, such as an agent's transcript.
+ */
+function planLayer(before: Stack, { changed, merged }: Survey): { onto: Stack; bytes: number; merge: boolean } {
+  const { layers, bytes, topBytes } = before;
+  const canMerge = changed > 0 && merged !== undefined && topBytes !== undefined;
+  if (canMerge && merged - changed <= Math.max(changed, CHEAP_BYTES))
+    return { onto: { layers: layers.slice(0, -1), bytes: bytes - topBytes }, bytes: merged, merge: true };
+  return { onto: before, bytes: changed, merge: false };
 }
 
 /**
@@ -88,20 +103,21 @@ export async function saveLayer(
   const { snapshots } = context;
   const cap = context.transfer.job.limits.session_bytes;
   const roots = [...state, ...workspace];
-  const fits = (changed: number, maxLayers: number): boolean =>
-    changed === 0 || (before.bytes + changed <= cap && before.layers.length < maxLayers);
+  const fits = (onto: Stack, bytes: number, maxLayers: number): boolean =>
+    bytes === 0 || (onto.bytes + bytes <= cap && onto.layers.length < maxLayers);
 
-  const { total, changed } = await snapshots.survey({ roots, guide, afresh: false });
-  if (!stateOnly && snapshots.inStep && fits(changed, FOLD_AT_LAYERS)) {
-    return { ...(await addLayer(context, before, changed)), saved: "all" };
+  const found = await snapshots.survey({ roots, guide, afresh: false });
+  const { onto, bytes, merge } = planLayer(before, found);
+  if (!stateOnly && snapshots.inStep && fits(onto, bytes, FOLD_AT_LAYERS)) {
+    return { ...(await addLayer(context, onto, bytes, merge)), saved: "all" };
   }
-  if (!stateOnly && total <= cap) {
+  if (!stateOnly && found.total <= cap) {
     const whole = await snapshots.survey({ roots, guide, afresh: true });
     return { ...(await addLayer(context, { layers: [], bytes: 0 }, whole.changed)), saved: "all" };
   }
   const { inStep } = snapshots;
   const alone = await snapshots.survey({ roots: state, guide, afresh: !inStep });
-  if (!fits(alone.changed, MAX_LAYERS)) return { ...before, saved: "nothing" };
+  if (!fits(before, alone.changed, MAX_LAYERS)) return { ...before, saved: "nothing" };
   const stack = await addLayer(context, before, alone.changed);
   snapshots.inStep = inStep;
   return { ...stack, saved: "state" };

@@ -12,6 +12,8 @@ const ownSchema = z.object({
   turn: z.string(),
   /** Of all the layers, unpacked. */
   bytes: z.int().nonnegative(),
+  /** The top layer's part of `bytes`. Without it, that layer is not merged into the next. */
+  topBytes: z.int().nonnegative().optional(),
   checkout: checkoutSchema.optional(),
 });
 

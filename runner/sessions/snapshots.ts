@@ -4,7 +4,8 @@ import { z } from "zod";
 import type { Survey, SurveyRequest } from "#protocol/shim.ts";
 import type { ShimSession } from "../sandbox/shim-session.ts";
 
-const surveySchema = z.object({ total: z.int().nonnegative(), changed: z.int().nonnegative() });
+const bytes = z.int().nonnegative();
+const surveySchema = z.object({ total: bytes, changed: bytes, merged: bytes.optional() });
 
 export class Snapshots {
   /** False while the shim's idea of what has been saved may differ from what the session holds. */
@@ -20,10 +21,10 @@ export class Snapshots {
     return this.#shim.call("survey", request, surveySchema);
   }
 
-  /** What the last survey found. */
-  async pack(): Promise<Readable> {
+  /** What the last survey found. With `merge`, the layer can take the top one's place. */
+  async pack(merge: boolean): Promise<Readable> {
     this.inStep = false;
-    const channel = this.#shim.channel("pack", null).end();
+    const channel = this.#shim.channel("pack", { merge }).end();
     await this.#shim.accepted(channel);
     return channel;
   }

@@ -6,8 +6,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { constants, createZstdCompress } from "node:zlib";
 import { type Pack, pack as packTar } from "tar-stream";
 import type { Channel } from "#multiplexer/multiplexer.ts";
+import type { ShimChannels } from "#protocol/shim.ts";
 import { inLargePieces } from "./large-pieces.ts";
-import { bytesOf, pending, saved, signatureOf } from "./survey.ts";
+import { finishLayer, note, reopenTop } from "./saved.ts";
+import { bytesOf, pending, signatureOf } from "./survey.ts";
 
 export const REMOVED = "removed.json";
 
@@ -46,10 +48,10 @@ async function add(tar: Pack, path: string): Promise<void> {
   if (!entry) return;
   const { stats, fd, linkname } = entry;
   const header = { name: path, mode: stats.mode & 0o777, mtime: new Date(Math.max(0, stats.mtimeMs)) };
-  saved.set(path, signatureOf(stats));
+  note(path, signatureOf(stats));
   if (fd === undefined) return void tar.entry({ ...header, type: linkname ? "symlink" : "directory", linkname });
   if (Date.now() - stats.ctimeMs < TICK_MS) {
-    if (stats.size < WORTH_WAITING_BYTES) saved.set(path, UNKNOWN);
+    if (stats.size < WORTH_WAITING_BYTES) note(path, UNKNOWN);
     else await sleep(TICK_MS);
   }
   const sink = tar.entry({ ...header, size: stats.size });
@@ -57,20 +59,23 @@ async function add(tar: Pack, path: string): Promise<void> {
   await once(sink.end(undefined), "close");
 }
 
-async function fill(tar: Pack): Promise<void> {
-  tar.entry({ name: REMOVED }, JSON.stringify(pending.removed));
-  for (const path of pending.removed) saved.delete(path);
-  for (const path of pending.changed) await add(tar, path);
+async function fill(tar: Pack, merge: boolean): Promise<void> {
+  const { changed, removed } = merge ? pending.merged : pending.alone;
+  if (merge) reopenTop();
+  tar.entry({ name: REMOVED }, JSON.stringify(removed));
+  for (const path of pending.alone.removed) note(path);
+  for (const path of changed) await add(tar, path);
+  finishLayer();
   tar.finalize();
 }
 
-export async function pack(_request: null, channel: Channel): Promise<void> {
+export async function pack({ merge }: ShimChannels["pack"], channel: Channel): Promise<void> {
   const tar = packTar();
   const zstd = createZstdCompress({ chunkSize: CHUNK_BYTES, params: ZSTD_PARAMS });
   channel.answer();
   // Each write to the compressor is a trip to another thread, and tar makes three for every small file.
   await Promise.all([
-    fill(tar),
+    fill(tar, merge),
     pipeline(inLargePieces(tar as AsyncIterable<Buffer>, CHUNK_BYTES), zstd, channel.resume()),
   ]);
 }

@@ -1,6 +1,7 @@
 /** Finds what has changed since the last layer, from metadata alone. */
 import { lstatSync, readdirSync, readFileSync, type Stats } from "node:fs";
 import type { Survey, SurveyRequest } from "#protocol/shim.ts";
+import { forgetLayers, saved, top } from "./saved.ts";
 
 const TAR_BLOCK_BYTES = 512;
 
@@ -8,17 +9,17 @@ const TAR_BLOCK_BYTES = 512;
 export const bytesOf = (path: string): Buffer => Buffer.from(path, "latin1");
 export const pathOf = (text: string): string => Buffer.from(text).toString("latin1");
 
-/** What the layers so far hold: a signature for each path. */
-export const saved = new Map<string, string>();
-
-/** What the last survey found, for the layer that follows it. */
-export const pending = { changed: [] as string[], removed: [] as string[] };
-
-/** After the shim's rehearsal, whose files belong to no session. */
-export function forgetLayers(): void {
-  saved.clear();
-  pending.changed = [];
+/** The paths that a layer is to write and to remove. */
+interface Contents {
+  changed: string[];
+  removed: string[];
 }
+
+/** What the last survey found: the next layer as it would be `alone` on the top one, and `merged` in that one's place. */
+export const pending: Record<"alone" | "merged", Contents> = {
+  alone: { changed: [], removed: [] },
+  merged: { changed: [], removed: [] },
+};
 
 export function signatureOf(stats: Stats): string {
   return stats.isDirectory() ? `${stats.mode}` : `${stats.mode} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}`;
@@ -50,28 +51,37 @@ function costOf(path: string, size: number): number {
 
 export function survey(request: SurveyRequest): Survey {
   const roots = request.roots.map(pathOf);
-  const present = new Set<string>();
-  const found: Survey = { total: 0, changed: 0 };
-  if (request.afresh) saved.clear();
-  pending.changed = [];
+  /** The size of each path that is there now. */
+  const present = new Map<string, number>();
+  const changed = new Set<string>();
+  if (request.afresh) forgetLayers();
   for (const root of roots) {
     walk(root, (path, stats) => {
       if (path === request.guide.path && isUntouched(request.guide, stats)) return;
-      const cost = costOf(path, stats.isFile() ? stats.size : 0);
-      present.add(path);
-      found.total += cost;
-      if (saved.get(path) === signatureOf(stats)) return;
-      found.changed += cost;
-      pending.changed.push(path);
+      present.set(path, stats.isFile() ? stats.size : 0);
+      if (saved.get(path) !== signatureOf(stats)) changed.add(path);
     });
   }
-  pending.removed = [...saved.keys()].filter((path) => !present.has(path) && isUnder(roots, path));
-  for (const path of pending.removed) found.changed += costOf(path, 0);
-  return found;
+  const paths = [...present.keys()];
+  const isGone = (path: string): boolean => !present.has(path) && isUnder(roots, path);
+  const removed = [...saved.keys()].filter(isGone);
+  pending.alone = { changed: [...changed], removed };
+  pending.merged = {
+    changed: paths.filter((path) => changed.has(path) || top.has(path)),
+    // Only what the lower layers hold. Earlier releases remove whatever is named, even through a link in those layers.
+    removed: [...new Set([...top.keys(), ...removed])].filter((path) => isGone(path) && (top.get(path) ?? true)),
+  };
+  const bytesFor = (contents: Contents): number =>
+    [...contents.changed, ...contents.removed].reduce((sum, path) => sum + costOf(path, present.get(path) ?? 0), 0);
+  return {
+    total: bytesFor({ changed: paths, removed: [] }),
+    changed: bytesFor(pending.alone),
+    merged: top.size > 0 ? bytesFor(pending.merged) : undefined,
+  };
 }
 
 export function adopt(request: SurveyRequest): null {
   survey({ ...request, afresh: true });
-  for (const path of pending.changed) saved.set(path, signatureOf(lstatSync(bytesOf(path))));
+  for (const path of pending.alone.changed) saved.set(path, signatureOf(lstatSync(bytesOf(path))));
   return null;
 }

@@ -21,7 +21,8 @@ import { type Extract, extract } from "tar-stream";
 import type { Channel } from "#multiplexer/multiplexer.ts";
 import { inLargePieces } from "./large-pieces.ts";
 import { REMOVED } from "./pack.ts";
-import { bytesOf, isUnder, pathOf, saved, signatureOf } from "./survey.ts";
+import { finishLayer, note, saved } from "./saved.ts";
+import { bytesOf, isUnder, pathOf, signatureOf } from "./survey.ts";
 
 type Entry = Extract extends AsyncIterable<infer Item> ? Item : never;
 
@@ -33,7 +34,7 @@ const END_MARK = Buffer.alloc(1024);
 function remove(path: string): void {
   const stats = lstatSync(bytesOf(path), { throwIfNoEntry: false });
   if (stats) rmSync(bytesOf(path), { recursive: true });
-  saved.delete(path);
+  note(path);
 }
 
 /**
@@ -96,13 +97,15 @@ export async function unpack(request: { roots: string[] }, channel: Channel): Pr
       if (entry.header.name !== REMOVED) entry.header.name = entry.header.name.replace(/^\/?/, "/");
       const { name } = entry.header;
       if (roots.includes(name)) mkdirSync(bytesOf(dirname(name)), { recursive: true });
-      if (isUnder(roots, name)) saved.set(name, signatureOf(await place(entry)));
+      if (isUnder(roots, name)) note(name, signatureOf(await place(entry)));
       if (name !== REMOVED) entry.resume();
-      else for (const path of (await json(entry)) as string[]) if (isUnder(roots, path)) remove(path);
+      // On a second try the paths are gone already, and may by now lead through a link to a file that must stay.
+      else for (const path of (await json(entry)) as string[]) if (saved.has(path)) remove(path);
     }
   } finally {
     input.unpipe(zstd).resume();
   }
   if (bytes < entriesEnd + END_MARK.length || !tail.equals(END_MARK)) throw new Error("The layer is cut short.");
+  finishLayer();
   channel.answer().end();
 }

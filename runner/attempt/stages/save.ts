@@ -7,7 +7,7 @@ import type { KeptDisk } from "../../agents/lease.ts";
 import { type Collected, collectArtifacts } from "../../files/artifacts.ts";
 import { Uploads } from "../../files/transfers.ts";
 import { sessionFolders } from "../../agents/session-folders.ts";
-import { saveLayer, type SessionFolders } from "../../sessions/layers.ts";
+import { saveLayer, type SessionFolders, type Stack } from "../../sessions/layers.ts";
 import { type Memory, toSaved, turnOf } from "../../sessions/memory.ts";
 import { keepProposal } from "../../workspace/proposal.ts";
 import { commitMessage, type Delivered, type Words } from "../../workspace/pull-request.ts";
@@ -37,7 +37,7 @@ async function storeLayer(
   folders: SessionFolders,
   before: Memory,
   stateOnly: boolean,
-): Promise<Pick<Memory, "layers" | "bytes"> & { saved: "all" | "state" | "nothing" }> {
+): Promise<Stack & { saved: "all" | "state" | "nothing" }> {
   const { job, spool, signal } = context;
   const stillHere = blueprint.repo ? " The work is still on this runner, for as long as it keeps the workspace." : "";
   // A checkout's whole disk is kept instead. An exposed secret may be in a layer, where the runner cannot look for it.
@@ -133,6 +133,7 @@ export async function save(
         turn: turnOf(job),
         layers: stack.layers,
         bytes: stack.bytes,
+        topBytes: stack.topBytes,
         resume: stack.saved === "nothing" ? before.resume : resume,
         checkout: workspace && {
           ...remembered(workspace.restored, isSaved ? checkout : undefined, delivered?.pushed),
