@@ -16,6 +16,8 @@ import { shownRun } from "../runs.ts";
 import { invalid } from "./errors.ts";
 import { openingOf, type Prompt } from "./prompt.ts";
 
+export const RUN_ID_HEADER = "x-sallyport-run-id";
+
 export interface Finished {
   text: string;
   usage?: Usage;
@@ -82,7 +84,7 @@ export async function startAnswer(
   const opening = openingOf(assumed, roomForOpening(c, agent, request.message));
   const entrance = { ...entranceOf(c, "openai"), modelFields, opening };
   const { id, created_at } = await submitRun(entrance, { ...request, agent: agent.id, model });
-  c.header("x-sallyport-run-id", id);
+  c.header(RUN_ID_HEADER, id);
   return {
     id,
     model: model ? `${agent.id}/${model}` : agent.id,

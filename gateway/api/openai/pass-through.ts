@@ -19,7 +19,7 @@ import { isStream, readCompletion, type Piece } from "../../upstreams/openai-com
 import { expectOk, upstreamError } from "../../upstreams/responses.ts";
 import type { Write } from "../kept-open.ts";
 import { originOf, type RequestContext } from "../router.ts";
-import { sessionOf, targetOf, type Answer, type Finished, type Target } from "./answer.ts";
+import { RUN_ID_HEADER, sessionOf, targetOf, type Answer, type Finished, type Target } from "./answer.ts";
 import { busyRefusal, failureOf, invalid, isBusy } from "./errors.ts";
 import { recordAfterwards } from "./recording.ts";
 import { respondPlain, respondStreamed, within } from "./respond.ts";
@@ -109,7 +109,7 @@ async function begin(
   // The budgets count by the run's id, never by an idempotency key, so that a repeat is counted too.
   const pass = await passBudgets(ledgerOf(c.env), turn, allowances, id, agent.timeout_ms);
   const startedAt = Date.now();
-  c.header("x-sallyport-run-id", id);
+  c.header(RUN_ID_HEADER, id);
   const stop = new AbortController();
   const events: AgentEvent[] = [];
   const keepToolCall = (event: AgentEvent): void => {

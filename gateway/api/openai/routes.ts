@@ -8,6 +8,7 @@ import { findRoute, isCalled } from "#protocol/policy/routing.ts";
 import type { Deployment } from "../../directory/deployment.ts";
 import { clip } from "../../text.ts";
 import { router, type App, type RequestContext } from "../router.ts";
+import { RUN_ID_HEADER } from "./answer.ts";
 import { chatCompletion } from "./chat.ts";
 import { WARNING_HEADER } from "./format.ts";
 import { createResponse, readResponse } from "./responses.ts";
@@ -45,7 +46,7 @@ const actForMember: MiddlewareHandler<App> = (c, next) => {
 export const allowListedOrigins: MiddlewareHandler<App> = (c, next) => {
   const listed = c.get("deployment").config.gateway.cors_origins;
   if (!listed?.length) return next();
-  const exposeHeaders = ["x-sallyport-run-id", WARNING_HEADER, "x-should-retry", "retry-after", "retry-after-ms"];
+  const exposeHeaders = [RUN_ID_HEADER, WARNING_HEADER, "x-should-retry", "retry-after", "retry-after-ms"];
   const origin = listed.includes("*") ? "*" : listed;
   return cors({ origin, exposeHeaders, allowMethods: ["GET", "POST"], maxAge: 600 })(c, next);
 };

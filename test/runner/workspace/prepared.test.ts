@@ -366,3 +366,14 @@ test("`sallyport workspaces` prepares, lists and clears, with a runner and witho
   await folder.run(["workspaces", "clear"]);
   expect(volumesOf(readFileSync(folder.path(".sallyport/runner-id"), "utf8").trim())).toEqual([]);
 });
+
+test("`sallyport workspaces list` says what the copies of layers take, once there are any", async () => {
+  const folder = makeFolder();
+  onTestFinished(() => folder.remove());
+  folder.write("sallyport.toml", shellAgent("keeper", "workspace = {}"));
+  await folder.serve(["up"]);
+  const said = async () => (await folder.run(["workspaces", "list"])).stderr;
+  expect(await said()).not.toContain("layers");
+  await folder.json(["run", "keeper", "head -c 1500K /dev/urandom >file", "--session", "s"]);
+  expect(await said()).toContain("Copies of sessions' layers take another 2 MB");
+});
