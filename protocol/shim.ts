@@ -55,7 +55,7 @@ export interface SurveyRequest {
 export interface Survey {
   total: number;
   changed: number;
-  /** `changed`, with the rest of what the top layer holds. Absent if this container did not pack or unpack that layer. */
+  /** `changed`, with the rest of what the top layer holds. Absent if nothing has changed, or that layer must stay. */
   merged?: number;
 }
 

@@ -84,7 +84,7 @@ async function addLayer(context: LayerContext, onto: Stack, bytes: number, merge
  */
 function planLayer(before: Stack, { changed, merged }: Survey): { onto: Stack; bytes: number; merge: boolean } {
   const { layers, bytes, topBytes } = before;
-  const canMerge = changed > 0 && merged !== undefined && topBytes !== undefined;
+  const canMerge = merged !== undefined && topBytes !== undefined;
   if (canMerge && merged - changed <= Math.max(changed, CHEAP_BYTES))
     return { onto: { layers: layers.slice(0, -1), bytes: bytes - topBytes }, bytes: merged, merge: true };
   return { onto: before, bytes: changed, merge: false };

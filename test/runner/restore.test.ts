@@ -88,6 +88,16 @@ test("the runner that saved a session downloads none of it, and only its owner c
   expect(statSync(path.dirname(copies()[0])).mode & 0o077).toBe(0);
 });
 
+test("a further small turn takes the small layer's place", async () => {
+  const { gateway } = harness;
+  const turn = (message: string, saved?: object) => gateway.run("keeper", { message, session: { key: "m", saved } });
+  let { session } = await turn(FILL);
+  const [base] = session!.blobs!;
+  for (const name of ["x", "y", "z"]) ({ session } = await turn(`echo ${name} >${name}`, session));
+  expect(session!.blobs).toEqual([base, expect.any(String)]);
+  expect((await turn("cat x y z", session)).text).toBe("x\ny\nz");
+});
+
 test("another session or agent that names the same layers must ask the gateway for them", async () => {
   const { key, layers, again } = await twoLayers();
   expect(await again({ agent: "keeper", key: "another" })).toEqual(layers);

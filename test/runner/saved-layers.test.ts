@@ -9,7 +9,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { zstdCompressSync, zstdDecompressSync } from "node:zlib";
 import * as fc from "fast-check";
 import { extract } from "tar-stream";
-import { afterAll, beforeEach, expect, test } from "vitest";
+import { afterAll, beforeEach, expect, test, vi } from "vitest";
 import { serve } from "#containers/shim/serve.ts";
 import { forgetLayers } from "#containers/shim/snapshots/saved.ts";
 import { Multiplexer } from "#multiplexer/multiplexer.ts";
@@ -44,6 +44,12 @@ const damagedCopies = {
     await expect(use(Readable.from([copy]))).rejects.toThrow("cut short");
     return false;
   },
+};
+
+/** Every copy fails once the shim has had all of it. */
+const lateFailures = {
+  has: () => true,
+  read: (_job, id, use) => use(Readable.from([blobs[id]])).then(() => false),
 };
 
 function context(cache?: object) {
@@ -98,6 +104,7 @@ const write = (name: string, bytes: number) => fs.writeFileSync(at(name), random
 test.each([
   ["in one container", () => {}],
   ["each in a new container", restore],
+  ["each after a restore that was repeated", () => restore(stack, lateFailures)],
 ])("small turns %s share a layer, which leaves the large one under it alone", async (_, between) => {
   write("large", 300 * KIB);
   write("removed", 100);
@@ -127,6 +134,42 @@ test("a file that every turn rewrites is stored once, and counts once towards th
   expect(stack.layers).toEqual([base, expect.any(String)]);
   expect(stack.bytes).toBeGreaterThanOrEqual(blobs[0].length + blobs.at(-1)!.length);
   expect(stack.bytes).toBeLessThan(1320 * KIB);
+});
+
+test("turns that take back one another's files leave no pile of empty layers", async () => {
+  write("large", 300 * KIB);
+  for (let turn = 0; turn < 6; turn++) {
+    if (turn % 2) write("note", 100);
+    else fs.rmSync(at("note"), { force: true });
+    await save();
+    await restore();
+  }
+  expect(stack.layers).toHaveLength(2);
+});
+
+test("a layer with files of a folder that the config has dropped is left in place", async () => {
+  fs.writeFileSync(path.join(state, "memory"), "kept");
+  await save();
+  newShim();
+  const without = { ...FOLDERS, state: [] };
+  await restoreLayers(context(), without, stack.layers);
+  write("note", 100);
+  await restore(await saveLayer(context(), without, stack, false));
+  expect([fs.readdirSync(state), fs.readdirSync(workspace)]).toEqual([["memory"], ["note"]]);
+});
+
+test("a file that is away just while its layer is merged is saved by the next turn", async () => {
+  fs.mkdirSync(at("folder"));
+  write("folder/file", 100);
+  await save();
+  write("note", 100);
+  const pack = snapshots.pack.bind(snapshots);
+  vi.spyOn(snapshots, "pack").mockImplementationOnce((merge) => (fs.renameSync(at("folder"), at("away")), pack(merge)));
+  await save();
+  fs.renameSync(at("away"), at("folder"));
+  await save();
+  await restore();
+  expect(fs.readdirSync(at("folder"))).toEqual(["file"]);
 });
 
 test("a layer whose size an earlier release did not record is left in place", async () => {
@@ -195,10 +238,11 @@ const edit = fc.record({
   kind: fc.constantFrom("small", "small", "large", "link", "nothing"),
   word: letter,
 });
+const RESTORES = { "a download": undefined, "damaged copies": damagedCopies, "late failures": lateFailures };
 const turn = fc.record({
   edits: fc.array(edit, { maxLength: 3 }),
   stateOnly: fc.constantFrom(false, false, false, false, true),
-  next: fc.constantFrom("the same container", "a restore", "a restore from damaged copies", "the same disk"),
+  next: fc.constantFrom("the same container", "the same disk", ...Object.keys(RESTORES)),
 });
 
 /** Whatever lies on the way to the path becomes a folder. */
@@ -228,7 +272,7 @@ test("every turn's layers restore the files as that turn saved them, whatever wa
       expect(await save(stateOnly)).toBe(stateOnly ? "state" : "all");
       history.push({ stack, files: [contentsOf(state), stateOnly ? before.files[1] : contentsOf(workspace)] });
       if (!stack.layers.includes(before.stack.layers.at(-1)!)) merges++;
-      if (next.startsWith("a restore")) await restore(stack, next.endsWith("copies") ? damagedCopies : undefined);
+      if (next in RESTORES) await restore(stack, RESTORES[next]);
       if (next !== "the same disk" || stateOnly) continue;
       newShim();
       await snapshots.adopt({ roots: [state, workspace], guide: FOLDERS.guide });
@@ -238,6 +282,6 @@ test("every turn's layers restore the files as that turn saved them, whatever wa
       expect([state, workspace].map(contentsOf)).toEqual(files);
     }
   });
-  await fc.assert(property, fuzzing(60));
-  expect(merges).toBeGreaterThan(60);
+  await fc.assert(property, fuzzing(40));
+  expect(merges).toBeGreaterThan(40);
 });

@@ -8,7 +8,7 @@ import { type Pack, pack as packTar } from "tar-stream";
 import type { Channel } from "#multiplexer/multiplexer.ts";
 import type { ShimChannels } from "#protocol/shim.ts";
 import { inLargePieces } from "./large-pieces.ts";
-import { finishLayer, note, reopenTop } from "./saved.ts";
+import { finishLayer, noteRemoved, noteWritten, reopenTop } from "./saved.ts";
 import { bytesOf, pending, signatureOf } from "./survey.ts";
 
 export const REMOVED = "removed.json";
@@ -45,13 +45,14 @@ function inspect(path: string): { stats: Stats; fd?: number; linkname?: string }
 
 async function add(tar: Pack, path: string): Promise<void> {
   const entry = inspect(path);
-  if (!entry) return;
+  // It cannot be read, or has gone since the survey, so the next layer tries again.
+  if (!entry) return noteWritten(path, UNKNOWN);
   const { stats, fd, linkname } = entry;
   const header = { name: path, mode: stats.mode & 0o777, mtime: new Date(Math.max(0, stats.mtimeMs)) };
-  note(path, signatureOf(stats));
+  noteWritten(path, signatureOf(stats));
   if (fd === undefined) return void tar.entry({ ...header, type: linkname ? "symlink" : "directory", linkname });
   if (Date.now() - stats.ctimeMs < TICK_MS) {
-    if (stats.size < WORTH_WAITING_BYTES) note(path, UNKNOWN);
+    if (stats.size < WORTH_WAITING_BYTES) noteWritten(path, UNKNOWN);
     else await sleep(TICK_MS);
   }
   const sink = tar.entry({ ...header, size: stats.size });
@@ -60,10 +61,11 @@ async function add(tar: Pack, path: string): Promise<void> {
 }
 
 async function fill(tar: Pack, merge: boolean): Promise<void> {
-  const { changed, removed } = merge ? pending.merged : pending.alone;
+  const { changed, removed } = (merge && pending.merged) || pending.alone;
   if (merge) reopenTop();
+  // These include the paths that only the top layer held, which a merged layer does not name.
+  for (const path of pending.alone.removed) noteRemoved(path);
   tar.entry({ name: REMOVED }, JSON.stringify(removed));
-  for (const path of pending.alone.removed) note(path);
   for (const path of changed) await add(tar, path);
   finishLayer();
   tar.finalize();

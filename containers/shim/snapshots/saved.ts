@@ -4,30 +4,42 @@
 export const saved = new Map<string, string>();
 
 /** Each path that one layer writes or removes, and whether the layers under it hold that path. */
-type Touched = Map<string, boolean>;
+export type LayerPaths = Map<string, { isHeldBelow: boolean }>;
 
-/** The top layer's paths. It is empty where this container has not seen that layer. */
-export let top: Touched = new Map();
+const [HELD_BELOW, NEW] = [{ isHeldBelow: true }, { isHeldBelow: false }];
 
-/** The paths of the layer that is being packed or unpacked. A second try at unpacking one goes on with those of the first. */
-let unfinished: Touched = new Map();
+let top: LayerPaths | undefined;
 
-/** The unfinished layer writes `path`, or with no signature removes it. */
-export function note(path: string, signature?: string): void {
-  if (!unfinished.has(path)) unfinished.set(path, saved.has(path));
-  if (signature === undefined) saved.delete(path);
-  else saved.set(path, signature);
+/** Of the layer that is being packed or unpacked. A second try at unpacking goes on with those of the first. */
+let unfinished: LayerPaths = new Map();
+
+/** Undefined unless this container has seen all of the top layer. */
+export function topPaths(): LayerPaths | undefined {
+  return top;
 }
 
 /** The next layer is to take the top one's place, and so begins with its paths. */
 export function reopenTop(): void {
-  unfinished = top;
+  unfinished = new Map(top);
 }
 
-export function finishLayer(): void {
-  [top, unfinished] = [unfinished, new Map<string, boolean>()];
+export function noteWritten(path: string, signature: string): void {
+  if (!unfinished.has(path)) unfinished.set(path, saved.has(path) ? HELD_BELOW : NEW);
+  saved.set(path, signature);
+}
+
+export function noteRemoved(path: string): void {
+  if (!unfinished.has(path)) unfinished.set(path, HELD_BELOW);
+  saved.delete(path);
+}
+
+/** `isAllNoted` is false if the layer has paths that were passed over. */
+export function finishLayer(isAllNoted = true): void {
+  top = isAllNoted ? unfinished : undefined;
+  unfinished = new Map();
 }
 
 export function forgetLayers(): void {
-  for (const paths of [saved, top, unfinished]) paths.clear();
+  saved.clear();
+  finishLayer(false);
 }

@@ -1,9 +1,10 @@
 /** Finds what has changed since the last layer, from metadata alone. */
 import { lstatSync, readdirSync, readFileSync, type Stats } from "node:fs";
 import type { Survey, SurveyRequest } from "#protocol/shim.ts";
-import { forgetLayers, saved, top } from "./saved.ts";
+import { forgetLayers, type LayerPaths, saved, topPaths } from "./saved.ts";
 
 const TAR_BLOCK_BYTES = 512;
+const OWNER_READS = 0o400;
 
 /** A name need not be UTF-8, so paths are held with one character for each byte. */
 export const bytesOf = (path: string): Buffer => Buffer.from(path, "latin1");
@@ -16,10 +17,7 @@ interface Contents {
 }
 
 /** What the last survey found: the next layer as it would be `alone` on the top one, and `merged` in that one's place. */
-export const pending: Record<"alone" | "merged", Contents> = {
-  alone: { changed: [], removed: [] },
-  merged: { changed: [], removed: [] },
-};
+export const pending: { alone: Contents; merged?: Contents } = { alone: { changed: [], removed: [] } };
 
 export function signatureOf(stats: Stats): string {
   return stats.isDirectory() ? `${stats.mode}` : `${stats.mode} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}`;
@@ -49,34 +47,43 @@ function costOf(path: string, size: number): number {
   return 3 * TAR_BLOCK_BYTES + 2 * path.length + size;
 }
 
+/** The next layer with all that the top one holds. `paths` are those that are there now, each folder before its files. */
+function mergedWith(top: LayerPaths, alone: Contents, paths: Map<string, number>): Contents {
+  const changed = new Set(alone.changed);
+  // It must remove only what the layers under it hold. Earlier releases remove whatever it names, even through a link.
+  const goneFromTop = [...top].filter(([path, { isHeldBelow }]) => isHeldBelow && !paths.has(path));
+  return {
+    changed: [...paths.keys()].filter((path) => changed.has(path) || top.has(path)),
+    removed: [...goneFromTop.map(([path]) => path), ...alone.removed.filter((path) => !top.has(path))],
+  };
+}
+
 export function survey(request: SurveyRequest): Survey {
+  if (request.afresh) forgetLayers();
   const roots = request.roots.map(pathOf);
   /** The size of each path that is there now. */
-  const present = new Map<string, number>();
-  const changed = new Set<string>();
-  if (request.afresh) forgetLayers();
+  const sizes = new Map<string, number>();
+  const changed: string[] = [];
+  let top = topPaths();
   for (const root of roots) {
     walk(root, (path, stats) => {
       if (path === request.guide.path && isUntouched(request.guide, stats)) return;
-      present.set(path, stats.isFile() ? stats.size : 0);
-      if (saved.get(path) !== signatureOf(stats)) changed.add(path);
+      sizes.set(path, stats.isFile() ? stats.size : 0);
+      if (saved.get(path) !== signatureOf(stats)) changed.push(path);
+      // The top layer must stay, since it has the last copy that could be read.
+      if (!(stats.mode & OWNER_READS) && top?.has(path)) top = undefined;
     });
   }
-  const paths = [...present.keys()];
-  const isGone = (path: string): boolean => !present.has(path) && isUnder(roots, path);
-  const removed = [...saved.keys()].filter(isGone);
-  pending.alone = { changed: [...changed], removed };
-  pending.merged = {
-    changed: paths.filter((path) => changed.has(path) || top.has(path)),
-    // Only what the lower layers hold. Earlier releases remove whatever is named, even through a link in those layers.
-    removed: [...new Set([...top.keys(), ...removed])].filter((path) => isGone(path) && (top.get(path) ?? true)),
-  };
-  const bytesFor = (contents: Contents): number =>
-    [...contents.changed, ...contents.removed].reduce((sum, path) => sum + costOf(path, present.get(path) ?? 0), 0);
+  const removed = [...saved.keys()].filter((path) => !sizes.has(path) && isUnder(roots, path));
+  pending.alone = { changed, removed };
+  pending.merged = top && changed.length + removed.length > 0 ? mergedWith(top, pending.alone, sizes) : undefined;
+  const costOfAll = (paths: string[]): number =>
+    paths.reduce((sum, path) => sum + costOf(path, sizes.get(path) ?? 0), 0);
+  const bytesFor = (layer: Contents): number => costOfAll(layer.changed) + costOfAll(layer.removed);
   return {
-    total: bytesFor({ changed: paths, removed: [] }),
+    total: costOfAll([...sizes.keys()]),
     changed: bytesFor(pending.alone),
-    merged: top.size > 0 ? bytesFor(pending.merged) : undefined,
+    merged: pending.merged && bytesFor(pending.merged),
   };
 }
 

@@ -21,7 +21,7 @@ import { type Extract, extract } from "tar-stream";
 import type { Channel } from "#multiplexer/multiplexer.ts";
 import { inLargePieces } from "./large-pieces.ts";
 import { REMOVED } from "./pack.ts";
-import { finishLayer, note, saved } from "./saved.ts";
+import { finishLayer, noteRemoved, noteWritten, saved } from "./saved.ts";
 import { bytesOf, isUnder, pathOf, signatureOf } from "./survey.ts";
 
 type Entry = Extract extends AsyncIterable<infer Item> ? Item : never;
@@ -34,7 +34,12 @@ const END_MARK = Buffer.alloc(1024);
 function remove(path: string): void {
   const stats = lstatSync(bytesOf(path), { throwIfNoEntry: false });
   if (stats) rmSync(bytesOf(path), { recursive: true });
-  note(path);
+}
+
+function removeSaved(path: string): void {
+  // On a second try it is gone already, and its name may by now lead through a link, to a file that must stay.
+  if (saved.has(path)) remove(path);
+  noteRemoved(path);
 }
 
 /**
@@ -75,6 +80,7 @@ async function place(entry: Entry): Promise<Stats> {
 
 export async function unpack(request: { roots: string[] }, channel: Channel): Promise<void> {
   const roots = request.roots.map(pathOf);
+  let isAllUnderRoots = true;
   const tar = extract();
   const zstd = createZstdDecompress({ chunkSize: CHUNK_BYTES }).on("error", (error) => tar.destroy(error));
   const input = Readable.from(inLargePieces(channel.iterator({ destroyOnReturn: false }), CHUNK_BYTES), {
@@ -97,15 +103,17 @@ export async function unpack(request: { roots: string[] }, channel: Channel): Pr
       if (entry.header.name !== REMOVED) entry.header.name = entry.header.name.replace(/^\/?/, "/");
       const { name } = entry.header;
       if (roots.includes(name)) mkdirSync(bytesOf(dirname(name)), { recursive: true });
-      if (isUnder(roots, name)) note(name, signatureOf(await place(entry)));
-      if (name !== REMOVED) entry.resume();
-      // On a second try the paths are gone already, and may by now lead through a link to a file that must stay.
-      else for (const path of (await json(entry)) as string[]) if (saved.has(path)) remove(path);
+      for (const path of name === REMOVED ? ((await json(entry)) as string[]) : [name]) {
+        if (!isUnder(roots, path)) isAllUnderRoots = false;
+        else if (name === REMOVED) removeSaved(path);
+        else noteWritten(path, signatureOf(await place(entry)));
+      }
+      entry.resume();
     }
   } finally {
     input.unpipe(zstd).resume();
   }
   if (bytes < entriesEnd + END_MARK.length || !tail.equals(END_MARK)) throw new Error("The layer is cut short.");
-  finishLayer();
+  finishLayer(isAllUnderRoots);
   channel.answer().end();
 }

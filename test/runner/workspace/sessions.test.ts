@@ -80,6 +80,13 @@ describe("saved sessions", () => {
     });
   });
 
+  test("a file that can no longer be read comes back as it was last saved", async () => {
+    const say = inSession("keeper", "locked");
+    await say("echo kept > file");
+    await say("chmod 0 file; echo small > note");
+    expect((await say("cat file note")).text).toBe("kept\nsmall");
+  });
+
   test("past the cap the reply still comes, with a notice, and the session stays as it was", async () => {
     const say = inSession("keeper", "capped");
     await say("head -c 1200000 /dev/urandom > big");
@@ -120,6 +127,8 @@ describe("live sessions", () => {
 
   test("a failed turn ends the container, and more turns than there may be layers lose nothing", async () => {
     const say = inSession("live", "long");
+    // A file that cannot be read keeps the turns' layers from being merged.
+    await say("touch locked; chmod 0 locked");
     for (let count = 0; count < 66; count++) await say(`touch /tmp/live; echo ${count} >> log`);
     await say("test -e /tmp/live; echo lost >> log; exit 7");
     expect((await say("ls /tmp; wc -l < log")).text).toBe("66");
