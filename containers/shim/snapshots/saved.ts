@@ -4,9 +4,7 @@
 export const saved = new Map<string, string>();
 
 /** Each path that one layer writes or removes, and whether the layers under it hold that path. */
-export type LayerPaths = Map<string, { isHeldBelow: boolean }>;
-
-const [HELD_BELOW, NEW] = [{ isHeldBelow: true }, { isHeldBelow: false }];
+export type LayerPaths = Map<string, boolean>;
 
 let top: LayerPaths | undefined;
 
@@ -24,12 +22,13 @@ export function reopenTop(): void {
 }
 
 export function noteWritten(path: string, signature: string): void {
-  if (!unfinished.has(path)) unfinished.set(path, saved.has(path) ? HELD_BELOW : NEW);
+  if (!unfinished.has(path)) unfinished.set(path, saved.has(path));
   saved.set(path, signature);
 }
 
+/** A layer removes only what those under it hold, even where an earlier try at unpacking has taken the path out of `saved`. */
 export function noteRemoved(path: string): void {
-  if (!unfinished.has(path)) unfinished.set(path, HELD_BELOW);
+  if (!unfinished.has(path)) unfinished.set(path, true);
   saved.delete(path);
 }
 

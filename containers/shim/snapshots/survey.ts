@@ -51,7 +51,7 @@ function costOf(path: string, size: number): number {
 function mergedWith(top: LayerPaths, alone: Contents, paths: Map<string, number>): Contents {
   const changed = new Set(alone.changed);
   // It must remove only what the layers under it hold. Earlier releases remove whatever it names, even through a link.
-  const goneFromTop = [...top].filter(([path, { isHeldBelow }]) => isHeldBelow && !paths.has(path));
+  const goneFromTop = [...top].filter(([path, isHeldBelow]) => isHeldBelow && !paths.has(path));
   return {
     changed: [...paths.keys()].filter((path) => changed.has(path) || top.has(path)),
     removed: [...goneFromTop.map(([path]) => path), ...alone.removed.filter((path) => !top.has(path))],
